@@ -1,0 +1,175 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Kind, Name, Version};
+
+/// Names a [`Request`] in its responses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RequestId(pub u64);
+
+/// One request to the API server.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Request {
+    /// The kind of object that it concerns.
+    pub kind: Kind,
+    /// `None` means all namespaces.
+    pub namespace: Option<Name>,
+    /// What it does.
+    pub verb: Verb,
+}
+
+/// What a [`Request`] does. Lists and watches are filtered by [`Kind::selector`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's line explains its fields")]
+pub enum Verb {
+    /// Asks for the server's release. Kind and namespace play no part.
+    Release,
+    /// Reads one object, past any cache.
+    Get { name: Name },
+    /// Reads a page of at most `limit` objects, past any cache.
+    List { limit: u32, page: Option<String> },
+    /// Streams the changes after a version, for so many seconds.
+    Watch { after: Version, seconds: u32 },
+    /// Creates an object.
+    Create { object: Value },
+    /// Applies a JSON merge patch. A `metadata.resourceVersion` in it is a precondition.
+    Patch { name: Name, subresource: Option<Subresource>, patch: Value },
+    /// Deletes an object if it has this UID, and then its dependants.
+    Delete { name: Name, uid: Name },
+}
+
+/// A part of an object that has its own path and permissions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Subresource {
+    /// A Deployment's replica count.
+    Scale,
+    /// A Function's conditions.
+    Status,
+}
+
+impl Request {
+    /// Puts a request together.
+    pub fn new(kind: Kind, namespace: Option<Name>, verb: Verb) -> Self {
+        Self { kind, namespace, verb }
+    }
+
+    /// Whether it can change anything.
+    pub fn is_write(&self) -> bool {
+        matches!(self.verb, Verb::Create { .. } | Verb::Patch { .. } | Verb::Delete { .. })
+    }
+
+    /// The name of the one object that it concerns.
+    pub fn name(&self) -> Option<&str> {
+        match &self.verb {
+            Verb::Get { name } | Verb::Patch { name, .. } | Verb::Delete { name, .. } => Some(name),
+            Verb::Create { object } => object["metadata"]["name"].as_str(),
+            Verb::Release | Verb::List { .. } | Verb::Watch { .. } => None,
+        }
+    }
+
+    /// The verb and the resource, as an RBAC rule has them.
+    pub fn permission(&self) -> (&'static str, &'static str) {
+        let resource = self.kind.plural();
+        match self.verb {
+            Verb::Release => ("get", "/version"),
+            Verb::Get { .. } => ("get", resource),
+            Verb::List { .. } => ("list", resource),
+            Verb::Watch { .. } => ("watch", resource),
+            Verb::Create { .. } => ("create", resource),
+            Verb::Patch { subresource, .. } => match subresource {
+                None => ("patch", resource),
+                Some(Subresource::Scale) => ("patch", "deployments/scale"),
+                Some(Subresource::Status) => ("patch", "functions/status"),
+            },
+            Verb::Delete { .. } => ("delete", resource),
+        }
+    }
+
+    /// When to give up, and report [`Outcome::Unknown`](super::Outcome::Unknown).
+    pub fn timeout(&self) -> Duration {
+        Duration::from_secs(match self.verb {
+            Verb::Watch { seconds, .. } => u64::from(seconds) + 10,
+            Verb::List { .. } => 60,
+            _ => 15,
+        })
+    }
+
+    /// The HTTP method.
+    pub fn method(&self) -> &'static str {
+        match self.verb {
+            Verb::Release | Verb::Get { .. } | Verb::List { .. } | Verb::Watch { .. } => "GET",
+            Verb::Create { .. } => "POST",
+            Verb::Patch { .. } => "PATCH",
+            Verb::Delete { .. } => "DELETE",
+        }
+    }
+
+    /// The HTTP path, with its query.
+    pub fn path(&self) -> String {
+        let escape =
+            |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+        let version = self.kind.api_version();
+        let root = if version.contains('/') { "apis" } else { "api" };
+        let scope =
+            self.namespace.as_deref().map(|namespace| format!("/namespaces/{}", escape(namespace)));
+        let all = format!("/{root}/{version}{}/{}", scope.unwrap_or_default(), self.kind.plural());
+        let filter =
+            self.kind.selector().map(|(key, value)| format!("&labelSelector={key}%3D{value}"));
+        let filter = filter.unwrap_or_default();
+        // Without strict validation the server would drop a misspelt field in silence.
+        let writer = "fieldManager=ebb&fieldValidation=Strict";
+        match &self.verb {
+            Verb::Release => "/version".to_owned(),
+            Verb::Get { name } | Verb::Delete { name, .. } => format!("{all}/{}", escape(name)),
+            Verb::List { limit, page: None } => format!("{all}?limit={limit}{filter}"),
+            Verb::List { limit, page: Some(page) } => {
+                format!("{all}?limit={limit}{filter}&continue={}", escape(page))
+            }
+            Verb::Watch { after: Version(after), seconds } => format!(
+                "{all}?watch=true&allowWatchBookmarks=true&resourceVersion={after}&timeoutSeconds={seconds}{filter}"
+            ),
+            Verb::Create { .. } => format!("{all}?{writer}"),
+            Verb::Patch { name, subresource, .. } => {
+                let part = match subresource {
+                    None => "",
+                    Some(Subresource::Scale) => "/scale",
+                    Some(Subresource::Status) => "/status",
+                };
+                format!("{all}/{}{part}?{writer}", escape(name))
+            }
+        }
+    }
+
+    /// The HTTP headers, credentials aside.
+    pub fn headers(&self) -> [(&'static str, &'static str); 2] {
+        let accept = match self.verb {
+            _ if !self.kind.is_confidential() => "application/json",
+            Verb::List { .. } => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
+            _ => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
+        };
+        let content = match self.verb {
+            Verb::Patch { .. } => "application/merge-patch+json",
+            _ => "application/json",
+        };
+        [("accept", accept), ("content-type", content)]
+    }
+
+    /// The HTTP body.
+    pub fn body(&self) -> String {
+        match &self.verb {
+            Verb::Create { object: body } | Verb::Patch { patch: body, .. } => body.to_string(),
+            Verb::Delete { uid, .. } => {
+                json!({"preconditions": {"uid": uid}, "propagationPolicy": "Background"})
+                    .to_string()
+            }
+            _ => String::new(),
+        }
+    }
+}

@@ -1,0 +1,46 @@
+use std::collections::VecDeque;
+
+use super::Time;
+use super::timers::Timers;
+use crate::{Answer, CallId, Command, Notice};
+
+/// The present moment, and the means to act on it.
+pub(crate) struct Env {
+    pub(crate) now: Time,
+    pub(crate) timers: Timers,
+    pub(crate) outbox: VecDeque<Command>,
+    pub(crate) random: fastrand::Rng,
+    /// The last reading of the wall clock, in Unix seconds, and when it was taken.
+    wall: (i64, Time),
+}
+
+impl Env {
+    pub(crate) fn new(now: Time, seed: u64) -> Self {
+        Self {
+            now,
+            timers: Timers::default(),
+            outbox: VecDeque::new(),
+            random: fastrand::Rng::with_seed(seed),
+            wall: (0, now),
+        }
+    }
+
+    pub(crate) fn answer(&mut self, call: CallId, answer: Answer) {
+        self.outbox.push_back(Command::Answer { call, answer });
+    }
+
+    pub(crate) fn report(&mut self, notice: Notice) {
+        self.outbox.push_back(Command::Report(notice));
+    }
+
+    pub(crate) fn set_wall_clock(&mut self, unix_seconds: i64) {
+        self.wall = (unix_seconds, self.now);
+    }
+
+    /// The wall time in RFC 3339, to write on objects. No decision may depend on it.
+    pub(crate) fn stamp(&self) -> String {
+        let (seconds, read_at) = self.wall;
+        let seconds = seconds.saturating_add_unsigned((self.now - read_at).as_secs());
+        jiff::Timestamp::from_second(seconds).unwrap_or_default().to_string()
+    }
+}

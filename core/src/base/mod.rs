@@ -1,0 +1,13 @@
+//! What every module builds on: time, timers, back-off, keyed storage and the outbox.
+
+mod arena;
+mod backoff;
+mod env;
+mod time;
+mod timers;
+
+pub(crate) use arena::{Arena, Key};
+pub(crate) use backoff::Backoff;
+pub(crate) use env::Env;
+pub use time::Time;
+pub(crate) use timers::Timer;

@@ -1,0 +1,85 @@
+use std::time::Duration;
+
+use crate::Time;
+
+/// Who goes first when requests must wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Priority {
+    /// A function is wanted and cannot serve.
+    Wake,
+    /// A caller named a function that is not known. Anyone can cause these, so wakes go first.
+    Lookup,
+    Sleep,
+    Upkeep,
+    /// Conditions and Events.
+    Report,
+}
+
+impl Priority {
+    /// Lower priorities stop sooner, so slow requests of theirs cannot crowd out a wake.
+    fn in_flight_max(self) -> usize {
+        match self {
+            Self::Wake => 128,
+            Self::Lookup => 64,
+            Self::Sleep => 48,
+            Self::Upkeep => 32,
+            Self::Report => 16,
+        }
+    }
+}
+
+/// Limits the rate of requests, and how many are open.
+pub(super) struct Budget {
+    interval: Duration,
+    /// How far `paid_until` may run ahead of the clock.
+    credit: Duration,
+    /// When the requests sent so far would have been done at the steady rate.
+    paid_until: Time,
+    in_flight: usize,
+}
+
+impl Budget {
+    pub(super) fn new(rate: u32, burst: u32) -> Self {
+        let interval = Duration::from_secs(1) / rate.max(1);
+        let credit = interval * burst.saturating_sub(1);
+        Self { interval, credit, paid_until: Time::ZERO, in_flight: 0 }
+    }
+
+    pub(super) fn room_at(&self, now: Time, priority: Priority) -> Option<Time> {
+        let wait = (self.paid_until - now).saturating_sub(self.credit);
+        (self.in_flight < priority.in_flight_max()).then_some(now + wait)
+    }
+
+    pub(super) fn spend(&mut self, now: Time) {
+        self.paid_until = self.paid_until.max(now) + self.interval;
+        self.in_flight += 1;
+    }
+
+    pub(super) fn release(&mut self) {
+        self.in_flight -= 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_goes_at_once_and_the_rest_at_the_rate() {
+        let (mut budget, now) = (Budget::new(10, 3), Time::ZERO);
+        for _ in 0..3 {
+            assert_eq!(budget.room_at(now, Priority::Wake), Some(now));
+            budget.spend(now);
+        }
+        assert_eq!(budget.room_at(now, Priority::Wake), Some(now + Duration::from_millis(100)));
+    }
+
+    #[test]
+    fn upkeep_in_flight_leaves_room_for_wakes() {
+        let (mut budget, now) = (Budget::new(200, 500), Time::ZERO);
+        while budget.room_at(now, Priority::Upkeep).is_some() {
+            budget.spend(now);
+        }
+        assert_eq!(budget.room_at(now, Priority::Wake), Some(now));
+    }
+}

@@ -1,0 +1,170 @@
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use super::Event;
+use crate::api::{Kind, Name, Object, ObjectName, Version};
+
+/// Merges lists, watch events and the replies to single requests, which overtake one another, into
+/// one history per object that only moves forward. It keeps versions, not objects.
+pub(super) struct Mirror {
+    kind: Kind,
+    objects: BTreeMap<ObjectName, Known>,
+    /// Every change up to here has been delivered.
+    pub(super) position: Version,
+    /// Counts the lists that were begun.
+    list: u32,
+}
+
+struct Known {
+    uid: Name,
+    version: Version,
+    /// The last list that had it.
+    list: u32,
+    /// A request found it gone, and the watch has yet to say so.
+    buried: bool,
+}
+
+impl Mirror {
+    pub(super) const OBJECTS_MAX: usize = 1_000_000;
+
+    pub(super) fn new(kind: Kind) -> Self {
+        Self { kind, objects: BTreeMap::new(), position: Version(0), list: 0 }
+    }
+
+    pub(super) fn version(&self, name: &ObjectName) -> Option<Version> {
+        self.objects.get(name).filter(|known| !known.buried).map(|known| known.version)
+    }
+
+    pub(super) fn has_room_for(&self, object: &Object) -> bool {
+        self.objects.len() < Self::OBJECTS_MAX || self.objects.contains_key(&object.name())
+    }
+
+    pub(super) fn begin_list(&mut self) {
+        self.list += 1;
+    }
+
+    pub(super) fn listed(&mut self, object: Object) -> Option<Event> {
+        let name = object.name();
+        let event = self.offer(object);
+        self.objects.get_mut(&name)?.list = self.list;
+        event
+    }
+
+    /// Whatever a complete list lacks is gone, unless it is newer than the list.
+    pub(super) fn end_list(&mut self, version: Version, events: &mut impl Extend<Event>) {
+        self.position = version;
+        self.objects.retain(|name, known| {
+            let exists = known.list == self.list || known.version > version;
+            if !exists && !known.buried {
+                events.extend([Event::Gone(self.kind, name.clone())]);
+            }
+            exists
+        });
+    }
+
+    pub(super) fn watched(&mut self, object: Object) -> Option<Event> {
+        self.position = self.position.max(object.metadata.resource_version);
+        self.offer(object)
+    }
+
+    pub(super) fn deleted(&mut self, object: &Object) -> Option<Event> {
+        let version = object.metadata.resource_version;
+        self.position = self.position.max(version);
+        let Entry::Occupied(entry) = self.objects.entry(object.name()) else { return None };
+        if entry.get().version > version {
+            return None;
+        }
+        let (name, known) = entry.remove_entry();
+        (!known.buried).then_some(Event::Gone(self.kind, name))
+    }
+
+    /// Takes the object that a get, create or patch returned.
+    pub(super) fn returned(&mut self, object: Object) -> Option<Event> {
+        let label = |key| object.metadata.labels.get(key).map(String::as_str);
+        let watched = self.kind.selector().is_none_or(|(key, value)| label(key) == Some(value));
+        // The watch has passed this version, and may have seen the object deleted since.
+        if watched && object.metadata.resource_version <= self.position {
+            return None;
+        }
+        self.offer(object)
+    }
+
+    /// Drops the changes before `version`, which a write of ours has overtaken.
+    pub(super) fn skip_to(&mut self, name: &ObjectName, version: Version) {
+        if let Some(known) = self.objects.get_mut(name) {
+            known.version = known.version.max(version);
+        }
+    }
+
+    /// Takes a "not found". It speaks only of what was `held` when the request left: anything
+    /// that arrived since may have been created after the server answered.
+    pub(super) fn found_absent(
+        &mut self,
+        name: &ObjectName,
+        held: Option<Version>,
+    ) -> Option<Event> {
+        let known = self
+            .objects
+            .get_mut(name)
+            .filter(|known| !known.buried && Some(known.version) == held)?;
+        known.buried = true;
+        Some(Event::Gone(self.kind, name.clone()))
+    }
+
+    fn offer(&mut self, object: Object) -> Option<Event> {
+        let (uid, version) = (object.metadata.uid.clone(), object.metadata.resource_version);
+        match self.objects.entry(object.name()) {
+            Entry::Vacant(entry) => {
+                entry.insert(Known { uid, version, list: 0, buried: false });
+            }
+            Entry::Occupied(entry) => {
+                let known = entry.into_mut();
+                // An equal version passes, since `skip_to` delivers no object.
+                if version < known.version || (known.buried && known.uid == uid) {
+                    return None;
+                }
+                *known = Known { uid, version, list: known.list, buried: false };
+            }
+        }
+        Some(Event::Changed(self.kind, object))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn function(uid: &str, version: u64) -> Object {
+        let mut object = Object::default();
+        object.metadata.uid = uid.into();
+        object.metadata.resource_version = Version(version);
+        object
+    }
+
+    #[test]
+    fn a_late_reply_does_not_bring_back_a_deleted_object() {
+        let mut mirror = Mirror::new(Kind::Function);
+        assert!(mirror.watched(function("a", 10)).is_some());
+        assert!(mirror.deleted(&function("a", 11)).is_some());
+        assert!(mirror.returned(function("a", 10)).is_none());
+    }
+
+    #[test]
+    fn a_lagging_watch_does_not_undo_a_reply() {
+        let mut mirror = Mirror::new(Kind::Function);
+        assert!(mirror.returned(function("b", 12)).is_some());
+        assert!(mirror.watched(function("a", 10)).is_none());
+        assert!(mirror.deleted(&function("a", 11)).is_none());
+        assert_eq!(mirror.version(&ObjectName::default()), Some(Version(12)));
+    }
+
+    #[test]
+    fn a_late_not_found_does_not_bury_a_newer_object() {
+        let mut mirror = Mirror::new(Kind::Function);
+        mirror.watched(function("a", 10));
+        assert!(mirror.found_absent(&ObjectName::default(), None).is_none());
+        assert!(mirror.found_absent(&ObjectName::default(), Some(Version(10))).is_some());
+        assert!(mirror.watched(function("a", 11)).is_none());
+        assert!(mirror.watched(function("b", 13)).is_some());
+    }
+}

@@ -1,0 +1,178 @@
+use std::collections::BTreeMap;
+
+use crate::Notice;
+use crate::api::{Kind, Name, Outcome, Refusal, Rejection, Request};
+use crate::base::Env;
+
+/// Something that only an operator can mend.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Problem {
+    Unreachable,
+    Unauthorized,
+    Unserved(Kind),
+    Forbidden((&'static str, &'static str), Option<Name>),
+    StaleList,
+    TooMany(Kind),
+}
+
+impl Problem {
+    fn of(request: &Request, outcome: &Outcome) -> Option<(Self, String)> {
+        let Rejection { refusal, message } = match outcome {
+            Outcome::Applied(_) => return None,
+            Outcome::Unknown(error) => return Some((Self::Unreachable, error.clone())),
+            Outcome::Rejected(rejection) => rejection,
+        };
+        let problem = match refusal {
+            Refusal::Expired | Refusal::Throttled(_) => return None,
+            Refusal::Unauthorized => Self::Unauthorized,
+            Refusal::NoSuchResource if request.permission().1 != "/version" => {
+                Self::Unserved(request.kind)
+            }
+            Refusal::Forbidden => Self::Forbidden(request.permission(), request.namespace.clone()),
+            _ => Self::Unreachable,
+        };
+        Some((problem, message.clone()))
+    }
+
+    fn advice(&self, detail: &str) -> String {
+        match self {
+            Self::Unreachable => format!(
+                "cannot reach the API server ({detail}); check that it runs and that the kubeconfig names it"
+            ),
+            Self::Unauthorized => {
+                "the API server rejects ebb's credentials; renew the token or certificate".to_owned()
+            }
+            Self::Unserved(Kind::Function) => {
+                "the Function CRD is missing; install it with `ebb crd | kubectl apply -f -`".to_owned()
+            }
+            Self::Unserved(kind) => {
+                format!("the API server does not serve {}; turn on {}", kind.plural(), kind.api_version())
+            }
+            Self::Forbidden((verb, resource), namespace) => format!(
+                "ebb may not {verb} {resource} in {}; grant that to its service account",
+                scope(namespace.as_deref())
+            ),
+            Self::StaleList => {
+                "the API server lists an older state than ebb has seen; if etcd was restored, restart ebb"
+                    .to_owned()
+            }
+            Self::TooMany(kind) => {
+                format!("a watch covers more than {detail} {}; watch fewer namespaces", kind.plural())
+            }
+        }
+    }
+
+    fn relief(&self) -> String {
+        match self {
+            Self::Unreachable => "the API server answers again".to_owned(),
+            Self::Unauthorized => "the API server accepts ebb's credentials".to_owned(),
+            Self::Unserved(kind) => format!("the API server now serves {}", kind.plural()),
+            Self::Forbidden((verb, resource), namespace) => {
+                format!(
+                    "ebb is no longer forbidden to {verb} {resource} in {}",
+                    scope(namespace.as_deref())
+                )
+            }
+            Self::StaleList => "the API server's lists have caught up".to_owned(),
+            Self::TooMany(kind) => format!("{} are within the limit again", kind.plural()),
+        }
+    }
+}
+
+fn scope(namespace: Option<&str>) -> String {
+    namespace.map_or("all namespaces".to_owned(), |namespace| format!("namespace {namespace}"))
+}
+
+/// Reports each problem once, however many requests meet it, and again when it is over.
+#[derive(Default)]
+pub(super) struct Problems {
+    sufferers: BTreeMap<Problem, usize>,
+}
+
+impl Problems {
+    /// Tracks a permission that single requests need.
+    pub(super) fn follow(&mut self, env: &mut Env, problem: Problem, outcome: &Outcome) {
+        let known = self.sufferers.contains_key(&problem);
+        match outcome {
+            Outcome::Rejected(Rejection { refusal: Refusal::Forbidden, .. }) if !known => {
+                let advice = problem.advice("");
+                self.join(env, problem, advice);
+            }
+            Outcome::Applied(_) if known => self.leave(env, &problem),
+            _ => {}
+        }
+    }
+
+    fn join(&mut self, env: &mut Env, problem: Problem, advice: String) {
+        let sufferers = self.sufferers.entry(problem).or_default();
+        *sufferers += 1;
+        if *sufferers == 1 {
+            env.report(Notice::Problem(advice));
+        }
+    }
+
+    fn leave(&mut self, env: &mut Env, problem: &Problem) {
+        let sufferers = self.sufferers.get_mut(problem).expect("whoever leaves has joined");
+        *sufferers -= 1;
+        if *sufferers == 0 {
+            self.sufferers.remove(problem);
+            env.report(Notice::Mended(problem.relief()));
+        }
+    }
+}
+
+/// The problem that one feed, or the handshake, is waiting out.
+#[derive(Default)]
+pub(super) struct Trouble {
+    current: Option<(Problem, String)>,
+    /// A starting API server forbids everything until it has read the roles, so a refusal that
+    /// follows an outage is believed only once it has been repeated.
+    doubts: u32,
+}
+
+impl Trouble {
+    const DOUBTS_MAX: u32 = 1;
+
+    pub(super) fn message(&self) -> Option<&str> {
+        self.current.as_ref().map(|(_, message)| message.as_str())
+    }
+
+    pub(super) fn set_from(
+        &mut self,
+        env: &mut Env,
+        all: &mut Problems,
+        request: &Request,
+        outcome: &Outcome,
+    ) {
+        let Some((problem, detail)) = Problem::of(request, outcome) else { return };
+        let after_outage = matches!(self.current, Some((Problem::Unreachable, _)));
+        if after_outage && problem != Problem::Unreachable && self.doubts < Self::DOUBTS_MAX {
+            self.doubts += 1;
+        } else {
+            self.set(env, all, problem, &detail);
+        }
+    }
+
+    pub(super) fn set(
+        &mut self,
+        env: &mut Env,
+        all: &mut Problems,
+        problem: Problem,
+        detail: &str,
+    ) {
+        if self.current.as_ref().is_some_and(|(current, _)| *current == problem) {
+            return;
+        }
+        self.clear(env, all);
+        let advice = problem.advice(detail);
+        all.join(env, problem.clone(), advice.clone());
+        self.current = Some((problem, advice));
+    }
+
+    pub(super) fn clear(&mut self, env: &mut Env, all: &mut Problems) {
+        self.doubts = 0;
+        if let Some((problem, _)) = self.current.take() {
+            all.leave(env, &problem);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+use serde_json::{Value, json};
+
+use super::compare::{Extras, difference, reshaped};
+use super::{Builder, metadata};
+use crate::functions::spec::Pod;
+
+const GRACE_SECONDS_DEFAULT: u64 = 360;
+/// Of the grace period, this much is left for the process to exit after the drain hook.
+const EXIT_SECONDS: u64 = 10;
+const ISTIO_INJECT: &str = "sidecar.istio.io/inject";
+
+/// The replica count is not touched here, and neither is the selector, which cannot change.
+pub(super) fn conform(
+    builder: &Builder<'_>,
+    spec: &mut Value,
+    shape: &mut Option<String>,
+) -> Option<String> {
+    if spec["selector"].is_null() {
+        spec["selector"] = json!({"matchLabels": builder.selector()});
+    }
+    let in_template = conform_template(builder, &mut spec["template"], shape);
+    let in_rollout = conform_rollout(spec);
+    in_template.map(|path| format!(".template{path}")).or(in_rollout)
+}
+
+fn conform_rollout(spec: &mut Value) -> Option<String> {
+    let wanted = json!({
+        "paused": false,
+        "revisionHistoryLimit": 0,
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "20%", "maxUnavailable": "20%"}},
+    });
+    let path = difference(&wanted, spec, Extras::Fields)?;
+    for key in ["revisionHistoryLimit", "strategy"] {
+        spec[key] = wanted[key].clone();
+    }
+    if spec["paused"] == true {
+        spec["paused"] = Value::Null;
+    }
+    Some(path)
+}
+
+/// Any change here restarts the pods, so only what follows from the Function is compared. Labels
+/// and ebb's own defaults catch up when the template is next rewritten.
+fn conform_template(
+    builder: &Builder<'_>,
+    template: &mut Value,
+    shape: &mut Option<String>,
+) -> Option<String> {
+    let pod = &builder.spec.blueprint.as_ref().ok()?.pod;
+    let mut spec = pod.spec.unpack();
+    spec["containers"][0]["env"][0]["value"] = builder.references?.to_string().into();
+    let removed = reshaped(&spec, shape).then(|| ".spec".to_owned());
+    let mut derived = json!({"metadata": {"labels": builder.identity.labels()}});
+    derived["spec"] = spec;
+    let path = difference(&derived, template, Extras::FieldsAndItems).or(removed)?;
+
+    template["spec"] = derived["spec"].take();
+    add_defaults(builder, pod, &mut template["spec"]);
+    let mut labels = metadata::inherited_labels(builder);
+    labels.extend(builder.identity.labels());
+    template["metadata"]["labels"] = json!(labels);
+    for (key, value) in builder.selector().as_object().into_iter().flatten() {
+        template["metadata"]["labels"][key] = value.clone();
+    }
+    if builder.config.istio {
+        template["metadata"]["annotations"][ISTIO_INJECT] = "false".into();
+    } else if let Some(inject) =
+        template["metadata"].get_mut("annotations").and_then(|all| all.get_mut(ISTIO_INJECT))
+    {
+        *inject = Value::Null;
+    }
+    Some(path)
+}
+
+fn add_defaults(builder: &Builder<'_>, pod: &Pod, spec: &mut Value) {
+    let long_enough = GRACE_SECONDS_DEFAULT.max(pod.request_seconds + EXIT_SECONDS);
+    let grace = spec["terminationGracePeriodSeconds"].as_u64().unwrap_or(long_enough);
+    spec["terminationGracePeriodSeconds"] = grace.into();
+
+    let container = &mut spec["containers"][0];
+    for (key, default) in [
+        ("imagePullPolicy", json!(builder.config.pull_policy)),
+        ("terminationMessagePath", json!("/dev/termination-log")),
+    ] {
+        if container[key].as_str().is_none_or(str::is_empty) {
+            container[key] = default;
+        }
+    }
+    // The hook keeps the process serving the requests that ebb cannot see.
+    let drain = pod.request_seconds.min(grace - EXIT_SECONDS.min(grace.div_ceil(2)));
+    if drain > 0 && container.pointer("/lifecycle/preStop").is_none() {
+        container["lifecycle"]["preStop"] = json!({"sleep": {"seconds": drain}});
+    }
+}

@@ -1,0 +1,112 @@
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Builder;
+use crate::api::{Kind, Labels, Version};
+use crate::functions::identity::VERSION_LABEL;
+
+const APPLIED: &str = "ebb/applied";
+const FUNCTION_VERSION: &str = "functionResourceVersion";
+/// Fission's executor deletes objects that carry another executor's id, and spares those with none.
+const INSTANCE_ID: &str = "executorInstanceId";
+/// Fission's router watches the EndpointSlices of Services with this label.
+const MANAGED_BY: (&str, &str) = ("fission.io/managed-by", "fission");
+
+/// What ebb last put on an object, kept in an annotation there. It tells what the user has
+/// removed from the Function apart from what others have added to the object.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct Applied {
+    v: u32,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    labels: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    annotations: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) shape: Option<String>,
+}
+
+impl Applied {
+    const FORMAT: u32 = 1;
+
+    pub(super) fn read(object: &Value) -> Self {
+        let text = object["metadata"]["annotations"][APPLIED].as_str();
+        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+}
+
+/// False for the annotations that change without the object being any different.
+pub(in crate::functions) fn is_compared_annotation(key: &str) -> bool {
+    ![FUNCTION_VERSION, "ebb/fence"].contains(&key) && !key.starts_with("deployment.kubernetes.io/")
+}
+
+pub(super) fn stamp(object: &mut Value, function_version: Version) {
+    object["metadata"]["annotations"][FUNCTION_VERSION] = json!(function_version);
+}
+
+/// The Function's own labels, less those that would make its objects pass for something else.
+pub(super) fn inherited_labels(builder: &Builder<'_>) -> Labels {
+    let mut labels = (*builder.spec.labels).clone();
+    labels.retain(|key, _| ![VERSION_LABEL, INSTANCE_ID, MANAGED_BY.0].contains(&key.as_str()));
+    labels
+}
+
+pub(super) fn conform(builder: &Builder<'_>, kind: Kind, metadata: &mut Value, before: Applied) {
+    let identity = builder.identity.labels();
+    let mut labels = inherited_labels(builder);
+    labels.retain(|key, _| !identity.contains_key(key));
+    let mut annotations = (*builder.spec.annotations).clone();
+    annotations.retain(|key, _| {
+        is_compared_annotation(key) && ![APPLIED, INSTANCE_ID].contains(&key.as_str())
+    });
+
+    let applied = Applied {
+        v: Applied::FORMAT,
+        labels: labels.keys().cloned().collect(),
+        annotations: annotations.keys().cloned().collect(),
+        shape: before.shape,
+    };
+    if !labels.is_empty() || !annotations.is_empty() || applied.shape.is_some() {
+        annotations
+            .insert(APPLIED.into(), serde_json::to_string(&applied).expect("strings serialise"));
+    }
+    labels.extend(identity);
+    if kind == Kind::Service {
+        labels.insert(MANAGED_BY.0.into(), MANAGED_BY.1.into());
+    }
+    overlay(&mut metadata["labels"], &before.labels, labels);
+    overlay(&mut metadata["annotations"], &before.annotations, annotations);
+    conform_owners(builder, metadata);
+}
+
+/// Swaps the entries that ebb wrote for those that it wants, and leaves the rest.
+fn overlay(entries: &mut Value, written: &[String], wanted: Labels) {
+    let mut kept = entries.as_object().cloned().unwrap_or_default();
+    kept.retain(|key, _| !written.contains(key) && ![APPLIED, INSTANCE_ID].contains(&key.as_str()));
+    kept.extend(wanted.into_iter().map(|(key, value)| (key, value.into())));
+    *entries = kept.into();
+}
+
+fn conform_owners(builder: &Builder<'_>, metadata: &mut Value) {
+    let Builder { config, identity, workload, .. } = builder;
+    let ours = json!({
+        "apiVersion": Kind::Function.api_version(),
+        "kind": Kind::Function,
+        "name": identity.function.name,
+        "uid": identity.uid,
+        "controller": true,
+        "blockOwnerDeletion": true,
+    });
+    // The garbage collector takes an owner in another namespace for a deleted one.
+    let owns = config.owner_references && workload.namespace == identity.function.namespace;
+    let current = metadata["ownerReferences"].as_array().cloned().unwrap_or_default();
+    let mut owners = current.clone();
+    if !(owns && owners.contains(&ours)) {
+        owners
+            .retain(|owner| owner["uid"] != ours["uid"] && !(owns && owner["controller"] == true));
+        owners.extend(owns.then_some(ours));
+    }
+    if owners != current {
+        metadata["ownerReferences"] = if owners.is_empty() { Value::Null } else { owners.into() };
+    }
+}

@@ -1,0 +1,101 @@
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// The fields without which ebb cannot tell when a function should have pods.
+#[derive(Deserialize)]
+pub(super) struct Fields {
+    #[serde(rename = "InvokeStrategy")]
+    invoke: Invoke,
+    pub(super) idletimeout: Option<i64>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Invoke {
+    strategy_type: Option<String>,
+    execution_strategy: Strategy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(super) struct Strategy {
+    pub(super) min_scale: i64,
+    pub(super) max_scale: i64,
+    pub(super) specialization_timeout: i64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a name and a namespace")]
+pub(super) struct Reference {
+    pub(super) namespace: String,
+    pub(super) name: String,
+    pub(super) mount_path: String,
+}
+
+impl Fields {
+    pub(super) fn read(spec: &Value) -> Result<Self, String> {
+        decode("spec", spec)
+    }
+
+    pub(super) fn strategy(&self) -> &Strategy {
+        &self.invoke.execution_strategy
+    }
+
+    pub(super) fn strategy_type(&self) -> &str {
+        self.invoke.strategy_type.as_deref().unwrap_or_default()
+    }
+}
+
+/// Empty if the spec names none, which Fission takes for `poolmgr`.
+pub(super) fn executor_type(spec: &Value) -> Result<&str, String> {
+    if spec.is_null() {
+        return Err("spec is missing, or nested too deeply".into());
+    }
+    let mut value = spec;
+    let mut path = "spec".to_owned();
+    for key in ["InvokeStrategy", "ExecutionStrategy", "ExecutorType"] {
+        let object = value.as_object().ok_or_else(|| format!("{path}: expected an object"))?;
+        match object.get(key) {
+            None | Some(Value::Null) => return Ok(""),
+            Some(inner) => value = inner,
+        }
+        path = format!("{path}.{key}");
+    }
+    value.as_str().ok_or_else(|| format!("{path}: expected a string"))
+}
+
+/// Checks the types within `value`. An error gives the path, and never the value, which may be secret.
+pub(super) fn decode<T: DeserializeOwned>(name: &str, value: &Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let path = error.path().to_string();
+        let path = match path.as_str() {
+            "." => name.to_owned(),
+            index if index.starts_with('[') => format!("{name}{index}"),
+            field => format!("{name}.{field}"),
+        };
+        match error.inner().to_string().rsplit_once(", expected ") {
+            Some((_, "i32" | "i64")) => format!("{path}: expected a whole number"),
+            Some((_, "a sequence")) => format!("{path}: expected a list"),
+            Some((_, expected)) => format!("{path}: expected {expected}"),
+            None => format!("{path} cannot be read"),
+        }
+    })
+}
+
+/// The items of a list, or none of anything else.
+pub(super) fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A copy without nulls, which mean "unset" in a manifest but "remove" in a patch.
+pub(super) fn without_nulls(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let set = fields.iter().filter(|(_, value)| !value.is_null());
+            set.map(|(key, value)| (key.clone(), without_nulls(value))).collect()
+        }
+        Value::Array(items) => items.iter().map(without_nulls).collect(),
+        scalar => scalar.clone(),
+    }
+}

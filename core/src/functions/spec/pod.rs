@@ -1,0 +1,129 @@
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements};
+use serde_json::{Value, json};
+
+use super::fields::{decode, list, without_nulls};
+use super::security;
+use crate::Config;
+use crate::api::{Kind, Name};
+use crate::functions::packed::Packed;
+
+/// The variable whose value rolls the pods when a Secret or ConfigMap changes. It also tells the
+/// function's container from one that a webhook added.
+pub(in crate::functions) const FUNCTION_CONTAINER_MARK: &str = "RESOURCE_VERSION_COUNT";
+
+const REQUEST_SECONDS_DEFAULT: u64 = 60;
+
+/// A function's pod.
+#[derive(Debug, PartialEq)]
+pub(in crate::functions) struct Pod {
+    /// What follows from the Function alone. The first variable, the mark, has no value yet.
+    pub(in crate::functions) spec: Packed,
+    pub(in crate::functions) port: u16,
+    /// The longest that a request can last.
+    pub(in crate::functions) request_seconds: u64,
+}
+
+impl Pod {
+    /// Also returns the name of the container.
+    pub(super) fn derive(
+        function: &str,
+        spec: &Value,
+        references: &[(Kind, Name)],
+        config: &Config,
+    ) -> Result<(Self, String), String> {
+        let mut pod = without_nulls(&spec["podspec"]);
+        if pod.is_null() {
+            return Err("podspec is missing".into());
+        }
+        let typed: PodSpec = decode("podspec", &pod)?;
+        security::check(&typed, config)?;
+        let [container] = &typed.containers[..] else {
+            return Err(format!(
+                "podspec must have exactly one container, not {}",
+                typed.containers.len()
+            ));
+        };
+        let port = port(container)?;
+        check_environment(container)?;
+        let resources = without_nulls(&spec["resources"]);
+        decode::<Option<ResourceRequirements>>("resources", &resources)?;
+        let timeout: Option<i64> = decode("functionTimeout", &spec["functionTimeout"])?;
+        let request_seconds =
+            timeout.and_then(|seconds| u64::try_from(seconds).ok()).filter(|&s| s > 0);
+
+        let name = if container.name.is_empty() { function } else { &container.name };
+        complete_container(&mut pod["containers"][0], name, &resources, references);
+        drop_placeholders(&mut pod);
+        let request_seconds = request_seconds.unwrap_or(REQUEST_SECONDS_DEFAULT);
+        Ok((Self { spec: Packed::new(&pod), port, request_seconds }, name.to_owned()))
+    }
+}
+
+fn port(container: &Container) -> Result<u16, String> {
+    let ports = container.ports.as_deref().unwrap_or_default();
+    let [port] = ports else {
+        return Err(format!("the container must have exactly one port, not {}", ports.len()));
+    };
+    if !matches!(port.protocol.as_deref(), None | Some("" | "TCP")) {
+        return Err("the container's port must be TCP".into());
+    }
+    let number = u16::try_from(port.container_port).ok().filter(|&number| number > 0);
+    number.ok_or(format!("containerPort is {}, and must be from 1 to 65535", port.container_port))
+}
+
+fn check_environment(container: &Container) -> Result<(), String> {
+    if container.image.as_deref().unwrap_or_default().is_empty() {
+        return Err("the container has no image".into());
+    }
+    let mut names = BTreeSet::new();
+    for variable in container.env.iter().flatten() {
+        if variable.name == FUNCTION_CONTAINER_MARK {
+            return Err(format!("the variable {FUNCTION_CONTAINER_MARK} is reserved"));
+        } else if !names.insert(&variable.name) {
+            return Err(format!("the variable {} is set twice", variable.name));
+        }
+    }
+    Ok(())
+}
+
+/// Puts what the Function's other fields ask for underneath the podspec's own container.
+fn complete_container(
+    container: &mut Value,
+    name: &str,
+    resources: &Value,
+    references: &[(Kind, Name)],
+) {
+    container["name"] = name.into();
+    let mark = json!({"name": FUNCTION_CONTAINER_MARK});
+    container["env"] = [mark].iter().chain(list(&container["env"])).cloned().collect();
+    if !references.is_empty() {
+        let sources = references.iter().map(|(kind, name)| match kind {
+            Kind::Secret => json!({"secretRef": {"name": name}}),
+            _ => json!({"configMapRef": {"name": name}}),
+        });
+        container["envFrom"] = sources.chain(list(&container["envFrom"]).iter().cloned()).collect();
+    }
+    let mut merged = resources.as_object().cloned().unwrap_or_default();
+    for (key, own) in container["resources"].as_object().into_iter().flatten() {
+        match (merged.get_mut(key), own) {
+            (Some(Value::Object(amounts)), Value::Object(own)) => amounts.extend(own.clone()),
+            _ => drop(merged.insert(key.clone(), own.clone())),
+        }
+    }
+    container["resources"] = merged.into();
+}
+
+/// Removes what Fission's CLI writes to mean "none".
+fn drop_placeholders(pod: &mut Value) {
+    let Value::Object(pod) = pod else { return };
+    if let Some(Value::Array(secrets)) = pod.get_mut("imagePullSecrets") {
+        secrets.retain(|secret| secret["name"].as_str().is_some_and(|name| !name.is_empty()));
+    }
+    pod.retain(|key, value| match key.as_str() {
+        "imagePullSecrets" => !list(value).is_empty(),
+        "terminationGracePeriodSeconds" => value.is_u64(),
+        _ => true,
+    });
+}

@@ -1,0 +1,194 @@
+//! One function's life: its objects, its use, and the next request that it needs.
+
+mod activity;
+mod condition;
+mod health;
+mod lane;
+mod observe;
+mod outcome;
+mod plan;
+mod report;
+mod request;
+mod settle;
+
+use std::collections::BTreeSet;
+
+use activity::Activity;
+use condition::Conditions;
+pub(super) use condition::StatusGate;
+use health::Health;
+use lane::{Job, Lanes};
+pub(super) use request::Sent;
+
+use super::identity::{self, Identity};
+use super::objects::Builder;
+use super::observed::{Deployment, Managed, Pod, Service};
+use super::spec::{Policy, Spec};
+use crate::api::{Kind, Name, ObjectName, Version};
+use crate::cluster::Sight;
+use crate::machine::Context;
+use crate::{CallId, Config, Time};
+
+/// Everything under one workload name. With objects and no Function, it is an orphan.
+pub(super) struct Workload {
+    pub(super) name: ObjectName,
+    pub(super) address: Name,
+    /// Absent while the only objects of this name carry labels that do not lead to it.
+    pub(super) identity: Option<Identity>,
+    pub(super) function: Option<Function>,
+    service: Option<Service>,
+    deployment: Option<Deployment>,
+    autoscaler: Option<Managed>,
+    /// In the order in which they were first seen.
+    pods: Vec<Pod>,
+    pub(super) callers: BTreeSet<CallId>,
+    activity: Activity,
+    health: Health,
+    lanes: Lanes,
+    references: References,
+    /// The port of the pods that serve. In a rollout it is the old one, until the old pods are gone.
+    port: Option<u16>,
+    /// A direct read has shown that the Function no longer wants these objects.
+    disowned: bool,
+}
+
+pub(super) struct Function {
+    pub(super) spec: Spec,
+    version: Version,
+    generation: u64,
+    conditions: Conditions,
+}
+
+/// The state of a function's Secrets and ConfigMaps. An index is into [`Spec::references`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum References {
+    Present {
+        version_sum: u128,
+    },
+    /// The watch lacks this one, but may only be behind.
+    Unseen(usize),
+    Missing(usize),
+}
+
+impl Workload {
+    /// `started` is when this process began, and the last moment at which another may have given
+    /// out the address.
+    pub(super) fn new(name: ObjectName, started: Time, config: &Config) -> Self {
+        Self {
+            address: identity::address(&name, config),
+            name,
+            identity: None,
+            function: None,
+            service: None,
+            deployment: None,
+            autoscaler: None,
+            pods: Vec::new(),
+            callers: BTreeSet::new(),
+            activity: Activity::new(started + config.router_address_ttl),
+            health: Health::default(),
+            lanes: Lanes::default(),
+            references: References::Present { version_sum: 0 },
+            port: None,
+            disowned: false,
+        }
+    }
+
+    /// Whether nothing is left to remember.
+    pub(super) fn is_vacant(&self) -> bool {
+        self.function.is_none()
+            && !self.has_objects()
+            && self.pods.is_empty()
+            && !self.lanes.any_busy()
+    }
+
+    /// Whether its address leads to a ready pod that is not being scaled away.
+    pub(super) fn can_serve(&self) -> bool {
+        let (Some(service), Some(deployment)) = (&self.service, &self.deployment) else {
+            return false;
+        };
+        let routed = service.selector == deployment.selector && service.target_port.is_some();
+        // The two watches lag independently, so each must show a ready pod.
+        let ready = deployment.status.ready > 0
+            && deployment.status.observed_generation >= self.activity.raised_in_generation
+            && self.pods.iter().any(|pod| pod.ready);
+        let leaving =
+            service.managed.deleting || deployment.managed.deleting || deployment.replicas == 0;
+        self.activity.begun
+            && routed
+            && service.target_port == self.port
+            && ready
+            && !leaving
+            && !self.activity.is_emptying()
+    }
+
+    pub(super) fn policy(&self) -> Policy {
+        self.function.as_ref().and_then(|function| function.spec.policy).unwrap_or(Policy::FALLBACK)
+    }
+
+    /// The name under which it is reported.
+    pub(super) fn function_name(&self) -> &ObjectName {
+        self.identity.as_ref().map_or(&self.name, |identity| &identity.function)
+    }
+
+    /// The kinds that it cannot be served without, and where each is watched.
+    fn essentials(&self) -> [(Kind, &str); 4] {
+        let (home, here) = (&*self.function_name().namespace, &*self.name.namespace);
+        [(Kind::Function, home), (Kind::Service, here), (Kind::Deployment, here), (Kind::Pod, here)]
+    }
+
+    pub(super) fn sight(&self, cx: &Context) -> Sight {
+        let sights = self.essentials().map(|(kind, namespace)| cx.cluster.sight(kind, namespace));
+        sights.into_iter().fold(Sight::Live, Sight::min)
+    }
+
+    /// Whether a feed that comes alive could let it do more.
+    pub(super) fn awaits_sight(&self, cx: &Context) -> bool {
+        self.sight(cx) < Sight::Live
+            || cx.cluster.sight(Kind::HorizontalPodAutoscaler, &self.name.namespace) < Sight::Live
+            || matches!(self.references, References::Unseen(_))
+    }
+
+    fn has_objects(&self) -> bool {
+        self.service.is_some() || self.deployment.is_some() || self.autoscaler.is_some()
+    }
+
+    fn replicas(&self) -> u32 {
+        self.deployment.as_ref().map_or(0, |deployment| deployment.replicas)
+    }
+
+    /// The fewest pods that it should have now.
+    fn floor(&self) -> u32 {
+        self.policy().min_scale.max(self.activity.awake.into())
+    }
+
+    fn managed(&self, job: Job) -> Option<&Managed> {
+        match job {
+            Job::Service => self.service.as_ref().map(|service| &service.managed),
+            Job::Deployment | Job::Scale => {
+                self.deployment.as_ref().map(|deployment| &deployment.managed)
+            }
+            Job::Autoscaler => self.autoscaler.as_ref(),
+            Job::Function | Job::Reference | Job::Event => None,
+        }
+    }
+
+    fn builder<'a>(&'a self, config: &'a Config) -> Option<Builder<'a>> {
+        let function = self.function.as_ref()?;
+        let selector = self.managed(Job::Deployment).map(|deployment| deployment.content.unpack());
+        Some(Builder {
+            config,
+            identity: self.identity.as_ref()?,
+            workload: &self.name,
+            spec: &function.spec,
+            function_version: function.version,
+            references: match self.references {
+                References::Present { version_sum } => Some(version_sum),
+                References::Unseen(_) | References::Missing(_) => None,
+            },
+            selector: selector
+                .map(|mut content| content["spec"]["selector"]["matchLabels"].take())
+                .filter(|labels| labels.is_object()),
+            port: self.port?,
+        })
+    }
+}

@@ -1,0 +1,168 @@
+//! Takes in what the cluster and the callers say. Nothing is decided here.
+
+use super::activity::ColdStart;
+use super::{Conditions, Function, Health, Job, References, Workload};
+use crate::api::{Kind, Name, Object};
+use crate::base::Env;
+use crate::functions::observed::{Deployment, Managed, Pod, Service};
+use crate::functions::spec::Spec;
+use crate::machine::Context;
+use crate::{Notice, Time};
+
+impl Workload {
+    pub(in crate::functions) fn on_function(&mut self, now: Time, object: &Object, spec: Spec) {
+        let (version, generation) = (object.metadata.resource_version, object.metadata.generation);
+        let conditions = Conditions::read(&object.status);
+        match &self.function {
+            None => self.health = Health::recall(conditions.ready.as_ref(), generation),
+            Some(before) if before.generation != generation => self.health.lingering = None,
+            Some(_) => {}
+        }
+        let before = self.function.take().map(|before| before.spec);
+        if before.as_ref().is_none_or(|before| before.references() != spec.references()) {
+            self.references = References::Unseen(0);
+        }
+        if before.as_ref() != Some(&spec) {
+            self.revise();
+        }
+        // Without a new idle period, a function resting at its old minimum would stay there.
+        let min_scale = spec.policy.map(|policy| policy.min_scale);
+        let before = before.and_then(|before| before.policy);
+        if self.activity.begun
+            && self.replicas() > 0
+            && min_scale != before.map(|policy| policy.min_scale)
+        {
+            self.activity.touch(now);
+        }
+        self.function = Some(Function { spec, version, generation, conditions });
+        self.disowned = false;
+    }
+
+    pub(in crate::functions) fn on_function_gone(&mut self) {
+        (self.function, self.disowned) = (None, false);
+        self.references = References::Present { version_sum: 0 };
+        self.activity.reset();
+        self.health = Health::default();
+        self.revise();
+    }
+
+    /// Takes a Service, Deployment or HPA, or its absence.
+    pub(in crate::functions) fn on_object(
+        &mut self,
+        now: Time,
+        kind: Kind,
+        object: Option<&Object>,
+    ) {
+        let job = Job::managing(kind);
+        let before = match job {
+            Job::Service => {
+                std::mem::replace(&mut self.service, object.map(Service::read)).map(|it| it.managed)
+            }
+            Job::Deployment => self.replace_deployment(now, object.map(Deployment::read)),
+            _ => std::mem::replace(&mut self.autoscaler, object.map(Managed::read)),
+        };
+        let after = self.managed(job);
+        let same = before.zip(after).is_some_and(|(before, after)| before.content == after.content);
+        if !same {
+            self.lanes[job].object_changed();
+        }
+    }
+
+    fn replace_deployment(&mut self, now: Time, after: Option<Deployment>) -> Option<Managed> {
+        let before = std::mem::replace(&mut self.deployment, after);
+        let same = before
+            .as_ref()
+            .zip(self.deployment.as_ref())
+            .filter(|(a, b)| a.managed.uid == b.managed.uid);
+        match same {
+            Some((before, after)) => {
+                let (replicas, rolls) = (before.replicas, before.template != after.template);
+                self.on_deployment_change(now, replicas, rolls);
+            }
+            None => {
+                // A write that names a version of the old Deployment can no longer land.
+                (self.activity.lowering, self.activity.raised_in_generation) = (None, 0);
+                self.lanes[Job::Service].wanted_changed();
+                self.lanes[Job::Scale].object_changed();
+                self.on_deployment_change(now, 0, false);
+            }
+        }
+        before.map(|before| before.managed)
+    }
+
+    pub(super) fn on_deployment_change(&mut self, now: Time, replicas_before: u32, rolls: bool) {
+        let Some(deployment) = self.deployment.as_ref().filter(|_| self.activity.begun) else {
+            return;
+        };
+        let replicas = deployment.replicas;
+        if replicas_before == 0 && replicas > 0 {
+            (self.activity.raised_in_generation, self.activity.up_since) =
+                (deployment.generation, now);
+        }
+        if replicas > 0 && (replicas_before == 0 || rolls) {
+            self.activity.start(now);
+        }
+        if rolls {
+            self.health.lingering = None;
+        }
+        if replicas != replicas_before {
+            let lowered = replicas < replicas_before && self.activity.lowering.is_none();
+            self.activity.undercut = lowered && replicas < self.floor();
+        }
+    }
+
+    /// Takes a pod, or its end.
+    pub(in crate::functions) fn on_pod(&mut self, name: &str, pod: Option<Pod>) {
+        match (self.pods.iter().position(|known| &*known.name == name), pod) {
+            (Some(index), Some(mut pod)) => {
+                pod.starting_since = self.pods[index].starting_since.filter(|_| !pod.ready);
+                self.pods[index] = pod;
+            }
+            (None, Some(pod)) => self.pods.push(pod),
+            (Some(index), None) => drop(self.pods.remove(index)),
+            (None, None) => {}
+        }
+    }
+
+    /// Takes a call or a tap. Returns whether there may be something new to do.
+    pub(in crate::functions) fn on_use(&mut self, env: &mut Env, trace: Option<&Name>) -> bool {
+        let routine =
+            self.activity.awake && self.activity.lowering.is_none() && self.replicas() > 0;
+        self.activity.touch(env.now);
+        if self.replicas() == 0 || self.activity.is_emptying() {
+            // Holds the function awake until the wake has been written, however short its idle time.
+            self.activity.starting = Some(env.now);
+            self.begin_cold_start(env, trace.cloned());
+        }
+        !routine
+    }
+
+    /// Records that the address is being given out, and returns it.
+    pub(in crate::functions) fn give_address(&mut self, cx: &Context) -> Name {
+        self.activity.give_address(cx.env.now, cx.config.router_address_ttl);
+        self.address.clone()
+    }
+
+    /// Starts the clock on a function that has no pod and can be given one.
+    pub(super) fn begin_cold_start(&mut self, env: &mut Env, trace: Option<Name>) {
+        let Some(spec) = self.function.as_ref().map(|function| &function.spec) else { return };
+        let possible =
+            spec.policy.is_some() && (spec.blueprint.is_ok() || self.deployment.is_some());
+        if possible
+            && self.activity.begun
+            && self.replicas() == 0
+            && self.activity.cold_start.is_none()
+        {
+            env.report(Notice::Waking {
+                function: self.function_name().clone(),
+                trace: trace.clone(),
+            });
+            self.activity.cold_start = Some(ColdStart { since: env.now, trace, failed: false });
+        }
+    }
+
+    /// Something that the objects are built from has changed.
+    pub(super) fn revise(&mut self) {
+        Job::ALL.into_iter().for_each(|job| self.lanes[job].wanted_changed());
+    }
+}

@@ -1,0 +1,184 @@
+//! Decides which request a workload needs next. The choice is made again at the moment of sending,
+//! so a request that waited for the API budget is never out of date.
+
+use super::{Job, References, StatusGate, Workload};
+use crate::api::Kind;
+use crate::cluster::{Priority, Sight};
+use crate::machine::Context;
+use crate::{Config, Time};
+
+#[derive(Clone, Copy)]
+pub(in crate::functions) struct Step {
+    pub(super) job: Job,
+    pub(super) action: Action,
+    pub(in crate::functions) priority: Priority,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Action {
+    Read,
+    Create,
+    Update,
+    Delete,
+    Raise(u32),
+    Lower(u32),
+    /// Moves the Deployment to a new version, so that a scale-down in doubt can no longer land.
+    Fence,
+}
+
+pub(in crate::functions) struct Plan {
+    /// The most urgent request that may go now.
+    pub(in crate::functions) step: Option<Step>,
+    /// When to plan again, if nothing happens before.
+    pub(in crate::functions) revisit: Option<Time>,
+}
+
+impl Workload {
+    pub(in crate::functions) fn plan(&mut self, cx: &Context, status: &StatusGate) -> Plan {
+        let (now, sight) = (cx.env.now, self.sight(cx));
+        let mut plan = Plan { step: None, revisit: self.settles_again_at(now) };
+        if sight == Sight::Blind {
+            return plan;
+        }
+        for job in Job::ALL {
+            if self.lanes.is_taken(job) {
+                continue;
+            }
+            let need = match self.function {
+                Some(_) => self.need(cx, job, sight, status),
+                None => self.orphan_need(cx, job, sight),
+            };
+            let Some(action) = need else {
+                self.lanes[job].succeed();
+                continue;
+            };
+            let lane = &self.lanes[job];
+            match lane.ready_at(!self.callers.is_empty(), self.is_repair(job, action)) {
+                None => {}
+                Some(later) if later > now => {
+                    plan.revisit = Some(plan.revisit.map_or(later, |other| other.min(later)))
+                }
+                Some(_) => {
+                    let priority = self.priority(job, action);
+                    if plan.step.is_none_or(|step| priority < step.priority) {
+                        plan.step = Some(Step {
+                            job,
+                            action: if lane.stale { Action::Read } else { action },
+                            priority,
+                        });
+                    }
+                }
+            }
+        }
+        plan
+    }
+
+    /// Whether the action undoes what someone else did.
+    pub(super) fn is_repair(&self, job: Job, action: Action) -> bool {
+        match action {
+            Action::Create | Action::Update => self.lanes[job].has_matched,
+            Action::Raise(_) => self.activity.undercut,
+            _ => false,
+        }
+    }
+
+    fn priority(&self, job: Job, action: Action) -> Priority {
+        match (job, action) {
+            (Job::Function, Action::Update) | (Job::Event, _) => Priority::Report,
+            (Job::Function | Job::Autoscaler, _) => Priority::Upkeep,
+            (_, Action::Raise(_) | Action::Fence) => Priority::Wake,
+            (_, Action::Lower(_)) => Priority::Sleep,
+            // A wake would only start pods that the update then replaces.
+            (Job::Deployment, Action::Update) if self.replicas() < self.floor() => Priority::Wake,
+            _ if self.callers.is_empty() => Priority::Upkeep,
+            _ => Priority::Wake,
+        }
+    }
+
+    fn need(
+        &mut self,
+        cx: &Context,
+        job: Job,
+        sight: Sight,
+        status: &StatusGate,
+    ) -> Option<Action> {
+        let spec = &self.function.as_ref()?.spec;
+        let (decodable, valid) = (spec.policy.is_some(), spec.blueprint.is_ok());
+        let buildable = valid && matches!(self.references, References::Present { .. });
+        let deployed = self.deployment.is_some();
+        match job {
+            Job::Reference => self.reference_need(cx),
+            Job::Service if decodable && self.port.is_some() => {
+                self.object_need(job, &cx.config, true)
+            }
+            // The Service comes first, so that a mesh can learn of it while the pods start.
+            Job::Deployment if valid => {
+                self.object_need(job, &cx.config, buildable && self.service.is_some())
+            }
+            Job::Scale => self.scale_need(cx.env.now, sight, decodable),
+            Job::Autoscaler if valid && self.autoscaler_sight(cx) > Sight::Blind => {
+                self.object_need(job, &cx.config, deployed)
+            }
+            Job::Function => (status.admits(&self.function_name().namespace)
+                && self.condition_is_outdated())
+            .then_some(Action::Update),
+            Job::Event => self.health.event.is_some().then_some(Action::Create),
+            Job::Service | Job::Deployment | Job::Autoscaler => None,
+        }
+    }
+
+    fn reference_need(&self, cx: &Context) -> Option<Action> {
+        let References::Unseen(index) = self.references else { return None };
+        let (kind, _) = *self.function.as_ref()?.spec.references().get(index)?;
+        let namespace = &self.function_name().namespace;
+        let list_is_coming = cx.cluster.sight(kind, namespace) == Sight::Blind
+            && cx.cluster.trouble(kind, namespace).is_none();
+        (!list_is_coming).then_some(Action::Read)
+    }
+
+    fn object_need(&mut self, job: Job, config: &Config, may_create: bool) -> Option<Action> {
+        match self.managed(job) {
+            None => may_create.then_some(Action::Create),
+            Some(object) if object.deleting => None,
+            Some(_) => {
+                let matches =
+                    self.lanes[job].matches.unwrap_or_else(|| self.repair(job, config).is_none());
+                let lane = &mut self.lanes[job];
+                lane.matches = Some(matches);
+                lane.has_matched |= matches;
+                (!matches).then_some(Action::Update)
+            }
+        }
+    }
+
+    fn scale_need(&self, now: Time, sight: Sight, decodable: bool) -> Option<Action> {
+        let deployment = self.deployment.as_ref().filter(|it| !it.managed.deleting)?;
+        let (policy, floor) = (self.policy(), self.floor());
+        let idle = policy.scales_down && self.activity.awake && self.is_idle(now);
+        if idle && deployment.replicas > policy.min_scale {
+            return (sight == Sight::Live).then_some(Action::Lower(policy.min_scale));
+        }
+        if self.activity.lowering.is_some() {
+            return Some(Action::Fence);
+        }
+        // Until the controller has acted on a zero, a pod that looks ready may be about to go, and
+        // after a raise there would be no telling.
+        let emptying = deployment.replicas == 0 && !deployment.is_settled();
+        (decodable && deployment.replicas < floor && !emptying).then_some(Action::Raise(floor))
+    }
+
+    /// Objects go one at a time, the Deployment last, and only on a direct read of their Function.
+    fn orphan_need(&self, cx: &Context, job: Job, sight: Sight) -> Option<Action> {
+        self.identity.as_ref().filter(|_| sight.min(self.autoscaler_sight(cx)) == Sight::Live)?;
+        let mut order = [Job::Service, Job::Autoscaler, Job::Deployment].into_iter();
+        let next = order.find(|&job| self.managed(job).is_some_and(|object| !object.deleting))?;
+        match self.disowned {
+            false => (job == Job::Function).then_some(Action::Read),
+            true => (job == next).then_some(Action::Delete),
+        }
+    }
+
+    fn autoscaler_sight(&self, cx: &Context) -> Sight {
+        cx.cluster.sight(Kind::HorizontalPodAutoscaler, &self.name.namespace)
+    }
+}

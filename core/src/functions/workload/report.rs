@@ -1,0 +1,49 @@
+use super::Workload;
+use crate::cluster::Sight;
+use crate::machine::Context;
+use crate::{FunctionReport, Hold, Phase, Reason};
+
+impl Workload {
+    pub(in crate::functions) fn report(&self, cx: &Context) -> Option<FunctionReport> {
+        let (identity, policy, now) = (self.identity.as_ref()?, self.policy(), cx.env.now);
+        let fault = self.fault();
+        let phase = match &fault {
+            Some(fault) if matches!(fault.reason, Reason::InvalidSpec | Reason::Undecodable) => {
+                Phase::Invalid
+            }
+            _ if self.can_serve() => Phase::Serving,
+            Some(_) => Phase::Failing,
+            None if self.floor() > 0 => Phase::Waking,
+            None => Phase::Asleep,
+        };
+        let awake = self.activity.awake && self.deployment.is_some();
+        let timed = self.holds().map(|(hold, until)| (hold, awake && until > now));
+        let untimed = [
+            (Hold::MinScale, policy.min_scale > 0),
+            (Hold::Callers, !self.callers.is_empty()),
+            (Hold::BrokenView, awake && self.sight(cx) < Sight::Live),
+        ];
+        let will_sleep = awake
+            && policy.scales_down
+            && self.callers.is_empty()
+            && self.replicas() > policy.min_scale;
+        Some(FunctionReport {
+            namespace: identity.function.namespace.clone(),
+            name: identity.function.name.clone(),
+            uid: identity.uid.clone(),
+            address: self.address.clone(),
+            phase,
+            replicas: self.replicas(),
+            ready_replicas: self.pods.iter().map(|pod| u32::from(pod.ready)).sum(),
+            reason: fault.as_ref().map(|fault| fault.reason),
+            message: fault.map(|fault| fault.message),
+            waiting_callers: self.callers.len(),
+            sleeps_in_seconds: will_sleep.then(|| (self.idle_at() - now).as_secs()),
+            held_by: untimed
+                .into_iter()
+                .chain(timed)
+                .filter_map(|(hold, holds)| holds.then_some(hold))
+                .collect(),
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! Draws the conclusions that follow from the present state and time, before any request is planned.
+
+use super::{Job, References, Workload};
+use crate::api::ObjectName;
+use crate::base::Env;
+use crate::cluster::Sight;
+use crate::machine::Context;
+use crate::{Hold, Notice, Time};
+
+impl Workload {
+    pub(in crate::functions) fn settle(&mut self, cx: &mut Context) {
+        self.resolve_lowering(&mut cx.env);
+        if self.function.is_none() || self.sight(cx) == Sight::Blind {
+            return;
+        }
+        if !self.activity.begun {
+            self.begin(cx);
+        }
+        self.follow_references(cx);
+        self.follow_port();
+        self.follow_use(cx.env.now);
+        self.follow_health(cx);
+        self.follow_cold_start(cx);
+    }
+
+    /// The moments at which the reasons to stay up run out.
+    pub(super) fn holds(&self) -> [(Hold, Time); 3] {
+        let newest_starting_pod = self.pods.iter().filter_map(|pod| pod.starting_since).max();
+        self.activity.holds(self.policy(), newest_starting_pod)
+    }
+
+    pub(super) fn idle_at(&self) -> Time {
+        self.holds().into_iter().map(|(_, until)| until).fold(Time::ZERO, Time::max)
+    }
+
+    pub(super) fn is_idle(&self, now: Time) -> bool {
+        self.callers.is_empty() && self.idle_at() <= now
+    }
+
+    /// The next moment at which time alone changes a conclusion.
+    pub(super) fn settles_again_at(&self, now: Time) -> Option<Time> {
+        let gives_up = self.activity.starting.map(|since| since + self.policy().start_timeout);
+        let idle = self.activity.awake.then(|| self.idle_at());
+        [gives_up, idle].into_iter().flatten().filter(|&moment| moment > now).min()
+    }
+
+    /// Takes the function over as it is found. That counts as use, and wakes nothing.
+    fn begin(&mut self, cx: &Context) {
+        let now = cx.env.now;
+        (self.activity.begun, self.activity.up_since) = (true, now);
+        match &self.deployment {
+            None if cx.config.start_asleep => {}
+            Some(deployment) if deployment.replicas == 0 => {}
+            Some(deployment) if deployment.is_settled() => {
+                self.activity.touch(now);
+                self.activity.starting = None;
+            }
+            _ => self.activity.start(now),
+        }
+    }
+
+    /// A scale-down is over, one way or the other, once the Deployment has another version.
+    fn resolve_lowering(&mut self, env: &mut Env) {
+        let Some(deployment) = self.deployment.as_ref().filter(|_| !self.lanes[Job::Scale].busy)
+        else {
+            return;
+        };
+        let Some(lowering) =
+            self.activity.lowering.take_if(|it| deployment.managed.version > it.version)
+        else {
+            return;
+        };
+        if deployment.generation == lowering.generation {
+            return;
+        }
+        if deployment.replicas == lowering.replicas {
+            let (function, ran) = (self.function_name().clone(), env.now - self.activity.up_since);
+            env.report(Notice::ScaledDown { function, replicas: lowering.replicas, ran });
+        }
+        // It may have landed, whatever the count is now, and a second one would fight the HPA.
+        if !lowering.used_since {
+            self.activity.rest();
+        }
+    }
+
+    fn follow_references(&mut self, cx: &Context) {
+        let Some(function) = &self.function else { return };
+        let mut references = function.spec.references().iter().enumerate();
+        let sum = references.try_fold(0, |sum, (index, (kind, name))| {
+            let name = ObjectName::new(self.function_name().namespace.clone(), name.clone());
+            cx.cluster.version(*kind, &name).map(|version| sum + u128::from(version.0)).ok_or(index)
+        });
+        let references = match sum {
+            Ok(version_sum) => References::Present { version_sum },
+            Err(index) if self.references == References::Missing(index) => return,
+            Err(index) => References::Unseen(index),
+        };
+        if references != self.references {
+            self.references = references;
+            self.revise();
+        }
+    }
+
+    /// The Service follows the pods, not the Function: an edit that cannot roll out cuts nobody off.
+    fn follow_port(&mut self) {
+        let blueprint =
+            self.function.as_ref().and_then(|function| function.spec.blueprint.as_ref().ok());
+        let asked = blueprint.map(|blueprint| blueprint.pod.port);
+        let routed = self.service.as_ref().and_then(|service| service.target_port);
+        let port = match &self.deployment {
+            None => asked,
+            Some(it) if it.is_rolling() && it.status.ready > 0 => {
+                self.port.or(routed).or(it.port).or(asked)
+            }
+            Some(it) => it.port.or(asked).or(routed),
+        };
+        if port != self.port {
+            self.port = port;
+            self.lanes[Job::Service].wanted_changed();
+        }
+    }
+
+    fn follow_use(&mut self, now: Time) {
+        let Some(deployment) =
+            self.deployment.as_ref().filter(|_| self.activity.lowering.is_none())
+        else {
+            return;
+        };
+        let (replicas, min_scale) = (deployment.replicas, self.policy().min_scale);
+        if replicas > 0 && deployment.is_settled() && self.activity.starting.take().is_some() {
+            self.activity.touch(now);
+        }
+        if !self.activity.awake && min_scale == 0 && replicas > 0 {
+            // Someone else woke it.
+            self.activity.start(now);
+        } else if self.activity.awake && replicas <= min_scale && self.is_idle(now) {
+            self.activity.rest();
+        }
+    }
+
+    fn follow_cold_start(&mut self, cx: &mut Context) {
+        if self.floor() > 0 {
+            self.begin_cold_start(&mut cx.env, None);
+        }
+        let Some(mut cold) = self.activity.cold_start.take() else { return };
+        let (function, trace) = (self.function_name().clone(), cold.trace.clone());
+        if self.can_serve() {
+            return cx.env.report(Notice::Woke { function, took: cx.env.now - cold.since, trace });
+        }
+        let abandoned = self.floor() == 0;
+        if !cold.failed && (abandoned || self.obstacle(cx).is_some()) {
+            cold.failed = true;
+            cx.env.report(Notice::WakeFailed { function, trace });
+        }
+        self.activity.cold_start = (!abandoned).then_some(cold);
+    }
+}

@@ -1,0 +1,192 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Name, ObjectName};
+
+/// Names an open call. The runtime picks it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct CallId(pub u64);
+
+/// A caller's question. Each can also be answered with [`Answer::Failed`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Call {
+    /// Gets an [`Answer::Address`] once the function can serve, waking it if need be.
+    Address {
+        /// Which function.
+        function: ObjectName,
+        /// The UID that the caller expects it to have.
+        uid: Option<Name>,
+        /// The caller's trace id, for the log.
+        trace: Option<Name>,
+    },
+    /// Counts as use of the functions at these addresses. Gets [`Answer::Done`].
+    Tap(Vec<Name>),
+    /// Gets an [`Answer::Function`].
+    Describe(ObjectName),
+    /// Gets an [`Answer::Functions`], in order of namespace and name.
+    List {
+        /// Only this namespace.
+        namespace: Option<Name>,
+        /// Only functions that sort after this one.
+        after: Option<ObjectName>,
+        /// The size of the page.
+        limit: usize,
+    },
+    /// Gets [`Answer::Done`] if ebb should be sent traffic.
+    Ready,
+}
+
+/// The end of a [`Call`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Answer {
+    /// The host name of a Service with a ready pod behind it, on port 80.
+    Address(Name),
+    /// The state of one function.
+    Function(Box<FunctionReport>),
+    /// The state of several.
+    Functions(FunctionPage),
+    /// Success, with nothing to add.
+    Done,
+    /// Failure.
+    Failed(Cause),
+}
+
+/// Why a call failed, or what is wrong with a function.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cause {
+    /// For programs.
+    pub reason: Reason,
+    /// For people: one line.
+    pub message: Arc<str>,
+}
+
+impl Cause {
+    const MESSAGE_CHARS_MAX: usize = 1000;
+
+    pub(crate) fn new(reason: Reason, message: impl AsRef<str>) -> Self {
+        let line = message.as_ref().chars().map(|c| if c.is_control() { ' ' } else { c });
+        Self { reason, message: line.take(Self::MESSAGE_CHARS_MAX).collect::<String>().into() }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.reason, self.message)
+    }
+}
+
+/// The kind of a [`Cause`]. A function's reasons are also those of its `Ready` condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Reason {
+    /// The fields that say how the Function runs and scales cannot be read.
+    Undecodable,
+    /// The Function breaks a rule of ebb's or of the API server's.
+    InvalidSpec,
+    /// A Secret or ConfigMap that the Function names does not exist.
+    MissingReference,
+    /// The API server refuses a request: a permission, a quota or an admission policy.
+    RequestRefused,
+    /// The API server refuses the Deployment's pods, most often for a quota.
+    PodsRefused,
+    /// The image cannot be pulled.
+    ImagePullFailed,
+    /// The container cannot be set up or started.
+    ContainerFailed,
+    /// The container keeps exiting.
+    CrashLoop,
+    /// No pod became ready in time.
+    StartTimedOut,
+    /// The call is ill-formed.
+    BadCall,
+    /// There is no such container function.
+    NotFound,
+    /// Too many callers are waiting.
+    Overloaded,
+    /// ebb cannot see the cluster, or is shutting down.
+    Unavailable,
+}
+
+/// One page of functions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FunctionPage {
+    /// The functions.
+    pub items: Vec<FunctionReport>,
+    /// The `after` that gets the next page, if there is one.
+    pub next: Option<ObjectName>,
+}
+
+/// What a function is doing, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct FunctionReport {
+    /// The Function's namespace.
+    pub namespace: Name,
+    /// The Function's name.
+    pub name: Name,
+    /// The Function's UID.
+    pub uid: Name,
+    /// The host name of its Service.
+    pub address: Name,
+    /// Its state in a word.
+    pub phase: Phase,
+    /// The pods that its Deployment asks for.
+    pub replicas: u32,
+    /// The pods that are ready.
+    pub ready_replicas: u32,
+    /// The kind of its fault, if it has one. A function can serve despite a fault.
+    pub reason: Option<Reason>,
+    /// The fault in words.
+    pub message: Option<Arc<str>>,
+    /// The callers who wait for it.
+    pub waiting_callers: usize,
+    /// When it goes down to `MinScale`, if nothing uses it. Absent if no such time is set.
+    pub sleeps_in_seconds: Option<u64>,
+    /// What keeps it up.
+    pub held_by: Vec<Hold>,
+}
+
+/// A function's state in a word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Phase {
+    /// It has no pod and nobody wants one.
+    Asleep,
+    /// It is wanted, and cannot serve yet.
+    Waking,
+    /// It can serve.
+    Serving,
+    /// It cannot serve, and has a known fault.
+    Failing,
+    /// Its Function cannot be applied. What was running before carries on.
+    Invalid,
+}
+
+/// Something that keeps a function from sleeping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Hold {
+    /// `MinScale` is above 0.
+    MinScale,
+    /// Callers wait for it.
+    Callers,
+    /// Its idle time has not passed since the last use.
+    RecentUse,
+    /// A router may still hold its address.
+    RouterAddress,
+    /// A wake or rollout is under way, or a pod is starting.
+    Starting,
+    /// ebb's view of the cluster is incomplete.
+    BrokenView,
+}

@@ -1,0 +1,84 @@
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::Name;
+
+/// The settings that bear on decisions. Start from [`Config::default`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Config {
+    /// Where Functions are watched. `None` means everywhere.
+    pub namespaces: Option<BTreeSet<Name>>,
+    /// Where the Functions of the namespace called `default` run, if not there.
+    pub default_workload_namespace: Option<Name>,
+    /// How long a router may keep an address that it was given.
+    pub router_address_ttl: Duration,
+    /// Whether a new Function with `MinScale` 0 waits for a request before it gets a pod.
+    pub start_asleep: bool,
+    /// The service accounts that a podspec may name.
+    pub allowed_service_accounts: BTreeSet<String>,
+    /// The pull policy of a container that names none.
+    pub pull_policy: PullPolicy,
+    /// Whether pods are annotated to keep Istio's sidecar out.
+    pub istio: bool,
+    /// Whether a Function owns its objects.
+    pub owner_references: bool,
+    /// Makes addresses fully qualified, under this domain.
+    pub cluster_domain: Option<String>,
+    /// API requests a second, lists and watches aside.
+    pub api_rate: u32,
+    /// API requests that may go at once after a quiet spell.
+    pub api_burst: u32,
+    /// How long open calls may take to finish at shutdown.
+    pub drain_timeout: Duration,
+    /// Seeds the jitter of retries.
+    pub seed: u64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            namespaces: Some(BTreeSet::from(["default".into()])),
+            default_workload_namespace: None,
+            router_address_ttl: Duration::from_secs(65),
+            start_asleep: false,
+            allowed_service_accounts: BTreeSet::new(),
+            pull_policy: PullPolicy::IfNotPresent,
+            istio: false,
+            owner_references: true,
+            cluster_domain: None,
+            api_rate: 200,
+            api_burst: 500,
+            drain_timeout: Duration::from_secs(30),
+            seed: 0,
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn watches(&self, namespace: &str) -> bool {
+        self.namespaces.as_ref().is_none_or(|watched| watched.contains(namespace))
+    }
+
+    pub(crate) fn workload_namespace<'a>(&'a self, function_namespace: &'a Name) -> &'a Name {
+        match &self.default_workload_namespace {
+            Some(elsewhere) if &**function_namespace == "default" => elsewhere,
+            _ => function_namespace,
+        }
+    }
+}
+
+/// A container's `imagePullPolicy`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum PullPolicy {
+    /// Ask the registry at each start.
+    Always,
+    /// Pull what the node lacks.
+    IfNotPresent,
+    /// Use only what the node has.
+    Never,
+}

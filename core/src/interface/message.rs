@@ -1,0 +1,61 @@
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Request, RequestId, Response};
+use crate::{Answer, Call, CallId, Notice};
+
+/// Something that happened. Any input is legal at any time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Input {
+    /// The time given by [`Core::poll_timeout`](crate::Core::poll_timeout) has come.
+    Timeout,
+    /// The wall clock reads this many Unix seconds. Send it at the start and after a jump.
+    WallClock(i64),
+    /// The API server answered a [`Command::Request`], in part or in full.
+    Response {
+        /// The request that this answers.
+        request: RequestId,
+        /// What arrived.
+        response: Response,
+    },
+    /// A caller asks for something, and gets exactly one [`Command::Answer`].
+    Call {
+        /// A number that no other open call has.
+        id: CallId,
+        /// The question.
+        call: Call,
+    },
+    /// The caller left and needs no answer. What it set in motion goes on.
+    HangUp(CallId),
+    /// Finish the open calls and writes, then [`Command::Exit`].
+    Shutdown,
+}
+
+/// Something for the runtime to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+pub enum Command {
+    /// Send this to the API server, once. Its last response is always [`Response::Done`].
+    Request {
+        /// Names the request in its responses.
+        id: RequestId,
+        /// What to send.
+        request: Request,
+    },
+    /// Answer a caller.
+    Answer {
+        /// The call that this ends.
+        call: CallId,
+        /// What to say.
+        answer: Answer,
+    },
+    /// Log or count this.
+    Report(Notice),
+    /// End the process.
+    Exit {
+        /// Why ebb cannot run. Absent after a [`Input::Shutdown`].
+        error: Option<String>,
+    },
+}

@@ -1,0 +1,11 @@
+//! The values that pass between the core and a runtime.
+
+mod call;
+mod config;
+mod message;
+mod notice;
+
+pub use call::{Answer, Call, CallId, Cause, FunctionPage, FunctionReport, Hold, Phase, Reason};
+pub use config::{Config, PullPolicy};
+pub use message::{Command, Input};
+pub use notice::{Notice, Severity};

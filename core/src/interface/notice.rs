@@ -1,0 +1,120 @@
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Cause;
+use crate::api::{Kind, Name, ObjectName};
+
+/// Something worth a log line or a count. Its `Display` is that line.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's line explains its fields")]
+pub enum Notice {
+    /// The cluster has been listed, and ebb serves.
+    Ready,
+    /// Something that an operator must mend has gone wrong between ebb and the cluster.
+    Problem(String),
+    /// A problem is over.
+    Mended(String),
+    /// ebb does without something from now on.
+    DoingWithout(String),
+    /// ebb created, updated or deleted one of a function's objects.
+    Wrote { function: ObjectName, kind: Kind, what: String },
+    /// A request for a function failed in a way that a retry may mend.
+    Retrying { function: ObjectName, kind: Kind, error: String },
+    /// A function with no pod is wanted. The trace id is that of the caller who woke it.
+    Waking { function: ObjectName, trace: Option<Name> },
+    /// A function that had no pod can serve.
+    Woke { function: ObjectName, took: Duration, trace: Option<Name> },
+    /// A function that had no pod met a fault before it could serve.
+    WakeFailed { function: ObjectName, trace: Option<Name> },
+    /// An idle function was scaled to its minimum, `ran` after it got a pod.
+    ScaledDown { function: ObjectName, replicas: u32, ran: Duration },
+    /// A function has a new fault.
+    Faulted { function: ObjectName, cause: Cause },
+    /// A function's fault is over.
+    Recovered { function: ObjectName },
+    /// Something else keeps changing a function's object.
+    Contested { function: ObjectName, message: String },
+    /// A function is gone, or is no longer a container function.
+    Forgot { function: ObjectName },
+}
+
+/// How loudly to log a [`Notice`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Severity {
+    /// Routine detail.
+    Debug,
+    /// Normal work.
+    Info,
+    /// One function, or one feature, needs attention.
+    Warning,
+    /// ebb cannot do its job.
+    Error,
+}
+
+impl Notice {
+    /// How loudly to log this.
+    pub fn severity(&self) -> Severity {
+        match self {
+            Self::Problem(_) => Severity::Error,
+            Self::DoingWithout(_)
+            | Self::WakeFailed { .. }
+            | Self::Faulted { .. }
+            | Self::Contested { .. } => Severity::Warning,
+            Self::Retrying { .. } => Severity::Debug,
+            _ => Severity::Info,
+        }
+    }
+
+    /// The function that this is about.
+    pub fn function(&self) -> Option<&ObjectName> {
+        match self {
+            Self::Ready | Self::Problem(_) | Self::Mended(_) | Self::DoingWithout(_) => None,
+            Self::Wrote { function, .. }
+            | Self::Retrying { function, .. }
+            | Self::Waking { function, .. }
+            | Self::Woke { function, .. }
+            | Self::WakeFailed { function, .. }
+            | Self::ScaledDown { function, .. }
+            | Self::Faulted { function, .. }
+            | Self::Recovered { function }
+            | Self::Contested { function, .. }
+            | Self::Forgot { function } => Some(function),
+        }
+    }
+
+    /// The trace id of the call that led to this.
+    pub fn trace(&self) -> Option<&str> {
+        match self {
+            Self::Waking { trace, .. }
+            | Self::Woke { trace, .. }
+            | Self::WakeFailed { trace, .. } => trace.as_deref(),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ready => f.write_str("ready"),
+            Self::Problem(message)
+            | Self::Mended(message)
+            | Self::DoingWithout(message)
+            | Self::Contested { message, .. } => f.write_str(message),
+            Self::Wrote { kind, what, .. } => write!(f, "{kind} {what}"),
+            Self::Retrying { kind, error, .. } => write!(f, "{kind} request failed: {error}"),
+            Self::Waking { .. } => f.write_str("waking"),
+            Self::Woke { took, .. } => write!(f, "awake after {:.2}s", took.as_secs_f64()),
+            Self::WakeFailed { .. } => f.write_str("wake failed"),
+            Self::ScaledDown { replicas, .. } => write!(f, "idle, scaled to {replicas}"),
+            Self::Faulted { cause, .. } => cause.fmt(f),
+            Self::Recovered { .. } => f.write_str("recovered"),
+            Self::Forgot { .. } => f.write_str("no longer a container function here"),
+        }
+    }
+}

@@ -1,0 +1,17 @@
+# All that ebb needs in each namespace that it watches. Bind it to ebb's service account.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: ebb
+rules:
+  - {apiGroups: [fission.io], resources: [functions], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [apps], resources: [deployments/scale], verbs: [patch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  # ebb asks for their metadata alone, but RBAC cannot say so.
+  - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
+  # ebb does without these two if it must.
+  - {apiGroups: [fission.io], resources: [functions/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}

@@ -1,0 +1,266 @@
+//! The settings of `ebb serve`. A flag wins over its `EBB_*` variable, and that over Fission's.
+
+use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::builder::BoolishValueParser;
+use ebb_core::api::Name;
+use ebb_core::{Config, PullPolicy};
+
+use super::environment::Environment;
+use crate::http::Guard;
+
+/// Each takes seven watches, and one connection carries a thousand.
+const NAMESPACES_MAX: usize = 100;
+
+#[derive(clap::Args)]
+#[command(after_help = "Secrets come from variables alone: EBB_API_TOKEN guards /v1, and \
+    FISSION_INTERNAL_AUTH_SECRET guards /v2. The other variables of Fission's executor work too.")]
+pub(crate) struct Arguments {
+    /// The cluster to manage [default: KUBECONFIG, ~/.kube/config or the pod's service account]
+    #[arg(long, env = "EBB_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Where to serve /v1, /v2, /healthz and /readyz [default: 127.0.0.1:8888]
+    #[arg(long, env = "EBB_LISTEN", value_name = "ADDR", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// Where to serve /metrics [default: 127.0.0.1:8080]
+    #[arg(long, env = "EBB_METRICS_LISTEN", value_name = "ADDR", value_parser = address)]
+    metrics_listen: Option<SocketAddr>,
+    /// Listen as Fission's executor does: on all interfaces, and without insisting on signatures
+    #[arg(
+        long = "executorPort",
+        env = "EBB_EXECUTOR_PORT",
+        value_name = "PORT",
+        conflicts_with = "listen"
+    )]
+    executor_port: Option<u16>,
+    /// Watch Functions here; repeat it for several [default: default]
+    #[arg(long, short, env = "EBB_NAMESPACE", value_name = "NS", value_delimiter = ',', value_parser = namespace)]
+    namespace: Vec<Name>,
+    /// Watch Functions everywhere
+    #[arg(long, short = 'A', env = "EBB_ALL_NAMESPACES", value_parser = BoolishValueParser::new())]
+    all_namespaces: bool,
+    /// How long a Fission router may keep an address that ebb gave it
+    #[arg(long, env = "EBB_ROUTER_ADDRESS_TTL", value_name = "DURATION", default_value = "65s", value_parser = humantime::parse_duration)]
+    router_address_ttl: Duration,
+    /// Give a new Function with MinScale 0 no pod until its first request
+    #[arg(long, env = "EBB_START_ASLEEP", value_parser = BoolishValueParser::new())]
+    start_asleep: bool,
+    /// A service account that a podspec may name; repeat it for several
+    #[arg(long, env = "EBB_ALLOW_SERVICE_ACCOUNT", value_name = "NAME", value_delimiter = ',')]
+    allow_service_account: Vec<String>,
+    /// How log lines are written
+    #[arg(long, env = "EBB_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// The least that is logged: error, warn, info or debug [default: info]
+    #[arg(long, env = "EBB_LOG_LEVEL", value_name = "LEVEL")]
+    log_level: Option<tracing::Level>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+pub(crate) struct Settings {
+    pub(crate) core: Config,
+    pub(crate) kubeconfig: Option<PathBuf>,
+    pub(crate) listen: SocketAddr,
+    pub(crate) metrics_listen: SocketAddr,
+    pub(crate) guard: Guard,
+    pub(crate) log_format: LogFormat,
+    pub(crate) log_level: tracing::Level,
+    pub(crate) ignored_variables: Vec<String>,
+}
+
+impl Arguments {
+    pub(crate) fn resolve(self, environment: &Environment) -> Result<Settings> {
+        environment.refuse_unsupported()?;
+        let host =
+            if self.executor_port.is_some() { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+        let listen = self.listen.unwrap_or((host, self.executor_port.unwrap_or(8888)).into());
+        let metrics_listen = match self.metrics_listen {
+            Some(address) => address,
+            None => environment.parse("METRICS_ADDR", go_address)?.unwrap_or((host, 8080).into()),
+        };
+        let secrets = ["FISSION_INTERNAL_AUTH_SECRET", "FISSION_INTERNAL_AUTH_SECRET_OLD"];
+        let secrets: Vec<_> =
+            secrets.into_iter().map_while(|name| environment.bytes(name)).collect();
+        let token = environment.bytes("EBB_API_TOKEN").map(<[u8]>::trim_ascii);
+        ensure!(token.is_none_or(|token| !token.is_empty()), "EBB_API_TOKEN is blank");
+        let verbose = environment.is_true("DEBUG_ENV").then_some(tracing::Level::DEBUG);
+        Ok(Settings {
+            core: self.core(environment)?,
+            kubeconfig: self.kubeconfig,
+            listen,
+            metrics_listen,
+            guard: Guard::new(
+                &secrets,
+                token,
+                listen.ip().is_loopback(),
+                self.executor_port.is_some(),
+            ),
+            log_format: self.log_format,
+            log_level: self.log_level.or(verbose).unwrap_or(tracing::Level::INFO),
+            ignored_variables: environment.ignored(),
+        })
+    }
+
+    fn core(&self, environment: &Environment) -> Result<Config> {
+        let mut config = Config::default();
+        config.namespaces = self.namespaces(environment)?;
+        config.default_workload_namespace =
+            environment.parse("FISSION_FUNCTION_NAMESPACE", namespace)?;
+        config.router_address_ttl = self.router_address_ttl;
+        config.start_asleep = self.start_asleep;
+        config.allowed_service_accounts = self.allow_service_account.iter().cloned().collect();
+        config.pull_policy = match environment.text("RUNTIME_IMAGE_PULL_POLICY") {
+            Some("Always") => PullPolicy::Always,
+            Some("Never") => PullPolicy::Never,
+            _ => PullPolicy::IfNotPresent,
+        };
+        config.istio = environment.is_true("ENABLE_ISTIO");
+        config.owner_references = !environment.is_true("DISABLE_OWNER_REFERENCES");
+        config.cluster_domain = environment.text("CLUSTER_DOMAIN").map(str::to_owned);
+        let count = |text: &str| {
+            text.parse().ok().filter(|&count: &u32| count > 0).ok_or("not a whole number above 0")
+        };
+        config.api_rate = environment.parse("KUBE_CLIENT_QPS", count)?.unwrap_or(config.api_rate);
+        config.api_burst =
+            environment.parse("KUBE_CLIENT_BURST", count)?.unwrap_or(config.api_burst);
+        let drain = environment.parse("GRACEFUL_SHUTDOWN_TIMEOUT", humantime::parse_duration)?;
+        config.drain_timeout = drain.unwrap_or(config.drain_timeout);
+        config.seed = fastrand::u64(..);
+        Ok(config)
+    }
+
+    fn namespaces(&self, environment: &Environment) -> Result<Option<BTreeSet<Name>>> {
+        if self.all_namespaces {
+            ensure!(
+                self.namespace.is_empty(),
+                "--all-namespaces and --namespace exclude each other"
+            );
+            return Ok(None);
+        }
+        let mut namespaces: BTreeSet<_> = self.namespace.iter().cloned().collect();
+        if namespaces.is_empty() {
+            let list = |text: &str| {
+                text.split(',')
+                    .filter(|item| !item.is_empty())
+                    .map(namespace)
+                    .collect::<Result<Vec<_>, _>>()
+            };
+            namespaces.extend(environment.parse("FISSION_DEFAULT_NAMESPACE", namespace)?);
+            namespaces.extend(
+                environment.parse("FISSION_RESOURCE_NAMESPACES", list)?.into_iter().flatten(),
+            );
+        }
+        ensure!(
+            namespaces.len() <= NAMESPACES_MAX,
+            "more than {NAMESPACES_MAX} namespaces are named; use --all-namespaces"
+        );
+        Ok(if namespaces.is_empty() { Config::default().namespaces } else { Some(namespaces) })
+    }
+}
+
+fn namespace(text: &str) -> Result<Name, &'static str> {
+    let text = text.trim();
+    let plain = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    let valid = plain && (1..=63).contains(&text.len());
+    valid
+        .then(|| text.into())
+        .ok_or("a namespace is 1 to 63 lower-case letters, digits and hyphens")
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    first.ok_or("expected a host and a port, such as 127.0.0.1:8888")
+}
+
+/// Go takes a bare port to mean all interfaces.
+fn go_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.trim_start_matches(':').parse::<u16>();
+    port.map(|port| (Ipv4Addr::UNSPECIFIED, port).into()).or_else(|_| address(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::cli::{Cli, Subcommand};
+
+    fn resolve(flags: &[&str], variables: &[(&str, &str)]) -> Result<Settings> {
+        let Subcommand::Serve(arguments) =
+            Cli::try_parse_from([&["ebb", "serve"], flags].concat())?.subcommand
+        else {
+            unreachable!("the subcommand is `serve`");
+        };
+        arguments
+            .resolve(&variables.iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+
+    fn namespaces(settings: &Settings) -> Vec<&str> {
+        settings.core.namespaces.iter().flatten().map(|name| &**name).collect()
+    }
+
+    #[test]
+    fn by_default_only_loopback_is_served() {
+        let settings = resolve(&[], &[]).unwrap();
+        assert_eq!(
+            format!("{} {}", settings.listen, settings.metrics_listen),
+            "127.0.0.1:8888 127.0.0.1:8080"
+        );
+        assert_eq!(namespaces(&settings), ["default"]);
+    }
+
+    #[test]
+    fn the_variables_of_fissions_chart_are_understood() {
+        let variables = [
+            ("FISSION_DEFAULT_NAMESPACE", "main"),
+            ("FISSION_RESOURCE_NAMESPACES", "a,,b"),
+            ("FISSION_FUNCTION_NAMESPACE", ""),
+            ("FISSION_TENANCY_MODE", "static"),
+            ("RUNTIME_IMAGE_PULL_POLICY", "Always"),
+            ("ENABLE_ISTIO", "T"),
+            ("DISABLE_OWNER_REFERENCES", "yes"),
+            ("METRICS_ADDR", "9090"),
+            ("GRACEFUL_SHUTDOWN_TIMEOUT", "1m30s"),
+            ("ADOPT_EXISTING_RESOURCES", "false"),
+            ("FETCHER_IMAGE", "fetcher"),
+        ];
+        let settings = resolve(&["--executorPort", "8888"], &variables).unwrap();
+        let core = &settings.core;
+        assert_eq!(namespaces(&settings), ["a", "b", "main"]);
+        assert_eq!(
+            format!("{} {}", settings.listen, settings.metrics_listen),
+            "0.0.0.0:8888 0.0.0.0:9090"
+        );
+        assert_eq!(
+            (core.pull_policy, core.istio, core.owner_references),
+            (PullPolicy::Always, true, true)
+        );
+        assert_eq!((&core.default_workload_namespace, core.drain_timeout.as_secs()), (&None, 90));
+        assert_eq!(settings.ignored_variables, ["ADOPT_EXISTING_RESOURCES", "FETCHER_IMAGE"]);
+        assert_eq!(namespaces(&resolve(&["-n", "flag"], &variables).unwrap()), ["flag"]);
+    }
+
+    #[test]
+    fn a_bad_variable_is_named() {
+        for (name, value) in [
+            ("FISSION_TENANCY_MODE", "dynamic"),
+            ("LEADER_ELECTION_ENABLED", "true"),
+            ("FISSION_RESOURCE_NAMESPACES", "a,B/"),
+            ("KUBE_CLIENT_QPS", "0"),
+            ("GRACEFUL_SHUTDOWN_TIMEOUT", "soon"),
+            ("EBB_API_TOKEN", " "),
+        ] {
+            let error = resolve(&[], &[(name, value)]).err().unwrap().to_string();
+            assert!(error.starts_with(name), "{error}");
+        }
+    }
+}

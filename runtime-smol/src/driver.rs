@@ -1,0 +1,157 @@
+//! Gives the core its inputs and the time, and carries out its commands.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use async_channel::{Receiver, Sender};
+use ebb_core::api::{Request, RequestId, Response};
+use ebb_core::{Answer, Call, CallId, Command, Config, Core, Input, Time};
+use smol::LocalExecutor;
+use smol::future::{FutureExt, yield_now};
+
+use crate::kubernetes::Kubernetes;
+use crate::telemetry::{self, Metrics};
+
+/// Tasks call the core directly, so there is no queue in front of it to fill up.
+pub(crate) struct Driver {
+    core: RefCell<Core>,
+    origin: Instant,
+    /// The wall time at the origin, in Unix seconds, as the core was last told.
+    wall_origin: Cell<Option<i64>>,
+    callers: RefCell<HashMap<CallId, Sender<Answer>>>,
+    calls: Cell<u64>,
+    /// The deadline that `run` is waiting for.
+    armed: Cell<Option<Time>>,
+    rearm: (Sender<()>, Receiver<()>),
+    exit: (Sender<Option<String>>, Receiver<Option<String>>),
+    kubernetes: Kubernetes,
+    metrics: Rc<Metrics>,
+    executor: Rc<LocalExecutor<'static>>,
+}
+
+impl Driver {
+    pub(crate) fn start(
+        config: Config,
+        kubernetes: Kubernetes,
+        metrics: Rc<Metrics>,
+        executor: Rc<LocalExecutor<'static>>,
+    ) -> Rc<Self> {
+        let driver = Rc::new(Self {
+            core: RefCell::new(Core::new(Time::ZERO, config)),
+            origin: Instant::now(),
+            wall_origin: Cell::new(None),
+            callers: RefCell::default(),
+            calls: Cell::new(0),
+            armed: Cell::new(None),
+            rearm: async_channel::bounded(1),
+            exit: async_channel::bounded(1),
+            kubernetes,
+            metrics,
+            executor,
+        });
+        driver.handle(Input::Timeout);
+        driver
+    }
+
+    /// Keeps the core's one timer, until the core exits. Returns its error, if it gives one.
+    pub(crate) async fn run(self: &Rc<Self>) -> Option<String> {
+        let timing = async {
+            loop {
+                let deadline = self.core.borrow().poll_timeout();
+                self.armed.set(deadline);
+                let timer = deadline.map_or_else(smol::Timer::never, |at| {
+                    smol::Timer::at(self.origin + (at - Time::ZERO))
+                });
+                let expired = async {
+                    timer.await;
+                    self.handle(Input::Timeout);
+                };
+                expired.or(async { _ = self.rearm.1.recv().await }).await;
+                yield_now().await;
+            }
+        };
+        async { self.exit.1.recv().await.ok().flatten() }.or(timing).await
+    }
+
+    /// Asks the core. Dropping the future hangs up.
+    pub(crate) async fn call(self: &Rc<Self>, call: Call) -> Answer {
+        let id = CallId(self.calls.replace(self.calls.get() + 1));
+        let (sender, answer) = async_channel::bounded(1);
+        self.callers.borrow_mut().insert(id, sender);
+        let _line = Line { driver: self, id };
+        self.handle(Input::Call { id, call });
+        answer.recv().await.expect("the sender is kept until it has sent")
+    }
+
+    pub(crate) fn handle(self: &Rc<Self>, input: Input) {
+        let elapsed = self.origin.elapsed();
+        let now = Time::ZERO + elapsed;
+        let mut core = self.core.borrow_mut();
+        let wall = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs()
+            .cast_signed();
+        let wall_origin = wall - elapsed.as_secs().cast_signed();
+        if self.wall_origin.get().is_none_or(|told| told.abs_diff(wall_origin) > 1) {
+            self.wall_origin.set(Some(wall_origin));
+            core.handle(now, Input::WallClock(wall));
+        }
+        core.handle(now, input);
+        while let Some(command) = core.poll_command() {
+            self.perform(command);
+        }
+        if core
+            .poll_timeout()
+            .is_some_and(|deadline| self.armed.get().is_none_or(|armed| deadline < armed))
+        {
+            // A full channel already holds the same news.
+            _ = self.rearm.0.try_send(());
+        }
+    }
+
+    fn perform(self: &Rc<Self>, command: Command) {
+        match command {
+            Command::Request { id, request } => {
+                self.executor.spawn(self.clone().exchange(id, request)).detach()
+            }
+            Command::Answer { call, answer } => {
+                if let Some(caller) = self.callers.borrow_mut().remove(&call) {
+                    _ = caller.try_send(answer);
+                }
+            }
+            Command::Report(notice) => {
+                telemetry::log(&notice);
+                self.metrics.count(&notice);
+            }
+            Command::Exit { error } => _ = self.exit.0.try_send(error),
+            other => unreachable!(
+                "this runtime is built with its core, and knows every command: {other:?}"
+            ),
+        }
+    }
+
+    async fn exchange(self: Rc<Self>, id: RequestId, request: Request) {
+        let deliver = |response| self.handle(Input::Response { request: id, response });
+        let outcome = self.kubernetes.exchange(&request, deliver).await;
+        self.metrics.count_request(&request, &outcome);
+        deliver(Response::Done(outcome));
+    }
+}
+
+/// Tells the core of a caller who leaves before the answer.
+struct Line<'a> {
+    driver: &'a Rc<Driver>,
+    id: CallId,
+}
+
+impl Drop for Line<'_> {
+    fn drop(&mut self) {
+        let unanswered = self.driver.callers.borrow_mut().remove(&self.id).is_some();
+        if unanswered {
+            self.driver.handle(Input::HangUp(self.id));
+        }
+    }
+}

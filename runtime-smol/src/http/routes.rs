@@ -1,0 +1,115 @@
+use std::rc::Rc;
+
+use ebb_core::api::Name;
+use ebb_core::{Answer, Call};
+use http::request::Parts;
+use http::{Method, StatusCode};
+use hyper::body::Incoming;
+
+use super::body::Bodies;
+use super::reply::{Refusal, Reply, reply, text};
+use super::{Guard, trace, v1, v2};
+use crate::driver::Driver;
+use crate::telemetry::Metrics;
+
+const PROBES: [&str; 2] = ["/healthz", "/readyz"];
+const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
+
+pub(crate) struct Routes {
+    driver: Rc<Driver>,
+    guard: Guard,
+    bodies: Bodies,
+    metrics: Rc<Metrics>,
+}
+
+impl Routes {
+    pub(crate) fn new(driver: Rc<Driver>, guard: Guard, metrics: Rc<Metrics>) -> Self {
+        Self { driver, guard, bodies: Bodies::default(), metrics }
+    }
+
+    pub(crate) async fn api(self: Rc<Self>, request: http::Request<Incoming>) -> Reply {
+        let (head, body) = request.into_parts();
+        let path = head.uri.path();
+        let route = PROBES
+            .iter()
+            .chain(&v2::ROUTES)
+            .copied()
+            .find(|route| *route == path)
+            .or_else(|| v1::route(path));
+        let route = route.unwrap_or("unknown");
+        let method = METHODS.into_iter().find(|method| *method == head.method).unwrap_or("OTHER");
+        let timer = self.metrics.time_http(route, method);
+        let trace_id = trace::trace_id(&head.headers);
+
+        let is_v1 = path == "/v1" || path.starts_with("/v1/");
+        let result = if PROBES.contains(&path) {
+            self.probe(&head).await
+        } else if is_v1 {
+            self.v1(&head).await
+        } else {
+            self.v2(&head, body, trace_id.clone()).await
+        };
+        let trace_id = trace_id.as_deref();
+        let reply = match result {
+            Ok(reply) => {
+                tracing::debug!(route, trace_id, "answered");
+                reply
+            }
+            Err(refusal) => {
+                let status = refusal.status.as_u16();
+                if route == v2::GET_SERVICE || refusal.status == StatusCode::UNAUTHORIZED {
+                    tracing::info!(route, status, trace_id, "refused: {}", refusal.detail);
+                } else {
+                    tracing::debug!(route, status, trace_id, "refused: {}", refusal.detail);
+                }
+                if is_v1 { refusal.into_problem() } else { refusal.into_text() }
+            }
+        };
+        timer.answered(reply.status().as_u16());
+        reply
+    }
+
+    pub(crate) async fn metrics(self: Rc<Self>, request: http::Request<Incoming>) -> Reply {
+        const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+        match (request.uri().path(), request.method()) {
+            ("/metrics", &Method::GET | &Method::HEAD) => {
+                reply(StatusCode::OK, OPEN_METRICS, self.metrics.encode())
+            }
+            ("/metrics", _) => Refusal::wrong_method("GET").into_text(),
+            _ => Refusal::new(StatusCode::NOT_FOUND, "only /metrics is served here").into_text(),
+        }
+    }
+
+    async fn probe(&self, head: &Parts) -> Result<Reply, Refusal> {
+        if !matches!(head.method, Method::GET | Method::HEAD) {
+            return Err(Refusal::wrong_method("GET"));
+        }
+        // The core shares this thread, so any answer shows that it is not stuck.
+        let answer = if head.uri.path() == "/readyz" {
+            self.driver.call(Call::Ready).await
+        } else {
+            Answer::Done
+        };
+        match answer {
+            Answer::Done => Ok(text(StatusCode::OK, "")),
+            other => Err(other.into()),
+        }
+    }
+
+    async fn v1(&self, head: &Parts) -> Result<Reply, Refusal> {
+        self.guard.admit_v1(head)?;
+        v1::respond(self.driver.call(v1::call(head)?).await)
+    }
+
+    async fn v2(
+        &self,
+        head: &Parts,
+        body: Incoming,
+        trace_id: Option<Name>,
+    ) -> Result<Reply, Refusal> {
+        let claim = self.guard.admit_v2(head)?;
+        let body = self.bodies.read(body).await?;
+        self.guard.verify(claim, &body)?;
+        v2::serve(&self.driver, head, body, trace_id).await
+    }
+}

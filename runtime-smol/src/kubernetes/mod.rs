@@ -1,0 +1,110 @@
+//! Sends the core's requests to the API server, once each, and hands back what arrives.
+
+mod connect;
+
+use std::error::Error;
+use std::path::Path;
+
+use async_compat::Compat;
+use ebb_core::api::{Outcome, Refusal, Rejection, Request, Response, Verb};
+use http_body_util::{BodyExt, Limited};
+use kube::client::Body;
+use smol::future::{FutureExt, yield_now};
+
+/// A page of the largest objects that etcd stores fits in this.
+const RESPONSE_BYTES_MAX: usize = 512 << 20;
+const EVENT_BYTES_MAX: usize = 16 << 20;
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+pub(crate) struct Kubernetes {
+    client: kube::Client,
+}
+
+impl Kubernetes {
+    /// Reads the configuration. No connection is made until the first request.
+    pub(crate) async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
+        // kube's client needs tokio's reactor, which `Compat` runs on a thread of its own.
+        Ok(Self { client: Compat::new(connect::client(kubeconfig)).await? })
+    }
+
+    /// Delivers every response but the last, and returns what that one should say.
+    pub(crate) async fn exchange(&self, request: &Request, deliver: impl Fn(Response)) -> Outcome {
+        let timeout = async {
+            smol::Timer::after(request.timeout()).await;
+            Err(format!("no answer within {}s", request.timeout().as_secs()).into())
+        };
+        self.send(request, deliver).or(timeout).await.unwrap_or_else(|error| failure(&*error))
+    }
+
+    async fn send(
+        &self,
+        request: &Request,
+        deliver: impl Fn(Response),
+    ) -> Result<Outcome, Failure> {
+        let mut builder = http::Request::builder().method(request.method()).uri(request.path());
+        for (name, value) in request.headers() {
+            builder = builder.header(name, value);
+        }
+        let builder = builder.header("user-agent", concat!("ebb/", env!("CARGO_PKG_VERSION")));
+        let response =
+            Compat::new(self.client.send(builder.body(Body::from(request.body().into_bytes()))?))
+                .await?;
+        let status = response.status();
+        if status.is_success() && matches!(request.verb, Verb::Watch { .. }) {
+            deliver(Response::Watching);
+            return stream(request, response.into_body(), deliver).await;
+        }
+        let body =
+            Limited::new(response.into_body(), RESPONSE_BYTES_MAX).collect().await?.to_bytes();
+        for response in request.decode(status.as_u16(), &body) {
+            match response {
+                Response::Done(outcome) => return Ok(outcome),
+                part => deliver(part),
+            }
+            yield_now().await;
+        }
+        unreachable!("decoding ends with `Done`")
+    }
+}
+
+/// Reads a watch, which has one event on each line.
+async fn stream(
+    request: &Request,
+    mut body: Body,
+    deliver: impl Fn(Response),
+) -> Result<Outcome, Failure> {
+    let mut line = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let Ok(data) = frame?.into_data() else { continue };
+        for piece in data.split_inclusive(|&byte| byte == b'\n') {
+            if line.len() + piece.len() > EVENT_BYTES_MAX {
+                return Err(format!("a watch event is over {EVENT_BYTES_MAX} bytes").into());
+            }
+            line.extend_from_slice(piece);
+            if piece.ends_with(b"\n") {
+                match request.decode_event(&std::mem::take(&mut line)) {
+                    Response::Done(outcome) => return Ok(outcome),
+                    event => deliver(event),
+                }
+            }
+        }
+        yield_now().await;
+    }
+    Ok(Outcome::Applied(None))
+}
+
+fn failure(error: &(dyn Error + 'static)) -> Outcome {
+    let chain = || std::iter::successors(Some(error), |&error| error.source());
+    let cause = chain().last().unwrap_or(error).to_string();
+    let connecting = |error: &(dyn Error + 'static)| {
+        error
+            .downcast_ref::<hyper_util::client::legacy::Error>()
+            .is_some_and(|error| error.is_connect())
+    };
+    if chain().any(connecting) {
+        Outcome::Rejected(Rejection::new(Refusal::Unreachable, &cause))
+    } else {
+        Outcome::Unknown(cause)
+    }
+}

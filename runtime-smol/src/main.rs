@@ -1,0 +1,33 @@
+//! The `ebb` binary: connects [`ebb_core`] to Kubernetes and HTTP. It decodes, performs and
+//! reports, and decides nothing.
+
+mod cli;
+mod driver;
+mod http;
+mod kubernetes;
+mod serve;
+mod telemetry;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+use cli::{Cli, Subcommand};
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().subcommand {
+        Subcommand::Serve(arguments) => {
+            arguments.resolve(&std::env::vars_os().collect()).and_then(serve::run)
+        }
+        Subcommand::Crd => {
+            std::io::stdout().write_all(include_bytes!("../crds/function.yaml")).map_err(Into::into)
+        }
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

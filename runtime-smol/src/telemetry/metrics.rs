@@ -1,0 +1,215 @@
+use std::time::{Duration, Instant};
+
+use ebb_core::Notice;
+use ebb_core::api::{ObjectName, Outcome, Request};
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+const HTTP_BUCKETS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
+const WAKE_BUCKETS: [f64; 13] =
+    [0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0];
+
+type Histograms<L> = Family<L, Histogram, fn() -> Histogram>;
+
+/// Label values are Kubernetes names or come from fixed sets, so no caller can add a series.
+pub(crate) struct Metrics {
+    registry: Registry,
+    cold_starts: Family<Function, Counter>,
+    cold_start_errors: Family<Function, Counter>,
+    running: Histograms<Function>,
+    wakes: Histogram,
+    scale_downs: Counter,
+    problems: Gauge,
+    api_requests: Family<ApiRequest, Counter>,
+    http_requests: Family<HttpAnswer, Counter>,
+    http_durations: Histograms<HttpRoute>,
+    http_in_flight: Family<HttpRoute, Gauge>,
+}
+
+#[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
+struct Function {
+    function_name: String,
+    function_namespace: String,
+}
+
+#[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
+struct ApiRequest {
+    verb: &'static str,
+    resource: &'static str,
+    outcome: &'static str,
+}
+
+#[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
+struct HttpRoute {
+    path: &'static str,
+    method: &'static str,
+}
+
+#[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
+struct HttpAnswer {
+    path: &'static str,
+    method: &'static str,
+    code: u16,
+}
+
+impl From<&ObjectName> for Function {
+    fn from(name: &ObjectName) -> Self {
+        Self {
+            function_name: name.name.to_string(),
+            function_namespace: name.namespace.to_string(),
+        }
+    }
+}
+
+impl Metrics {
+    pub(crate) fn new() -> Self {
+        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let running: fn() -> Histogram = || Histogram::new(exponential_buckets(1.0, 2.0, 16));
+        let http: fn() -> Histogram = || Histogram::new(HTTP_BUCKETS);
+        let mut registry = Registry::default();
+        let r = &mut registry;
+        Self {
+            cold_starts: add(
+                r,
+                "fission_function_cold_starts",
+                "Starts from no pod",
+                Family::default(),
+            ),
+            cold_start_errors: add(
+                r,
+                "fission_function_cold_start_errors",
+                "Starts from no pod that met a fault",
+                Family::default(),
+            ),
+            running: add(
+                r,
+                "fission_function_running_seconds",
+                "Time from first pod to sleep",
+                Family::new_with_constructor(running),
+            ),
+            wakes: add(
+                r,
+                "ebb_wake_duration_seconds",
+                "Time from wanting a pod to serving",
+                Histogram::new(WAKE_BUCKETS),
+            ),
+            scale_downs: add(
+                r,
+                "ebb_scale_downs",
+                "Idle functions scaled to their minimum",
+                Counter::default(),
+            ),
+            problems: add(
+                r,
+                "ebb_problems",
+                "Logged problems that an operator must mend",
+                Gauge::default(),
+            ),
+            api_requests: add(
+                r,
+                "ebb_api_requests",
+                "Finished requests to the API server",
+                Family::default(),
+            ),
+            http_requests: add(r, "http_requests", "Answered requests", Family::default()),
+            http_durations: add(
+                r,
+                "http_requests_duration_seconds",
+                "Time to answer",
+                Family::new_with_constructor(http),
+            ),
+            http_in_flight: add(r, "http_requests_in_flight", "Open requests", Family::default()),
+            registry,
+        }
+    }
+
+    pub(crate) fn encode(&self) -> String {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)
+            .expect("a string takes any text");
+        text
+    }
+
+    pub(crate) fn count(&self, notice: &Notice) {
+        match notice {
+            Notice::Woke { function, took, .. } => {
+                self.cold_starts.get_or_create(&function.into()).inc();
+                self.wakes.observe(took.as_secs_f64());
+            }
+            Notice::WakeFailed { function, .. } => {
+                _ = self.cold_start_errors.get_or_create(&function.into()).inc()
+            }
+            Notice::ScaledDown { function, replicas, ran } => {
+                self.count_scale_down(function, *replicas, *ran)
+            }
+            Notice::Problem(_) => _ = self.problems.inc(),
+            Notice::Mended(_) => _ = self.problems.dec(),
+            Notice::Forgot { function } => {
+                let labels = function.into();
+                self.cold_starts.remove(&labels);
+                self.cold_start_errors.remove(&labels);
+                self.running.remove(&labels);
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn count_request(&self, request: &Request, outcome: &Outcome) {
+        let (verb, resource) = request.permission();
+        let outcome = match outcome {
+            Outcome::Applied(_) => "applied",
+            Outcome::Rejected(_) => "rejected",
+            _ => "unknown",
+        };
+        self.api_requests.get_or_create(&ApiRequest { verb, resource, outcome }).inc();
+    }
+
+    /// Counts a request when the result is dropped.
+    pub(crate) fn time_http(&self, path: &'static str, method: &'static str) -> HttpTimer<'_> {
+        let route = HttpRoute { path, method };
+        self.http_in_flight.get_or_create(&route).inc();
+        HttpTimer { metrics: self, route, began: Instant::now(), code: CALLER_LEFT }
+    }
+
+    fn count_scale_down(&self, function: &ObjectName, replicas: u32, ran: Duration) {
+        self.scale_downs.inc();
+        if replicas == 0 {
+            self.running.get_or_create(&function.into()).observe(ran.as_secs_f64());
+        }
+    }
+}
+
+/// nginx's code for a request whose caller hung up.
+const CALLER_LEFT: u16 = 499;
+
+pub(crate) struct HttpTimer<'a> {
+    metrics: &'a Metrics,
+    route: HttpRoute,
+    began: Instant,
+    code: u16,
+}
+
+impl HttpTimer<'_> {
+    pub(crate) fn answered(mut self, code: u16) {
+        self.code = code;
+    }
+}
+
+impl Drop for HttpTimer<'_> {
+    fn drop(&mut self) {
+        let (metrics, HttpRoute { path, method }) = (self.metrics, self.route.clone());
+        metrics.http_in_flight.get_or_create(&self.route).dec();
+        metrics
+            .http_durations
+            .get_or_create(&self.route)
+            .observe(self.began.elapsed().as_secs_f64());
+        metrics.http_requests.get_or_create(&HttpAnswer { path, method, code: self.code }).inc();
+    }
+}

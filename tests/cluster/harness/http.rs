@@ -1,0 +1,69 @@
+use std::time::Duration;
+
+use serde_json::Value;
+use ureq::tls::TlsConfig;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Reply {
+    pub(crate) status: u16,
+    pub(crate) content_type: String,
+    pub(crate) body: String,
+}
+
+impl Reply {
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub(crate) fn assert(&self, status: u16, words: &str) {
+        assert!(
+            self.status == status && self.body.contains(words),
+            "expected {status} with {words:?}, got {self:?}"
+        );
+    }
+}
+
+pub(super) fn agent(tls: TlsConfig) -> ureq::Agent {
+    let config =
+        ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
+    config
+        .timeout_connect(Some(Duration::from_secs(2)))
+        .timeout_global(Some(Duration::from_secs(90)))
+        .build()
+        .into()
+}
+
+/// On a connection of its own. A failure to get any reply has status 0.
+pub(crate) fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Reply {
+    send(&agent(TlsConfig::default()), method, url, headers, body)
+}
+
+pub(super) fn send(
+    agent: &ureq::Agent,
+    method: &str,
+    url: &str,
+    headers: &[(&str, &str)],
+    body: &str,
+) -> Reply {
+    let request = ureq::http::Request::builder().method(method).uri(url);
+    let request =
+        headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+    let response = if body.is_empty() {
+        agent.run(request.body(()).unwrap())
+    } else {
+        agent.run(request.body(body).unwrap())
+    };
+    match response {
+        Ok(mut response) => Reply {
+            status: response.status().as_u16(),
+            content_type: response
+                .headers()
+                .get("content-type")
+                .map_or("", |value| value.to_str().unwrap())
+                .to_owned(),
+            body: response.body_mut().read_to_string().unwrap_or_default(),
+        },
+        Err(error) => Reply { status: 0, content_type: String::new(), body: error.to_string() },
+    }
+}

@@ -1,0 +1,64 @@
+//! Gives each test a namespace, a service account and an ebb of its own.
+
+mod audit;
+mod http;
+mod kube;
+mod process;
+mod site;
+
+use std::time::{Duration, Instant};
+
+pub(crate) use http::{Reply, request};
+pub(crate) use kube::{crd, crd_is_ebbs, kube};
+pub(crate) use process::Ebb;
+use serde_json::{Value, json};
+pub(crate) use site::Site;
+
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Waits until `probe` finds something.
+#[track_caller]
+pub(crate) fn find<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[track_caller]
+pub(crate) fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    find(what, || holds().then_some(()));
+}
+
+pub(crate) fn pause(seconds: u64) {
+    std::thread::sleep(Duration::from_secs(seconds));
+}
+
+/// Runs `deploy/cluster`.
+pub(crate) fn cluster(arguments: &[&str]) {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/cluster");
+    assert!(std::process::Command::new(script).args(arguments).status().unwrap().success());
+}
+
+/// The container of a function that answers with its variable `GREETING`, changed by `patch`.
+pub(crate) fn container(port: u16, patch: &Value) -> Value {
+    let script = format!(
+        "trap exit TERM; echo -n ${{GREETING:-hello}} >/tmp/index.html; httpd -f -p {port} -h /tmp & wait"
+    );
+    let base = json!({"name": "app", "image": "busybox:stable", "command": ["sh", "-c", script], "ports": [{"containerPort": port}]});
+    json!({"podspec": {"containers": [merged(base, patch)]}})
+}
+
+/// The part of a spec that sets fields of the execution strategy.
+pub(crate) fn strategy(fields: &Value) -> Value {
+    json!({"InvokeStrategy": {"ExecutionStrategy": fields}})
+}
+
+pub(crate) fn merged(mut base: Value, patch: &Value) -> Value {
+    json_patch::merge(&mut base, patch);
+    base
+}

@@ -1,0 +1,139 @@
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus};
+
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use super::{Reply, find, request, until};
+
+/// A running `ebb serve`. Dropping it is `kill -9`.
+pub(crate) struct Ebb {
+    child: Child,
+    log: NamedTempFile,
+    namespace: String,
+    pub(crate) api: String,
+    metrics: String,
+}
+
+pub(super) fn binary() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("ebb")
+}
+
+impl Ebb {
+    /// Returns once it listens, which may be before it is ready.
+    pub(super) fn spawn(namespace: &str, variables: &[(&str, &str)]) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let mut command = Command::new(binary());
+        command.args([
+            "serve",
+            "--listen=127.0.0.1:0",
+            "--metrics-listen=127.0.0.1:0",
+            "--log-format=json",
+        ]);
+        let child = command
+            .env_clear()
+            .envs(variables.iter().copied())
+            .stderr(log.reopen().unwrap())
+            .spawn()
+            .unwrap();
+        let mut ebb = Self {
+            child,
+            log,
+            namespace: namespace.to_owned(),
+            api: String::new(),
+            metrics: String::new(),
+        };
+        let listening = ebb.await_log("listening");
+        [ebb.api, ebb.metrics] =
+            ["api", "metrics"].map(|key| format!("http://{}", listening[key].as_str().unwrap()));
+        ebb
+    }
+
+    pub(crate) fn get(&self, path: &str) -> Reply {
+        request("GET", &format!("{}{path}", self.api), &[], "")
+    }
+
+    pub(crate) fn post(&self, path: &str, body: &str) -> Reply {
+        request("POST", &format!("{}{path}", self.api), &[], body)
+    }
+
+    pub(crate) fn await_ready(&self) {
+        until("ebb to be ready", || self.get("/readyz").status == 200);
+    }
+
+    /// Asks for a function's address, as a router does.
+    pub(crate) fn address(&self, function: &Value) -> Reply {
+        self.post("/v2/getServiceForFunction", &function.to_string())
+    }
+
+    pub(crate) fn tap(&self, address: &str) -> Reply {
+        let tap = json!([{"FnMetadata": {}, "FnExecutorType": "container", "ServiceURL": format!("http://{address}")}]);
+        self.post("/v2/tapServices", &tap.to_string())
+    }
+
+    /// Calls a function through its Service until it gives this answer.
+    #[track_caller]
+    pub(crate) fn await_answer(&self, function: &Value, answer: &str) {
+        until(&format!("the answer {answer:?}"), || {
+            let address = self.address(function);
+            address.status == 200
+                && request("GET", &format!("http://{}/", address.body), &[], "").body == answer
+        });
+    }
+
+    pub(crate) fn report(&self, name: &str) -> Value {
+        self.get(&format!("/v1/functions/{}/{name}", self.namespace)).json()
+    }
+
+    #[track_caller]
+    pub(crate) fn await_phase(&self, name: &str, phase: &str) -> Value {
+        find(&format!("{name} to be {phase}"), || {
+            Some(self.report(name)).filter(|report| report["phase"] == phase)
+        })
+    }
+
+    pub(crate) fn metrics(&self) -> String {
+        request("GET", &format!("{}/metrics", self.metrics), &[], "").body
+    }
+
+    pub(crate) fn log(&self) -> String {
+        std::fs::read_to_string(self.log.path()).unwrap()
+    }
+
+    pub(crate) fn log_lines(&self, words: &str) -> Vec<Value> {
+        self.log()
+            .lines()
+            .filter(|line| line.contains(words))
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn await_log(&self, words: &str) -> Value {
+        find(&format!("{words:?} in the log"), || self.log_lines(words).pop())
+    }
+
+    pub(crate) fn signal(&self, signal: &str) {
+        assert!(
+            Command::new("kill")
+                .args([signal, &self.child.id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    pub(crate) fn await_exit(&mut self) -> ExitStatus {
+        find("ebb to exit", || self.child.try_wait().unwrap())
+    }
+}
+
+impl Drop for Ebb {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("ebb's log:\n{}", self.log());
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The `ebb` binary against a real API server, kubelet and etcd. Run these with `tests/run cluster`.
+#![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
+
+mod adopt;
+mod create;
+mod explain;
+mod guard;
+mod harness;
+mod outage;
+mod update;
+mod wake;
