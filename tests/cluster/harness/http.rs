@@ -25,6 +25,8 @@ impl Reply {
 }
 
 pub(super) fn agent(tls: TlsConfig) -> ureq::Agent {
+    // This fails only if it has been done already.
+    _ = rustls::crypto::ring::default_provider().install_default();
     let config =
         ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
     config
