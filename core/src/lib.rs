@@ -45,6 +45,7 @@ mod cluster;
 mod functions;
 mod interface;
 mod machine;
+pub mod recording;
 
 pub use base::Time;
 pub use interface::*;

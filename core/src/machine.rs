@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use crate::base::{Env, Timer};
 use crate::cluster::{Cluster, Event};
 use crate::functions::Functions;
@@ -5,6 +7,9 @@ use crate::{Answer, Call, CallId, Cause, Command, Config, Input, Notice, Reason,
 
 /// Timers fired by one [`Core::handle`], so that a mass of them holds up no caller.
 const TIMERS_PER_TURN_MAX: usize = 128;
+
+/// A timer this late means that the process stood still. Taps and events may then be waiting unread.
+const FROZEN_AFTER: Duration = Duration::from_millis(500);
 
 /// ebb's state machine.
 pub struct Core {
@@ -44,6 +49,9 @@ impl Core {
     pub fn handle(&mut self, now: Time, input: Input) {
         let cx = &mut self.cx;
         cx.env.now = cx.env.now.max(now);
+        if cx.env.timers.next().is_some_and(|deadline| cx.env.now - deadline > FROZEN_AFTER) {
+            cx.cluster.on_freeze(&mut cx.env);
+        }
         match input {
             Input::Timeout => {}
             Input::WallClock(unix_seconds) => cx.env.set_wall_clock(unix_seconds),
@@ -111,8 +119,11 @@ impl Core {
             let cx = &mut self.cx;
             match cx.env.timers.pop_due(cx.env.now) {
                 None => return,
-                Some(timer @ (Timer::Handshake | Timer::Feed(_))) => {
-                    cx.cluster.on_timer(&mut cx.env, timer)
+                Some(
+                    timer @ (Timer::Handshake | Timer::Feed(_) | Timer::Problems | Timer::Thaw),
+                ) => {
+                    cx.cluster.on_timer(&mut cx.env, timer);
+                    self.deliver_events();
                 }
                 Some(Timer::Workload(key)) => self.functions.mark(key),
                 Some(Timer::Caller(id)) => self.functions.time_out(cx, id),

@@ -42,6 +42,7 @@ spec:
                         ExecutorType:
                           description: ebb runs the Functions of type `container`.
                           type: string
+                          enum: [container, newdeploy, poolmgr, ""]
                         MinScale:
                           description: The pods that an idle function keeps. The default, 0, lets it sleep.
                           type: integer

@@ -12,11 +12,13 @@ use smol::LocalExecutor;
 use smol::future::{FutureExt, yield_now};
 
 use crate::kubernetes::Kubernetes;
+use crate::recording::Recording;
 use crate::telemetry::{self, Metrics};
 
 /// Tasks call the core directly, so there is no queue in front of it to fill up.
 pub(crate) struct Driver {
     core: RefCell<Core>,
+    recording: Option<RefCell<Recording>>,
     origin: Instant,
     /// The wall time at the origin, in Unix seconds, as the core was last told.
     wall_origin: Cell<Option<i64>>,
@@ -34,12 +36,14 @@ pub(crate) struct Driver {
 impl Driver {
     pub(crate) fn start(
         config: Config,
+        recording: Option<Recording>,
         kubernetes: Kubernetes,
         metrics: Rc<Metrics>,
         executor: Rc<LocalExecutor<'static>>,
     ) -> Rc<Self> {
         let driver = Rc::new(Self {
             core: RefCell::new(Core::new(Time::ZERO, config)),
+            recording: recording.map(RefCell::new),
             origin: Instant::now(),
             wall_origin: Cell::new(None),
             callers: RefCell::default(),
@@ -88,7 +92,6 @@ impl Driver {
     pub(crate) fn handle(self: &Rc<Self>, input: Input) {
         let elapsed = self.origin.elapsed();
         let now = Time::ZERO + elapsed;
-        let mut core = self.core.borrow_mut();
         let wall = SystemTime::now()
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default()
@@ -97,10 +100,22 @@ impl Driver {
         let wall_origin = wall - elapsed.as_secs().cast_signed();
         if self.wall_origin.get().is_none_or(|told| told.abs_diff(wall_origin) > 1) {
             self.wall_origin.set(Some(wall_origin));
-            core.handle(now, Input::WallClock(wall));
+            self.turn(now, Input::WallClock(wall));
+        }
+        self.turn(now, input);
+    }
+
+    fn turn(self: &Rc<Self>, now: Time, input: Input) {
+        let mut core = self.core.borrow_mut();
+        let mut recording = self.recording.as_ref().map(RefCell::borrow_mut);
+        if let Some(recording) = &mut recording {
+            recording.input(now, &input);
         }
         core.handle(now, input);
         while let Some(command) = core.poll_command() {
+            if let Some(recording) = &mut recording {
+                recording.command(&command);
+            }
             self.perform(command);
         }
         if core

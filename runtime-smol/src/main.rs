@@ -5,17 +5,17 @@ mod cli;
 mod driver;
 mod http;
 mod kubernetes;
+mod recording;
 mod serve;
 mod telemetry;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
 use cli::{Cli, Subcommand};
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().subcommand {
+    let result = match Cli::read().subcommand {
         Subcommand::Serve(arguments) => {
             arguments.resolve(&std::env::vars_os().collect()).and_then(serve::run)
         }

@@ -14,6 +14,7 @@ use crate::cli::Settings;
 use crate::driver::Driver;
 use crate::http::{Listener, Routes};
 use crate::kubernetes::Kubernetes;
+use crate::recording::Recording;
 use crate::telemetry::{self, Metrics};
 
 /// How long the last answers get to reach their callers.
@@ -24,6 +25,12 @@ pub(crate) fn run(settings: Settings) -> Result<()> {
     if !settings.ignored_variables.is_empty() {
         tracing::info!("ebb has no use for {}", settings.ignored_variables.join(", "));
     }
+    // A panic in one task would leave the rest to run on a core in an unknown state.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
     let executor = Rc::new(LocalExecutor::new());
     smol::block_on(executor.run(serve(settings, executor.clone())))
 }
@@ -34,10 +41,26 @@ async fn serve(settings: Settings, executor: Rc<LocalExecutor<'static>>) -> Resu
     let api = Listener::bind(settings.listen, "--listen")?;
     let scrapes = Listener::bind(settings.metrics_listen, "--metrics-listen")?;
     tracing::info!(api = %api.address(), metrics = %scrapes.address(), version = env!("CARGO_PKG_VERSION"), "listening");
+    match &settings.core.namespaces {
+        Some(listed) => tracing::info!(
+            "watching Functions in {}",
+            Vec::from_iter(listed.iter().cloned()).join(", ")
+        ),
+        None => tracing::info!("watching Functions in all namespaces"),
+    }
     settings.guard.warn_of_closed_routes();
 
     let metrics = Rc::new(Metrics::new());
-    let driver = Driver::start(settings.core, kubernetes, metrics.clone(), executor.clone());
+    let recording = settings
+        .record
+        .map(|path| Recording::start(path, &settings.core, settings.record_bytes_max));
+    let driver = Driver::start(
+        settings.core,
+        recording.transpose()?,
+        kubernetes,
+        metrics.clone(),
+        executor.clone(),
+    );
     let routes = Rc::new(Routes::new(driver.clone(), settings.guard, metrics));
     let serving = api.serve(&executor, routes.clone(), Routes::api).or(scrapes.serve(
         &executor,

@@ -126,6 +126,7 @@ fn the_crd_takes_what_fissions_cli_writes_and_ebb_drops_no_field() {
     let mut manifest =
         Site::manifest("hello", &json!({"concurrency": 500, "requestsPerPod": 1, "resources": {}}));
     manifest["spec"]["secrets"] = Value::Null;
+    manifest["spec"]["podspec"]["containers"][0]["ports"][0]["protocol"] = "TCP".into();
     if crd_is_ebbs() {
         manifest["spec"]["fromTheFuture"] = json!({"a": [1]});
         manifest["spec"]["InvokeStrategy"]["ExecutionStrategy"]["Novel"] = true.into();

@@ -135,7 +135,7 @@ fn the_api_the_log_and_the_metrics_tell_of_a_wake() {
         (names(&first), names(&second), &second["continue"]),
         (json!(["a", "b"]), json!(["c"]), &Value::Null)
     );
-    assert_eq!(names(&ebb.get("/v1/functions?namespace=elsewhere").json()), json!([]));
+    ebb.get("/v1/functions?namespace=elsewhere").assert(404, "does not watch");
 
     let trace = "4bf92f3577b34da6a3ce929d0e0e4736";
     let parent = format!("00-{trace}-00f067aa0ba902b7-01");
@@ -160,6 +160,7 @@ fn the_api_the_log_and_the_metrics_tell_of_a_wake() {
     ] {
         assert!(metrics.lines().any(|line| line == series), "{series} is not in\n{metrics}");
     }
+    assert!(!metrics.contains("cold_start_errors_total{"), "{metrics}");
     site.delete("functions", "a");
     until("its series to go", || !ebb.metrics().contains(&labels));
 }

@@ -2,10 +2,12 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
 mod adopt;
+mod conformance;
 mod create;
 mod explain;
 mod guard;
 mod harness;
 mod outage;
+mod record;
 mod update;
 mod wake;

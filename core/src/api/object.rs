@@ -3,8 +3,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::Kind;
 
@@ -109,7 +109,10 @@ impl Object {
             return Self { metadata, ..Self::default() };
         }
         if kind == Kind::Pod {
-            self.spec = Arc::default();
+            let containers = self.spec["containers"].as_array().into_iter().flatten();
+            let ports: Value =
+                containers.map(|container| json!({"ports": container["ports"]})).collect();
+            self.spec = json!({"containers": ports}).into();
             self.metadata.annotations = Arc::default();
             drop_container_output(&mut self.status);
         }
@@ -130,12 +133,24 @@ impl Object {
         }
         // A part nested too deeply to parse spoils its own object, never the list that it is in.
         let parse = |part: Option<&RawValue>| {
-            Arc::new(part.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default())
+            let value = part.and_then(|raw| serde_json::from_str(raw.get()).ok());
+            Arc::new(value.filter(|value| depth(value) <= DEPTH_MAX).unwrap_or_default())
         };
         let Parts { metadata, spec, status } = serde_json::from_slice(json)?;
-        let spec = spec.filter(|_| kind != Kind::Pod);
         Ok(Self { metadata, spec: parse(spec), status: parse(status) }.narrowed(kind))
     }
+}
+
+/// Leaves room below serde_json's own limit, for a part that is embedded in more JSON and read back.
+const DEPTH_MAX: usize = 100;
+
+fn depth(value: &Value) -> usize {
+    let deepest = match value {
+        Value::Array(items) => items.iter().map(depth).max(),
+        Value::Object(fields) => fields.values().map(depth).max(),
+        _ => None,
+    };
+    deepest.map_or(0, |deepest| deepest + 1)
 }
 
 /// kubectl's copy of the whole manifest. On another object it would mislead `kubectl apply`.
@@ -177,7 +192,6 @@ fn is_dns_part(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
 
     use super::*;
 
@@ -200,7 +214,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pod_loses_its_spec_and_whatever_quotes_its_command() {
+    fn a_pod_loses_its_command_and_whatever_quotes_it() {
         let pod = json!({
             "metadata": {"name": "p", "annotations": {"a": "MARKER"}},
             "spec": {"containers": [{"args": ["MARKER"]}]},

@@ -77,6 +77,7 @@ impl Status {
 
     pub(super) fn into_outcome(self) -> Outcome {
         let Self { code, message, details } = self;
+        let message = without_values(&message);
         let refusal = match code {
             401 => Refusal::Unauthorized,
             403 if message.contains(" cannot ") && message.contains("User ") => Refusal::Forbidden,
@@ -91,9 +92,12 @@ impl Status {
             429 => Refusal::Throttled(details.retry_after_seconds.max(1)),
             400 | 413 | 422 => Refusal::Invalid,
             400..500 if code != 408 => Refusal::Denied,
-            _ => return Outcome::Unknown(without_values(&message)),
+            _ => return Outcome::Unknown(message),
         };
-        Outcome::Rejected(Rejection::new(refusal, &message))
+        // This prefix speaks of the patch, which the user has never seen.
+        let message =
+            message.strip_prefix(r#" "" is invalid: patch: is invalid: "#).unwrap_or(&message);
+        Outcome::Rejected(Rejection::new(refusal, message))
     }
 }
 
@@ -105,7 +109,7 @@ fn without_values(message: &str) -> String {
     let mut rest = message;
     while let Some((before, after)) = rest.split_once(MARK) {
         kept.push_str(before);
-        kept.push_str(MARK);
+        kept.push_str("is invalid: ");
         rest = after_value(after);
     }
     kept.push_str(rest);
@@ -163,11 +167,17 @@ mod tests {
     }
 
     #[test]
+    fn a_users_own_words_do_not_change_the_kind_of_refusal() {
+        let body = r#"{"message":"patch: Invalid value: \"access denied here\": unknown field"}"#;
+        assert_eq!(refusal(422, body), Some(Refusal::Invalid));
+    }
+
+    #[test]
     fn quoted_values_are_cut_from_messages() {
         let message = r#"[patch: Invalid value: "{\"env\": \"x: MARKER\"}": unknown field "imag", b: Invalid value: {"A": "MARKER"}: no]"#;
         assert_eq!(
             without_values(message),
-            r#"[patch: Invalid value: unknown field "imag", b: Invalid value: no]"#
+            r#"[patch: is invalid: unknown field "imag", b: is invalid: no]"#
         );
     }
 }

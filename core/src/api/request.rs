@@ -93,12 +93,9 @@ impl Request {
     }
 
     /// When to give up, and report [`Outcome::Unknown`](super::Outcome::Unknown).
+    /// A watch that has opened by then gets its own `seconds` on top.
     pub fn timeout(&self) -> Duration {
-        Duration::from_secs(match self.verb {
-            Verb::Watch { seconds, .. } => u64::from(seconds) + 10,
-            Verb::List { .. } => 60,
-            _ => 15,
-        })
+        Duration::from_secs(if matches!(self.verb, Verb::List { .. }) { 60 } else { 15 })
     }
 
     /// The HTTP method.

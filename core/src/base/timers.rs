@@ -8,6 +8,8 @@ use crate::CallId;
 pub(crate) enum Timer {
     Handshake,
     Feed(usize),
+    Problems,
+    Thaw,
     Budget,
     Workload(Key),
     Caller(CallId),

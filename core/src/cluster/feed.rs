@@ -15,6 +15,8 @@ const PAGE_SIZE: u32 = 250;
 const WATCH_SECONDS: std::ops::Range<u32> = 240..300;
 /// A watch that ends sooner than this counts as a failure, so that it cannot spin.
 const WATCH_SHORTEST: Duration = Duration::from_secs(5);
+/// A resumed watch does not say when it has delivered what was missed, so it is given this long.
+pub(super) const CATCH_UP: Duration = Duration::from_secs(1);
 /// After so many failed watches in a row, the position itself is suspect.
 const FAILURES_BEFORE_RELIST: u32 = 4;
 
@@ -28,6 +30,8 @@ pub(super) struct Feed {
     /// Responses to any other request are from one that was given up.
     open: Option<(RequestId, Request)>,
     listed: bool,
+    /// Changes may have piled up while no watch was open.
+    behind: bool,
     failures: u32,
     trouble: Trouble,
 }
@@ -49,6 +53,7 @@ impl Feed {
             stage: Stage::FirstPage,
             open: None,
             listed: false,
+            behind: false,
             failures: 0,
             trouble: Trouble::default(),
         }
@@ -56,7 +61,7 @@ impl Feed {
 
     pub(super) fn sight(&self) -> Sight {
         match self.stage {
-            Stage::Watching { .. } => Sight::Live,
+            Stage::Watching { .. } if !self.behind => Sight::Live,
             _ if self.listed => Sight::Stale,
             _ => Sight::Blind,
         }
@@ -64,6 +69,13 @@ impl Feed {
 
     pub(super) fn trouble(&self) -> Option<&str> {
         self.trouble.message()
+    }
+
+    pub(super) fn on_timer(&mut self, env: &mut Env, link: &mut Link) {
+        match self.stage {
+            Stage::Watching { .. } => self.behind = false,
+            _ => self.advance(env, link),
+        }
     }
 
     /// Sends the request that the present stage calls for.
@@ -117,6 +129,7 @@ impl Feed {
             }
             (Stage::Connecting, Response::Watching) => {
                 self.stage = Stage::Watching { since: env.now };
+                env.timers.set(Timer::Feed(self.index), self.behind.then_some(env.now + CATCH_UP));
                 self.trouble.clear(env, &mut link.problems);
             }
             (Stage::Watching { .. }, Response::Present(object)) => {
@@ -138,6 +151,8 @@ impl Feed {
             Outcome::Rejected(rejection) => Some(rejection.refusal),
             _ => None,
         };
+        self.behind |= !matches!(outcome, Outcome::Applied(_));
+        env.timers.set(Timer::Feed(self.index), None);
         let lost_place = matches!(refusal, Some(Refusal::Expired | Refusal::NoSuchResource));
         match (&self.stage, outcome) {
             (Stage::LaterPages { next: Some(_), .. }, Outcome::Applied(_)) => {
@@ -145,7 +160,7 @@ impl Feed {
             }
             (&Stage::LaterPages { version, next: None }, Outcome::Applied(_)) => {
                 self.mirror.end_list(version, &mut link.events);
-                (self.listed, self.stage) = (true, Stage::Connecting);
+                (self.listed, self.behind, self.stage) = (true, false, Stage::Connecting);
                 return self.advance(env, link);
             }
             (&Stage::Watching { since }, _) => {

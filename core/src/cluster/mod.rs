@@ -50,6 +50,8 @@ pub(crate) struct Cluster {
     /// Finds a feed by its namespace, or under `""` if it covers them all.
     feed_index: BTreeMap<Name, BTreeMap<Kind, usize>>,
     link: Link,
+    /// The process has just been frozen, and has yet to read what arrived in that time.
+    thawing: bool,
 }
 
 /// What the handshake and the feeds share.
@@ -81,7 +83,7 @@ impl Cluster {
         };
         let handshake = Handshake::default();
         handshake.ask(env, &mut link);
-        Self { handshake, feeds, feed_index, link }
+        Self { handshake, feeds, feed_index, link, thawing: false }
     }
 
     pub(crate) fn poll_event(&mut self) -> Option<Event> {
@@ -90,9 +92,19 @@ impl Cluster {
 
     pub(crate) fn on_timer(&mut self, env: &mut Env, timer: Timer) {
         match timer {
-            Timer::Feed(index) => self.feeds[index].advance(env, &mut self.link),
+            Timer::Feed(index) => self.with_feed(index, |feed, link| feed.on_timer(env, link)),
+            Timer::Thaw => {
+                self.thawing = false;
+                self.link.events.push_back(Event::SightChanged);
+            }
+            Timer::Problems => self.link.problems.on_timer(env),
             _ => self.handshake.ask(env, &mut self.link),
         }
+    }
+
+    pub(crate) fn on_freeze(&mut self, env: &mut Env) {
+        self.thawing = true;
+        env.timers.set(Timer::Thaw, Some(env.now + feed::CATCH_UP));
     }
 
     pub(crate) fn on_response(&mut self, env: &mut Env, id: RequestId, response: Response) {
@@ -103,12 +115,7 @@ impl Cluster {
                 }
             }
             (Some(Sender::Feed(index)), response) => {
-                let feed = &mut self.feeds[index];
-                let before = (feed.sight(), feed.trouble().is_some());
-                feed.on_response(env, &mut self.link, id, response);
-                if before != (feed.sight(), feed.trouble().is_some()) {
-                    self.link.events.push_back(Event::SightChanged);
-                }
+                self.with_feed(index, |feed, link| feed.on_response(env, link, id, response));
             }
             (Some(Sender::Single(single)), Response::Done(outcome)) => {
                 self.learn(env, &single, &outcome);
@@ -141,7 +148,9 @@ impl Cluster {
     }
 
     pub(crate) fn sight(&self, kind: Kind, namespace: &str) -> Sight {
-        self.feed(kind, namespace).map_or(Sight::Blind, |index| self.feeds[index].sight())
+        let sight =
+            self.feed(kind, namespace).map_or(Sight::Blind, |index| self.feeds[index].sight());
+        if self.thawing { sight.min(Sight::Stale) } else { sight }
     }
 
     /// Why a feed is not live, if a request of its has failed.
@@ -154,6 +163,15 @@ impl Cluster {
         self.feeds[self.feed(kind, &name.namespace)?].mirror.version(name)
     }
 
+    fn with_feed(&mut self, index: usize, act: impl FnOnce(&mut Feed, &mut Link)) {
+        let feed = &mut self.feeds[index];
+        let before = (feed.sight(), feed.trouble().is_some());
+        act(feed, &mut self.link);
+        if before != (feed.sight(), feed.trouble().is_some()) {
+            self.link.events.push_back(Event::SightChanged);
+        }
+    }
+
     fn feed(&self, kind: Kind, namespace: &str) -> Option<usize> {
         let kinds = self.feed_index.get(namespace).or_else(|| self.feed_index.get(""))?;
         kinds.get(&kind).copied()
@@ -163,8 +181,12 @@ impl Cluster {
     fn learn(&mut self, env: &mut Env, single: &Single, outcome: &Outcome) {
         let feed = self.feed(single.kind, &single.name.namespace);
         let Link { problems, events, .. } = &mut self.link;
-        // Status and Events are extras, which their writer does without.
-        if single.subresource != Some(Subresource::Status) && single.kind != Kind::Event {
+        // Status and Events are extras, which their writer does without. While the kind's own feed
+        // is down, its trouble is the one to report.
+        let live = feed.is_some_and(|index| self.feeds[index].sight() == Sight::Live);
+        if single.subresource != Some(Subresource::Status)
+            && (live || matches!(outcome, Outcome::Applied(_)))
+        {
             let problem =
                 Problem::Forbidden(single.permission, Some(single.name.namespace.clone()));
             problems.follow(env, problem, outcome);

@@ -1,8 +1,12 @@
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use crate::Notice;
 use crate::api::{Kind, Name, Outcome, Refusal, Rejection, Request};
-use crate::base::Env;
+use crate::base::{Env, Timer};
+use crate::{Notice, Time};
+
+/// Well above the longest pause between two tries of a request that is still needed.
+const LAPSE: Duration = Duration::from_secs(120);
 
 /// Something that only an operator can mend.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,7 +73,7 @@ impl Problem {
             Self::Unserved(kind) => format!("the API server now serves {}", kind.plural()),
             Self::Forbidden((verb, resource), namespace) => {
                 format!(
-                    "ebb is no longer forbidden to {verb} {resource} in {}",
+                    "requests to {verb} {resource} in {} are no longer refused",
                     scope(namespace.as_deref())
                 )
             }
@@ -87,20 +91,38 @@ fn scope(namespace: Option<&str>) -> String {
 #[derive(Default)]
 pub(super) struct Problems {
     sufferers: BTreeMap<Problem, usize>,
+    last_refused: BTreeMap<Problem, Time>,
 }
 
 impl Problems {
     /// Tracks a permission that single requests need.
     pub(super) fn follow(&mut self, env: &mut Env, problem: Problem, outcome: &Outcome) {
-        let known = self.sufferers.contains_key(&problem);
         match outcome {
-            Outcome::Rejected(Rejection { refusal: Refusal::Forbidden, .. }) if !known => {
-                let advice = problem.advice("");
-                self.join(env, problem, advice);
+            Outcome::Rejected(Rejection { refusal: Refusal::Forbidden, .. }) => {
+                if self.last_refused.insert(problem.clone(), env.now).is_none() {
+                    let advice = problem.advice("");
+                    self.join(env, problem, advice);
+                }
+                env.timers.set(Timer::Problems, self.next_lapse());
             }
-            Outcome::Applied(_) if known => self.leave(env, &problem),
+            Outcome::Applied(_) if self.last_refused.remove(&problem).is_some() => {
+                self.leave(env, &problem)
+            }
             _ => {}
         }
+    }
+
+    /// Ends the problems of requests that are no longer being made.
+    pub(super) fn on_timer(&mut self, env: &mut Env) {
+        let now = env.now;
+        let lapsed: Vec<_> =
+            self.last_refused.extract_if(.., |_, last| *last + LAPSE <= now).collect();
+        lapsed.iter().for_each(|(problem, _)| self.leave(env, problem));
+        env.timers.set(Timer::Problems, self.next_lapse());
+    }
+
+    fn next_lapse(&self) -> Option<Time> {
+        self.last_refused.values().min().map(|&last| last + LAPSE)
     }
 
     fn join(&mut self, env: &mut Env, problem: Problem, advice: String) {

@@ -150,6 +150,23 @@ impl Functions {
         }
     }
 
+    /// Lets the callers who name a Function that has just appeared stop waiting for their read.
+    pub(super) fn on_appearance(&mut self, cx: &mut Context, function: &ObjectName) {
+        let Some(Lookup { asked, later }) = self.callers.lookups.get(function) else { return };
+        let found = asked
+            .iter()
+            .flatten()
+            .chain(later)
+            .filter_map(|&id| Some((id, self.find(self.callers.open.get(&id)?)?)));
+        for (id, key) in found.collect::<Vec<_>>() {
+            let answer =
+                self.withdraw(&mut cx.env, id).and_then(|caller| self.join(cx, id, key, caller));
+            if let Some(answer) = answer {
+                cx.env.answer(id, answer);
+            }
+        }
+    }
+
     fn find(&self, caller: &Caller) -> Option<Key> {
         let key = *self.by_function.get(&caller.function)?;
         let identity = self.workloads.get(key)?.identity.as_ref()?;

@@ -49,9 +49,10 @@ impl Functions {
         let key = self.key_of(cx, identity.workload(&cx.config));
         let workload = self.marked_workload(key);
         workload.identity = Some(identity);
-        workload.on_function(cx.env.now, object, spec);
+        workload.on_function(object, spec);
         self.by_function.insert(name.clone(), key);
         self.index_references(key, true);
+        self.on_appearance(cx, name);
     }
 
     fn observe_managed(

@@ -15,7 +15,9 @@ mod workload;
 use std::collections::{BTreeMap, BTreeSet};
 
 use callers::Callers;
+pub(crate) use objects::is_own_annotation;
 use queue::{Queue, Ticket};
+pub(crate) use spec::FUNCTION_CONTAINER_MARK;
 use workload::{Sent, StatusGate, Workload};
 
 use crate::api::{Kind, Name, ObjectName, Outcome, RequestId};
@@ -136,7 +138,7 @@ impl Functions {
         self.callers.answer_if_decided(cx, workload);
         let plan = workload.plan(cx, &self.status);
         self.queue.set(Ticket::Workload(key), plan.step.map(|step| step.priority));
-        if workload.is_vacant() {
+        if workload.is_vacant(cx.env.now) {
             self.by_workload.remove(&workload.name);
             self.workloads.remove(key);
             self.parked.remove(&key);

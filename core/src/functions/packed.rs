@@ -10,7 +10,6 @@ impl Packed {
         Self(serde_json::to_string(value).expect("JSON values serialise").into())
     }
 
-    /// Null if it is nested too deeply to read back, which compares as different from anything.
     pub(super) fn unpack(&self) -> Value {
         serde_json::from_str(&self.0).unwrap_or_default()
     }

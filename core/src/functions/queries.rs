@@ -74,8 +74,15 @@ impl Functions {
                 format!("limit must be from 1 to {PAGE_MAX}"),
             ));
         }
-        let watched = namespace.as_ref().filter(|namespace| cx.config.watches(namespace));
-        if let Some(cause) = Self::readiness(cx).err().or_else(|| gap(cx, watched?).map(unlisted)) {
+        if namespace.as_ref().is_some_and(|namespace| !cx.config.watches(namespace)) {
+            return Answer::Failed(Cause::new(
+                Reason::NotFound,
+                "ebb does not watch that namespace",
+            ));
+        }
+        if let Some(cause) =
+            Self::readiness(cx).err().or_else(|| gap(cx, namespace.as_ref()?).map(unlisted))
+        {
             return Answer::Failed(cause);
         }
         let start = after.max(namespace.clone().map(|namespace| ObjectName::new(namespace, "")));

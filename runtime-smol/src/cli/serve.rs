@@ -20,7 +20,7 @@ const NAMESPACES_MAX: usize = 100;
 #[command(after_help = "Secrets come from variables alone: EBB_API_TOKEN guards /v1, and \
     FISSION_INTERNAL_AUTH_SECRET guards /v2. The other variables of Fission's executor work too.")]
 pub(crate) struct Arguments {
-    /// The cluster to manage [default: KUBECONFIG, ~/.kube/config or the pod's service account]
+    /// The cluster to manage [default: KUBECONFIG, the pod's service account or ~/.kube/config]
     #[arg(long, env = "EBB_KUBECONFIG", value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// Where to serve /v1, /v2, /healthz and /readyz [default: 127.0.0.1:8888]
@@ -30,12 +30,7 @@ pub(crate) struct Arguments {
     #[arg(long, env = "EBB_METRICS_LISTEN", value_name = "ADDR", value_parser = address)]
     metrics_listen: Option<SocketAddr>,
     /// Listen as Fission's executor does: on all interfaces, and without insisting on signatures
-    #[arg(
-        long = "executorPort",
-        env = "EBB_EXECUTOR_PORT",
-        value_name = "PORT",
-        conflicts_with = "listen"
-    )]
+    #[arg(long = "executorPort", env = "EBB_EXECUTOR_PORT", value_name = "PORT")]
     executor_port: Option<u16>,
     /// Watch Functions here; repeat it for several [default: default]
     #[arg(long, short, env = "EBB_NAMESPACE", value_name = "NS", value_delimiter = ',', value_parser = namespace)]
@@ -52,6 +47,12 @@ pub(crate) struct Arguments {
     /// A service account that a podspec may name; repeat it for several
     #[arg(long, env = "EBB_ALLOW_SERVICE_ACCOUNT", value_name = "NAME", value_delimiter = ',')]
     allow_service_account: Vec<String>,
+    /// Record the core's inputs here, for `ebb-sim replay`; an earlier recording is kept as FILE.1
+    #[arg(long, env = "EBB_RECORD", value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Stop recording at this many MiB
+    #[arg(long, env = "EBB_RECORD_LIMIT", value_name = "MIB", default_value_t = 256, value_parser = clap::value_parser!(u32).range(1..))]
+    record_limit: u32,
     /// How log lines are written
     #[arg(long, env = "EBB_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
@@ -72,6 +73,8 @@ pub(crate) struct Settings {
     pub(crate) listen: SocketAddr,
     pub(crate) metrics_listen: SocketAddr,
     pub(crate) guard: Guard,
+    pub(crate) record: Option<PathBuf>,
+    pub(crate) record_bytes_max: u64,
     pub(crate) log_format: LogFormat,
     pub(crate) log_level: tracing::Level,
     pub(crate) ignored_variables: Vec<String>,
@@ -80,6 +83,11 @@ pub(crate) struct Settings {
 impl Arguments {
     pub(crate) fn resolve(self, environment: &Environment) -> Result<Settings> {
         environment.refuse_unsupported()?;
+        let both = self.listen.is_some() && self.executor_port.is_some();
+        ensure!(
+            !both,
+            "--listen (EBB_LISTEN) and --executorPort (EBB_EXECUTOR_PORT) exclude each other"
+        );
         let host =
             if self.executor_port.is_some() { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
         let listen = self.listen.unwrap_or((host, self.executor_port.unwrap_or(8888)).into());
@@ -104,6 +112,8 @@ impl Arguments {
                 listen.ip().is_loopback(),
                 self.executor_port.is_some(),
             ),
+            record: self.record,
+            record_bytes_max: u64::from(self.record_limit) << 20,
             log_format: self.log_format,
             log_level: self.log_level.or(verbose).unwrap_or(tracing::Level::INFO),
             ignored_variables: environment.ignored(),
@@ -142,7 +152,7 @@ impl Arguments {
         if self.all_namespaces {
             ensure!(
                 self.namespace.is_empty(),
-                "--all-namespaces and --namespace exclude each other"
+                "--all-namespaces (EBB_ALL_NAMESPACES) and --namespace (EBB_NAMESPACE) exclude each other"
             );
             return Ok(None);
         }

@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
@@ -17,6 +17,9 @@ const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) async fn client(kubeconfig: Option<&Path>) -> Result<Client> {
     let mut config = load(kubeconfig).await?;
+    let url = &config.cluster_url;
+    let is_url = matches!(url.scheme_str(), Some("https" | "http")) && url.host().is_some();
+    ensure!(is_url, "the kubeconfig's `server` must begin with https://");
     config.default_retry = false;
     if config.proxy_url.is_some() {
         return Client::try_from(config)

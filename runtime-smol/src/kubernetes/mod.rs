@@ -2,8 +2,10 @@
 
 mod connect;
 
+use std::cell::Cell;
 use std::error::Error;
 use std::path::Path;
+use std::time::Duration;
 
 use async_compat::Compat;
 use ebb_core::api::{Outcome, Refusal, Rejection, Request, Response, Verb};
@@ -30,9 +32,17 @@ impl Kubernetes {
 
     /// Delivers every response but the last, and returns what that one should say.
     pub(crate) async fn exchange(&self, request: &Request, deliver: impl Fn(Response)) -> Outcome {
+        let watching = Cell::new(false);
+        let deliver = |response| {
+            watching.set(watching.get() || matches!(response, Response::Watching));
+            deliver(response);
+        };
         let timeout = async {
             smol::Timer::after(request.timeout()).await;
-            Err(format!("no answer within {}s", request.timeout().as_secs()).into())
+            if let (true, &Verb::Watch { seconds, .. }) = (watching.get(), &request.verb) {
+                smol::Timer::after(Duration::from_secs(seconds.into())).await;
+            }
+            Err("no answer in time".into())
         };
         self.send(request, deliver).or(timeout).await.unwrap_or_else(|error| failure(&*error))
     }

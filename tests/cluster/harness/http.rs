@@ -25,8 +25,10 @@ impl Reply {
 }
 
 pub(super) fn agent(tls: TlsConfig) -> ureq::Agent {
+    #[expect(deprecated, reason = "kube uses ring, and a second provider would clash with it")]
+    let provider = rustls::crypto::ring::default_provider();
     // This fails only if it has been done already.
-    _ = rustls::crypto::ring::default_provider().install_default();
+    _ = provider.install_default();
     let config =
         ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
     config

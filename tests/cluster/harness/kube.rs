@@ -73,6 +73,18 @@ impl Kube {
         send(&self.agent, method, &format!("{SERVER}{path}"), &headers, &body)
     }
 
+    /// Sends a request of the core's, in the form that the core gives it.
+    pub(crate) fn perform(&self, request: &ebb_core::api::Request) -> Reply {
+        let headers = [&request.headers()[..], &[("authorization", &self.authorization)]].concat();
+        send(
+            &self.agent,
+            request.method(),
+            &format!("{SERVER}{}", request.path()),
+            &headers,
+            &request.body(),
+        )
+    }
+
     #[track_caller]
     pub(crate) fn must(&self, method: &str, path: &str, body: &Value) -> Value {
         let reply = self.send(method, path, body);

@@ -1,13 +1,13 @@
 use serde_json::{Value, json};
 
+use super::Builder;
 use super::compare::{Extras, difference, reshaped};
-use super::{Builder, metadata};
+use super::metadata::{self, ISTIO_INJECT};
 use crate::functions::spec::Pod;
 
 const GRACE_SECONDS_DEFAULT: u64 = 360;
 /// Of the grace period, this much is left for the process to exit after the drain hook.
 const EXIT_SECONDS: u64 = 10;
-const ISTIO_INJECT: &str = "sidecar.istio.io/inject";
 
 /// The replica count is not touched here, and neither is the selector, which cannot change.
 pub(super) fn conform(

@@ -6,6 +6,8 @@ use crate::api::{Kind, Labels, Version};
 use crate::functions::identity::VERSION_LABEL;
 
 const APPLIED: &str = "ebb/applied";
+pub(in crate::functions) const FENCE: &str = "ebb/fence";
+pub(super) const ISTIO_INJECT: &str = "sidecar.istio.io/inject";
 const FUNCTION_VERSION: &str = "functionResourceVersion";
 /// Fission's executor deletes objects that carry another executor's id, and spares those with none.
 const INSTANCE_ID: &str = "executorInstanceId";
@@ -24,6 +26,9 @@ pub(super) struct Applied {
     annotations: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) shape: Option<String>,
+    /// On the HPA, whose own minimum cannot tell 0 from 1.
+    #[serde(rename = "minScale", skip_serializing_if = "Option::is_none")]
+    pub(super) min_scale: Option<u32>,
 }
 
 impl Applied {
@@ -35,9 +40,19 @@ impl Applied {
     }
 }
 
+/// The `MinScale` that an HPA was last brought in line with.
+pub(in crate::functions) fn applied_min_scale(annotations: &Labels) -> Option<u32> {
+    serde_json::from_str::<Applied>(annotations.get(APPLIED)?).ok()?.min_scale
+}
+
 /// False for the annotations that change without the object being any different.
 pub(in crate::functions) fn is_compared_annotation(key: &str) -> bool {
-    ![FUNCTION_VERSION, "ebb/fence"].contains(&key) && !key.starts_with("deployment.kubernetes.io/")
+    ![FUNCTION_VERSION, FENCE].contains(&key) && !key.starts_with("deployment.kubernetes.io/")
+}
+
+/// True for the annotations whose values ebb makes up, and that so hold nothing of a user's.
+pub(crate) fn is_own_annotation(key: &str) -> bool {
+    [APPLIED, FENCE, FUNCTION_VERSION, ISTIO_INJECT].contains(&key)
 }
 
 pub(super) fn stamp(object: &mut Value, function_version: Version) {
@@ -65,6 +80,7 @@ pub(super) fn conform(builder: &Builder<'_>, kind: Kind, metadata: &mut Value, b
         labels: labels.keys().cloned().collect(),
         annotations: annotations.keys().cloned().collect(),
         shape: before.shape,
+        min_scale: before.min_scale,
     };
     if !labels.is_empty() || !annotations.is_empty() || applied.shape.is_some() {
         annotations

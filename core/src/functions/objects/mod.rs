@@ -11,7 +11,8 @@ mod quantity;
 mod service;
 
 use metadata::Applied;
-pub(super) use metadata::is_compared_annotation;
+pub(crate) use metadata::is_own_annotation;
+pub(super) use metadata::{FENCE, applied_min_scale, is_compared_annotation};
 use serde_json::{Value, json};
 
 use super::identity::Identity;
@@ -75,7 +76,7 @@ impl Builder<'_> {
         let difference = match kind {
             Kind::Service => service::conform(self, spec),
             Kind::Deployment => deployment::conform(self, spec, &mut applied.shape),
-            _ => autoscaler::conform(self, spec, &mut applied.shape),
+            _ => autoscaler::conform(self, spec, &mut applied),
         };
         metadata::conform(self, kind, &mut object["metadata"], applied);
         difference

@@ -94,6 +94,20 @@ impl Service {
     }
 }
 
+pub(super) struct Autoscaler {
+    pub(super) managed: Managed,
+    pub(super) max_replicas: u32,
+}
+
+impl Autoscaler {
+    pub(super) fn read(object: &Object) -> Self {
+        Self {
+            managed: Managed::read(object),
+            max_replicas: number(&object.spec["maxReplicas"]).unwrap_or(u32::MAX),
+        }
+    }
+}
+
 pub(super) struct Deployment {
     pub(super) managed: Managed,
     pub(super) generation: u64,

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{condition, items, text};
+use super::{condition, items, number, text};
 use crate::api::{Name, Object};
 use crate::{Cause, Reason, Time};
 
@@ -11,6 +11,8 @@ pub(in crate::functions) struct Pod {
     pub(in crate::functions) template: Name,
     /// In RFC 3339, which sorts by time.
     pub(in crate::functions) created: Option<Name>,
+    /// Those of all its containers.
+    pub(in crate::functions) ports: Box<[u16]>,
     pub(in crate::functions) ready: bool,
     /// When it was first seen, until it has been ready once.
     pub(in crate::functions) starting_since: Option<Time>,
@@ -32,10 +34,13 @@ impl Pod {
             items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
         let unscheduled =
             condition(status, "PodScheduled").filter(|scheduled| scheduled["status"] == "False");
+        let ports =
+            items(&object.spec["containers"]).flat_map(|container| items(&container["ports"]));
         Some(Self {
             name: metadata.name.clone(),
             template: metadata.labels.get("pod-template-hash")?.as_str().into(),
             created: metadata.creation_timestamp.clone(),
+            ports: ports.filter_map(|port| number(&port["containerPort"])).collect(),
             ready,
             starting_since: (!ready).then_some(now),
             fault: containers.find_map(fault),

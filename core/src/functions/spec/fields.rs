@@ -65,6 +65,24 @@ pub(super) fn executor_type(spec: &Value) -> Result<&str, String> {
     value.as_str().ok_or_else(|| format!("{path}: expected a string"))
 }
 
+/// Fission's keys mix three styles, and a CRD that keeps unknown fields lets a wrong one through.
+pub(super) fn check_case(spec: &Value) -> Result<(), String> {
+    const SPEC: &str = "idletimeout functionTimeout podspec resources secrets configmaps";
+    const STRATEGY: &str =
+        "MinScale MaxScale TargetCPUPercent SpecializationTimeout hpaMetrics hpaBehavior";
+    for (object, known) in [(spec, SPEC), (&spec["InvokeStrategy"]["ExecutionStrategy"], STRATEGY)]
+    {
+        for key in object.as_object().into_iter().flat_map(|object| object.keys()) {
+            if let Some(meant) =
+                known.split(' ').find(|known| known != key && known.eq_ignore_ascii_case(key))
+            {
+                return Err(format!("{key} must be written {meant}"));
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Checks the types within `value`. An error gives the path, and never the value, which may be secret.
 pub(super) fn decode<T: DeserializeOwned>(name: &str, value: &Value) -> Result<T, String> {
     serde_path_to_error::deserialize(value).map_err(|error| {

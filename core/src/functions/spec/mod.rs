@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fields::{Fields, Reference, Strategy};
-pub(super) use pod::{FUNCTION_CONTAINER_MARK, Pod};
+pub(crate) use pod::FUNCTION_CONTAINER_MARK;
+pub(super) use pod::Pod;
 use serde_json::Value;
 
 use super::packed::Packed;
@@ -34,7 +35,7 @@ pub(super) struct Spec {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Policy {
     pub(super) min_scale: u32,
-    /// False while a minimum above 0 cannot be trusted, since the HPA still has the old one.
+    /// False if there is no telling what the minimum is.
     pub(super) scales_down: bool,
     pub(super) idle: Duration,
     pub(super) start_timeout: Duration,
@@ -98,14 +99,9 @@ impl Spec {
 fn policy(fields: &Fields) -> Policy {
     let strategy = fields.strategy();
     let seconds = |count: i64| u64::try_from(count).ok().map(Duration::from_secs);
-    let (min_scale, scales_down) = match bounds(strategy) {
-        Ok((min_scale, _)) => (min_scale, true),
-        Err(_) if strategy.min_scale > 0 => (1, false),
-        Err(_) => (0, true),
-    };
     Policy {
-        min_scale,
-        scales_down,
+        min_scale: bounds(strategy).map_or(0, |(min_scale, _)| min_scale),
+        scales_down: strategy.min_scale == 0 || bounds(strategy).is_ok(),
         idle: fields.idletimeout.and_then(seconds).unwrap_or(IDLE_DEFAULT),
         start_timeout: seconds(strategy.specialization_timeout)
             .unwrap_or_default()
@@ -135,6 +131,7 @@ fn blueprint(
     if !is_dns_label(&name.name) {
         return Err("the name must be at most 63 lower-case letters, digits and hyphens".into());
     }
+    fields::check_case(spec)?;
     if fields.idletimeout.is_some_and(|seconds| seconds < 0) {
         return Err("idletimeout is negative".into());
     }

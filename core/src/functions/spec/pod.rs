@@ -11,7 +11,7 @@ use crate::functions::packed::Packed;
 
 /// The variable whose value rolls the pods when a Secret or ConfigMap changes. It also tells the
 /// function's container from one that a webhook added.
-pub(in crate::functions) const FUNCTION_CONTAINER_MARK: &str = "RESOURCE_VERSION_COUNT";
+pub(crate) const FUNCTION_CONTAINER_MARK: &str = "RESOURCE_VERSION_COUNT";
 
 const REQUEST_SECONDS_DEFAULT: u64 = 60;
 

@@ -38,6 +38,7 @@ fn each_fault_is_named_without_quoting_a_value() {
         ("", "configmaps", json!([{"name": "c", "mountPath": "c"}])),
         ("", "env", json!([{"name": "A", "value": "MARKER"}])),
         (STRATEGY, "ExecutorType", json!(7)),
+        (STRATEGY, "minScale", json!(1)),
         (STRATEGY, "MinScale", json!(-1)),
         (STRATEGY, "MinScale", json!(4)),
         (STRATEGY, "MinScale", json!(1.5)),
@@ -104,12 +105,6 @@ fn other_executor_types_are_not_ours_whatever_else_they_hold() {
     for strategy in [json!({"ExecutorType": "poolmgr", "MinScale": "x"}), json!({})] {
         assert_eq!(read_with(STRATEGY, strategy, &Config::default()), None);
     }
-}
-
-#[test]
-fn an_invalid_minimum_is_not_scaled_to() {
-    let policy = read(&format!("{STRATEGY}/MinScale"), json!(5000)).policy.unwrap();
-    assert_eq!((policy.min_scale, policy.scales_down), (1, false));
 }
 
 #[test]

@@ -12,8 +12,10 @@ pub(super) struct Activity {
     /// It should have a pod. A use sets this, and only the end of an idle period clears it.
     pub(super) awake: bool,
     last_use: Time,
+    /// The minimum under which the present idle period began.
+    pub(super) min_scale: u32,
     /// Until then a router may hold its address.
-    address_until: Time,
+    pub(super) address_until: Time,
     /// Since when a creation, wake or rollout has been under way.
     pub(super) starting: Option<Time>,
     /// Until the controller has seen this generation, the Deployment's status speaks of old pods.
@@ -70,10 +72,6 @@ impl Activity {
     pub(super) fn give_address(&mut self, now: Time, ttl: Duration) {
         self.touch(now);
         self.address_until = now + ttl;
-    }
-
-    pub(super) fn rest(&mut self) {
-        (self.awake, self.starting) = (false, None);
     }
 
     /// Whether a scale-down to zero may land at any moment.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::health::is_same_fault;
-use super::{Function, Job, References, Workload};
+use super::{Function, Workload};
 use crate::api::Name;
 use crate::base::Env;
 use crate::functions::observed::{condition, items, text};
@@ -57,15 +57,11 @@ impl Workload {
     pub(super) fn condition_is_outdated(&self) -> bool {
         let Some(function) = &self.function else { return false };
         let fault = self.fault();
-        let built = [Job::Service, Job::Deployment, Job::Autoscaler]
-            .map(|job| self.lanes[job].matches == Some(true));
-        let known = fault.is_some()
-            || (built == [true; 3] && matches!(self.references, References::Present { .. }));
         let shown = |ready: &Ready| {
             ready.generation == function.generation
                 && is_same_fault(ready.fault.as_ref(), fault.as_ref())
         };
-        known && !function.conditions.ready.as_ref().is_some_and(shown)
+        !function.conditions.ready.as_ref().is_some_and(shown)
     }
 
     pub(super) fn condition_patch(&self, function: &Function, env: &Env) -> Value {

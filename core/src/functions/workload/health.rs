@@ -5,12 +5,14 @@ use super::{Job, References, Workload};
 use crate::api::Name;
 use crate::cluster::Sight;
 use crate::machine::Context;
-use crate::{Cause, Notice, Reason};
+use crate::{Cause, Notice, Reason, Time};
 
 #[derive(Default)]
 pub(super) struct Health {
     /// The last fault of its pods. It outlives them, so that a sleep does not pass for a cure.
     pub(super) lingering: Option<Cause>,
+    /// Since when it has had no ready pod, or has been unable to finish a rollout.
+    pub(super) stalled_since: Option<Time>,
     /// The fault that was last logged.
     logged: Option<Cause>,
     /// The reason and message of an Event that has yet to be sent.
@@ -95,21 +97,31 @@ impl Workload {
         Cause::new(Reason::StartTimedOut, format!("no pod became ready within {seconds}s{detail}"))
     }
 
+    /// When a stall becomes a fault. Each new pod gets its full time.
+    pub(super) fn stall_deadline(&self) -> Option<Time> {
+        Some(
+            self.health.stalled_since?.max(self.newest_starting_pod().unwrap_or_default())
+                + self.policy().start_timeout,
+        )
+    }
+
     pub(super) fn follow_health(&mut self, cx: &mut Context) {
-        let overdue = self
-            .activity
-            .starting
-            .is_some_and(|since| cx.env.now - since >= self.policy().start_timeout);
-        let podless = self.replicas() > 0 && !self.pods.iter().any(|pod| pod.ready);
+        let stalled = self.deployment.as_ref().is_some_and(|it| {
+            it.replicas > 0 && (it.status.ready == 0 || it.status.updated < it.status.pods)
+        });
+        self.health.stalled_since =
+            stalled.then(|| self.health.stalled_since.unwrap_or(cx.env.now));
+        let overdue = self.stall_deadline().is_some_and(|deadline| deadline <= cx.env.now);
+        let rolled_out = self
+            .deployment
+            .as_ref()
+            .is_some_and(|it| !it.is_rolling() && it.status.refusal.is_none());
+        let sound = rolled_out && self.pods.iter().all(|pod| pod.fault.is_none());
         if let Some(fault) = self.pod_fault() {
             self.health.lingering = Some(fault.clone());
-        } else if self.can_serve() && self.deployment.as_ref().is_some_and(|it| !it.is_rolling()) {
+        } else if self.can_serve() && sound {
             self.health.lingering = None;
-        } else if overdue
-            && podless
-            && self.health.lingering.is_none()
-            && self.sight(cx) == Sight::Live
-        {
+        } else if overdue && self.health.lingering.is_none() && self.sight(cx) == Sight::Live {
             self.health.lingering = Some(self.timeout(cx));
         }
 
@@ -120,9 +132,9 @@ impl Workload {
         let function = self.function_name().clone();
         let shown =
             self.function.as_ref().and_then(|it| it.conditions.ready.as_ref()?.fault.as_ref());
-        if let Some(fault) = fault.as_ref().filter(|&fault| !is_same_fault(Some(fault), shown)) {
-            self.health.event = Some((format!("{:?}", fault.reason), fault.message.clone()));
-        }
+        let news = fault.as_ref().filter(|&fault| !is_same_fault(Some(fault), shown));
+        self.health.event =
+            news.map(|fault| (format!("{:?}", fault.reason), fault.message.clone()));
         cx.env.report(match fault.clone() {
             Some(cause) => Notice::Faulted { function, cause },
             None => Notice::Recovered { function },

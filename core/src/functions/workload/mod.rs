@@ -22,7 +22,7 @@ pub(super) use request::Sent;
 
 use super::identity::{self, Identity};
 use super::objects::Builder;
-use super::observed::{Deployment, Managed, Pod, Service};
+use super::observed::{Autoscaler, Deployment, Managed, Pod, Service};
 use super::spec::{Policy, Spec};
 use crate::api::{Kind, Name, ObjectName, Version};
 use crate::cluster::Sight;
@@ -38,7 +38,9 @@ pub(super) struct Workload {
     pub(super) function: Option<Function>,
     service: Option<Service>,
     deployment: Option<Deployment>,
-    autoscaler: Option<Managed>,
+    autoscaler: Option<Autoscaler>,
+    /// The `MinScale` that its HPA was last seen to follow.
+    applied_min_scale: Option<u32>,
     /// In the order in which they were first seen.
     pods: Vec<Pod>,
     pub(super) callers: BTreeSet<CallId>,
@@ -46,7 +48,7 @@ pub(super) struct Workload {
     health: Health,
     lanes: Lanes,
     references: References,
-    /// The port of the pods that serve. In a rollout it is the old one, until the old pods are gone.
+    /// The port that its Service should lead to.
     port: Option<u16>,
     /// A direct read has shown that the Function no longer wants these objects.
     disowned: bool,
@@ -82,6 +84,7 @@ impl Workload {
             service: None,
             deployment: None,
             autoscaler: None,
+            applied_min_scale: None,
             pods: Vec::new(),
             callers: BTreeSet::new(),
             activity: Activity::new(started + config.router_address_ttl),
@@ -93,12 +96,14 @@ impl Workload {
         }
     }
 
-    /// Whether nothing is left to remember.
-    pub(super) fn is_vacant(&self) -> bool {
+    /// Whether nothing is left to remember. A change of executor type can be undone, so an address
+    /// that a router may hold is something.
+    pub(super) fn is_vacant(&self, now: Time) -> bool {
         self.function.is_none()
             && !self.has_objects()
             && self.pods.is_empty()
             && !self.lanes.any_busy()
+            && self.activity.address_until <= now
     }
 
     /// Whether its address leads to a ready pod that is not being scaled away.
@@ -106,23 +111,36 @@ impl Workload {
         let (Some(service), Some(deployment)) = (&self.service, &self.deployment) else {
             return false;
         };
-        let routed = service.selector == deployment.selector && service.target_port.is_some();
+        let port = service.target_port.filter(|_| service.selector == deployment.selector);
         // The two watches lag independently, so each must show a ready pod.
-        let ready = deployment.status.ready > 0
-            && deployment.status.observed_generation >= self.activity.raised_in_generation
-            && self.pods.iter().any(|pod| pod.ready);
+        let reported = deployment.status.ready > 0
+            && deployment.status.observed_generation >= self.activity.raised_in_generation;
+        let reachable = self
+            .pods
+            .iter()
+            .any(|pod| pod.ready && port.is_some_and(|port| pod.ports.contains(&port)));
         let leaving =
             service.managed.deleting || deployment.managed.deleting || deployment.replicas == 0;
-        self.activity.begun
-            && routed
-            && service.target_port == self.port
-            && ready
-            && !leaving
-            && !self.activity.is_emptying()
+        self.activity.begun && reported && reachable && !leaving && !self.activity.is_emptying()
     }
 
+    /// An invalid Function keeps the minimum that was last applied.
     pub(super) fn policy(&self) -> Policy {
-        self.function.as_ref().and_then(|function| function.spec.policy).unwrap_or(Policy::FALLBACK)
+        let spec = self.function.as_ref().map(|function| &function.spec);
+        let Some((spec, policy)) = spec.and_then(|spec| Some((spec, spec.policy?))) else {
+            return Policy::FALLBACK;
+        };
+        if spec.blueprint.is_ok() {
+            return policy;
+        }
+        match self.applied_min_scale {
+            Some(min_scale) => Policy { min_scale, scales_down: true, ..policy },
+            None => Policy {
+                min_scale: 0,
+                scales_down: policy.scales_down && policy.min_scale == 0,
+                ..policy
+            },
+        }
     }
 
     /// The name under which it is reported.
@@ -167,7 +185,7 @@ impl Workload {
             Job::Deployment | Job::Scale => {
                 self.deployment.as_ref().map(|deployment| &deployment.managed)
             }
-            Job::Autoscaler => self.autoscaler.as_ref(),
+            Job::Autoscaler => self.autoscaler.as_ref().map(|autoscaler| &autoscaler.managed),
             Job::Function | Job::Reference | Job::Event => None,
         }
     }

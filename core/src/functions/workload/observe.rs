@@ -4,13 +4,14 @@ use super::activity::ColdStart;
 use super::{Conditions, Function, Health, Job, References, Workload};
 use crate::api::{Kind, Name, Object};
 use crate::base::Env;
-use crate::functions::observed::{Deployment, Managed, Pod, Service};
+use crate::functions::objects::applied_min_scale;
+use crate::functions::observed::{Autoscaler, Deployment, Managed, Pod, Service};
 use crate::functions::spec::Spec;
 use crate::machine::Context;
 use crate::{Notice, Time};
 
 impl Workload {
-    pub(in crate::functions) fn on_function(&mut self, now: Time, object: &Object, spec: Spec) {
+    pub(in crate::functions) fn on_function(&mut self, object: &Object, spec: Spec) {
         let (version, generation) = (object.metadata.resource_version, object.metadata.generation);
         let conditions = Conditions::read(&object.status);
         match &self.function {
@@ -24,15 +25,6 @@ impl Workload {
         }
         if before.as_ref() != Some(&spec) {
             self.revise();
-        }
-        // Without a new idle period, a function resting at its old minimum would stay there.
-        let min_scale = spec.policy.map(|policy| policy.min_scale);
-        let before = before.and_then(|before| before.policy);
-        if self.activity.begun
-            && self.replicas() > 0
-            && min_scale != before.map(|policy| policy.min_scale)
-        {
-            self.activity.touch(now);
         }
         self.function = Some(Function { spec, version, generation, conditions });
         self.disowned = false;
@@ -59,7 +51,13 @@ impl Workload {
                 std::mem::replace(&mut self.service, object.map(Service::read)).map(|it| it.managed)
             }
             Job::Deployment => self.replace_deployment(now, object.map(Deployment::read)),
-            _ => std::mem::replace(&mut self.autoscaler, object.map(Managed::read)),
+            _ => {
+                let applied =
+                    object.and_then(|object| applied_min_scale(&object.metadata.annotations));
+                self.applied_min_scale = applied.or(self.applied_min_scale);
+                std::mem::replace(&mut self.autoscaler, object.map(Autoscaler::read))
+                    .map(|it| it.managed)
+            }
         };
         let after = self.managed(job);
         let same = before.zip(after).is_some_and(|(before, after)| before.content == after.content);
@@ -103,7 +101,7 @@ impl Workload {
             self.activity.start(now);
         }
         if rolls {
-            self.health.lingering = None;
+            (self.health.lingering, self.health.stalled_since) = (None, None);
         }
         if replicas != replicas_before {
             let lowered = replicas < replicas_before && self.activity.lowering.is_none();

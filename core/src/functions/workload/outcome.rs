@@ -6,6 +6,7 @@ use super::plan::Action;
 use super::{Conditions, Job, References, Sent, StatusGate, Workload};
 use crate::api::{Object, Outcome, Refusal, Rejection};
 use crate::base::Env;
+use crate::cluster::Sight;
 use crate::functions::observed::Managed;
 use crate::functions::spec::Spec;
 use crate::machine::Context;
@@ -27,11 +28,9 @@ impl Workload {
             (_, Action::Read, Outcome::Rejected(Rejection { refusal: Refusal::NotFound, .. })) => {
                 self.on_read(cx, sent, None)
             }
-            (Job::Function, Action::Update, _) => {
-                self.on_condition(&mut cx.env, sent, outcome, status)
-            }
+            (Job::Function, Action::Update, _) => self.on_condition(cx, sent, outcome, status),
             (_, _, Outcome::Applied(object)) => self.on_written(cx, sent, object.as_ref()),
-            _ => self.on_failure(&mut cx.env, sent, outcome),
+            _ => self.on_failure(cx, sent, outcome),
         }
     }
 
@@ -90,7 +89,7 @@ impl Workload {
                     Job::Deployment => {
                         self.deployment.as_mut().map(|deployment| &mut deployment.managed)
                     }
-                    _ => self.autoscaler.as_mut(),
+                    _ => self.autoscaler.as_mut().map(|autoscaler| &mut autoscaler.managed),
                 };
                 if let Some(object) = object.filter(|object| Some(object.version) == sent.version) {
                     object.deleting = true;
@@ -151,7 +150,7 @@ impl Workload {
 
     fn on_condition(
         &mut self,
-        env: &mut Env,
+        cx: &mut Context,
         sent: &Sent,
         outcome: &Outcome,
         status: &mut StatusGate,
@@ -164,27 +163,34 @@ impl Workload {
                 self.lanes[Job::Function].succeed();
                 status.worked(&namespace);
             }
-            Outcome::Applied(_) => status.close(env, &namespace, "their CRD has no status"),
+            Outcome::Applied(_) => status.close(&mut cx.env, &namespace, "their CRD has no status"),
             Outcome::Rejected(Rejection { refusal: Refusal::Invalid, message })
                 if message.contains("unknown field") =>
             {
-                status.close(env, &namespace, "their CRD has no status");
+                status.close(&mut cx.env, &namespace, "their CRD has no status");
             }
-            Outcome::Rejected(Rejection { refusal: Refusal::Forbidden, .. }) => {
+            Outcome::Rejected(Rejection { refusal: Refusal::Forbidden, .. })
+                if self.believes_forbidden(cx) =>
+            {
                 status.close(
-                    env,
+                    &mut cx.env,
                     &namespace,
                     &format!("ebb may not patch functions/status in {namespace}"),
                 );
             }
             _ => {
                 status.failed(&namespace);
-                self.on_failure(env, sent, outcome);
+                self.on_failure(cx, sent, outcome);
             }
         }
     }
 
-    fn on_failure(&mut self, env: &mut Env, sent: &Sent, outcome: &Outcome) {
+    /// An API server that is starting forbids everything, watches included, until it has read the roles.
+    fn believes_forbidden(&self, cx: &Context) -> bool {
+        self.sight(cx) == Sight::Live
+    }
+
+    fn on_failure(&mut self, cx: &mut Context, sent: &Sent, outcome: &Outcome) {
         let (refusal, error) = match outcome {
             Outcome::Rejected(Rejection { refusal, message }) => (Some(*refusal), message),
             Outcome::Unknown(error) => (None, error),
@@ -203,6 +209,7 @@ impl Workload {
             Some(Refusal::Invalid) if matches!(sent.action, Action::Create | Action::Update) => {
                 Some(Reason::InvalidSpec)
             }
+            Some(Refusal::Forbidden) if !self.believes_forbidden(cx) => None,
             Some(Refusal::Invalid | Refusal::Forbidden | Refusal::Denied) => {
                 Some(Reason::RequestRefused)
             }
@@ -217,8 +224,8 @@ impl Workload {
         let view_moved_on = self.version_of(sent.job) != sent.version;
         let lane = &mut self.lanes[sent.job];
         lane.stale |= doubts_view && !view_moved_on;
-        lane.fail(env, cause, throttled);
-        env.report(Notice::Retrying {
+        lane.fail(&mut cx.env, cause, throttled);
+        cx.env.report(Notice::Retrying {
             function: self.function_name().clone(),
             kind: sent.kind,
             error: error.clone(),

@@ -119,6 +119,7 @@ impl Workload {
             Job::Autoscaler if valid && self.autoscaler_sight(cx) > Sight::Blind => {
                 self.object_need(job, &cx.config, deployed)
             }
+            Job::Function | Job::Event if !self.is_diagnosed(cx) => None,
             Job::Function => (status.admits(&self.function_name().namespace)
                 && self.condition_is_outdated())
             .then_some(Action::Update),
@@ -164,7 +165,11 @@ impl Workload {
         // Until the controller has acted on a zero, a pod that looks ready may be about to go, and
         // after a raise there would be no telling.
         let emptying = deployment.replicas == 0 && !deployment.is_settled();
-        (decodable && deployment.replicas < floor && !emptying).then_some(Action::Raise(floor))
+        // The HPA would take back whatever is above its maximum, until it has the new bounds.
+        let contested = deployment.replicas > 0
+            && self.autoscaler.as_ref().is_some_and(|it| it.max_replicas < floor);
+        (decodable && deployment.replicas < floor && !emptying && !contested)
+            .then_some(Action::Raise(floor))
     }
 
     /// Objects go one at a time, the Deployment last, and only on a direct read of their Function.
@@ -175,6 +180,29 @@ impl Workload {
         match self.disowned {
             false => (job == Job::Function).then_some(Action::Read),
             true => (job == next).then_some(Action::Delete),
+        }
+    }
+
+    /// Whether each first read and write has been answered. Until then a lesser fault could pass
+    /// for the one to report.
+    fn is_diagnosed(&self, cx: &Context) -> bool {
+        let Some(Ok(_)) = self.function.as_ref().map(|function| &function.spec.blueprint) else {
+            return true;
+        };
+        let refused = |job| self.lanes[job].refusal().is_some();
+        let unlisted = || {
+            self.autoscaler_sight(cx) == Sight::Blind
+                && cx.cluster.trouble(Kind::HorizontalPodAutoscaler, &self.name.namespace).is_some()
+        };
+        match self.references {
+            References::Unseen(_) => refused(Job::Reference),
+            References::Missing(_) => true,
+            References::Present { .. } => {
+                // Faults are reported in this order, so a refusal makes what follows it irrelevant.
+                let mut jobs = [Job::Service, Job::Deployment, Job::Autoscaler].into_iter();
+                let open = jobs.find(|&job| self.lanes[job].matches != Some(true));
+                open.is_none_or(|job| refused(job) || (job == Job::Autoscaler && unlisted()))
+            }
         }
     }
 

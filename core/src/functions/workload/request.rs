@@ -8,7 +8,7 @@ use super::{Job, References, StatusGate, Workload};
 use crate::Config;
 use crate::api::{Kind, ObjectName, Request, Subresource, Verb, Version};
 use crate::base::Env;
-use crate::functions::objects::Repair;
+use crate::functions::objects::{FENCE, Repair};
 use crate::machine::Context;
 
 /// What must be remembered of a request until its outcome is known.
@@ -82,7 +82,7 @@ impl Workload {
             ),
             (_, Action::Fence) => patch(
                 None,
-                json!({"metadata": {"resourceVersion": version, "annotations": {"ebb/fence": version}}}),
+                json!({"metadata": {"resourceVersion": version, "annotations": {FENCE: version}}}),
             ),
         };
         if let (Action::Lower(replicas), Some(deployment)) = (action, &self.deployment) {

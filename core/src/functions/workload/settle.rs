@@ -25,8 +25,11 @@ impl Workload {
 
     /// The moments at which the reasons to stay up run out.
     pub(super) fn holds(&self) -> [(Hold, Time); 3] {
-        let newest_starting_pod = self.pods.iter().filter_map(|pod| pod.starting_since).max();
-        self.activity.holds(self.policy(), newest_starting_pod)
+        self.activity.holds(self.policy(), self.newest_starting_pod())
+    }
+
+    pub(super) fn newest_starting_pod(&self) -> Option<Time> {
+        self.pods.iter().filter_map(|pod| pod.starting_since).max()
     }
 
     pub(super) fn idle_at(&self) -> Time {
@@ -39,9 +42,16 @@ impl Workload {
 
     /// The next moment at which time alone changes a conclusion.
     pub(super) fn settles_again_at(&self, now: Time) -> Option<Time> {
-        let gives_up = self.activity.starting.map(|since| since + self.policy().start_timeout);
         let idle = self.activity.awake.then(|| self.idle_at());
-        [gives_up, idle].into_iter().flatten().filter(|&moment| moment > now).min()
+        [
+            self.stall_deadline(),
+            idle,
+            self.function.is_none().then_some(self.activity.address_until),
+        ]
+        .into_iter()
+        .flatten()
+        .filter(|&moment| moment > now)
+        .min()
     }
 
     /// Takes the function over as it is found. That counts as use, and wakes nothing.
@@ -79,7 +89,7 @@ impl Workload {
         }
         // It may have landed, whatever the count is now, and a second one would fight the HPA.
         if !lowering.used_since {
-            self.activity.rest();
+            (self.activity.awake, self.activity.starting) = (false, None);
         }
     }
 
@@ -101,19 +111,20 @@ impl Workload {
         }
     }
 
-    /// The Service follows the pods, not the Function: an edit that cannot roll out cuts nobody off.
+    /// The Service follows the pods, not the Function: it leads to the port that more ready pods
+    /// have, so an edit that cannot roll out cuts nobody off.
     fn follow_port(&mut self) {
         let blueprint =
             self.function.as_ref().and_then(|function| function.spec.blueprint.as_ref().ok());
         let asked = blueprint.map(|blueprint| blueprint.pod.port);
-        let routed = self.service.as_ref().and_then(|service| service.target_port);
-        let port = match &self.deployment {
-            None => asked,
-            Some(it) if it.is_rolling() && it.status.ready > 0 => {
-                self.port.or(routed).or(it.port).or(asked)
-            }
-            Some(it) => it.port.or(asked).or(routed),
-        };
+        let port = self.deployment.as_ref().map_or(asked, |deployment| {
+            let ready = || self.pods.iter().filter(|pod| pod.ready && deployment.is_rolling());
+            let routed = self.service.as_ref().and_then(|service| service.target_port);
+            let running = ready().find_map(|pod| pod.ports.first().copied());
+            // Of equals, the last wins.
+            let candidates = [running, routed, deployment.port.or(asked)].into_iter().flatten();
+            candidates.max_by_key(|port| ready().filter(|pod| pod.ports.contains(port)).count())
+        });
         if port != self.port {
             self.port = port;
             self.lanes[Job::Service].wanted_changed();
@@ -127,19 +138,29 @@ impl Workload {
             return;
         };
         let (replicas, min_scale) = (deployment.replicas, self.policy().min_scale);
-        if replicas > 0 && deployment.is_settled() && self.activity.starting.take().is_some() {
+        // Without a new idle period, a function resting at its old minimum would stay there.
+        if std::mem::replace(&mut self.activity.min_scale, min_scale) != min_scale && replicas > 0 {
             self.activity.touch(now);
         }
         if !self.activity.awake && min_scale == 0 && replicas > 0 {
             // Someone else woke it.
             self.activity.start(now);
-        } else if self.activity.awake && replicas <= min_scale && self.is_idle(now) {
-            self.activity.rest();
+        }
+        if replicas > 0 && deployment.is_settled() && self.activity.starting.take().is_some() {
+            self.activity.touch(now);
+        }
+        if self.activity.awake && replicas <= min_scale && self.is_idle(now) {
+            self.activity.awake = false;
+            // A start that is overdue still counts as use when it ends.
+            self.activity.starting.take_if(|_| replicas == 0);
         }
     }
 
     fn follow_cold_start(&mut self, cx: &mut Context) {
-        if self.floor() > 0 {
+        // The watch can show a scale-down of ours before its reply does.
+        if self.floor() > 0
+            && self.activity.lowering.as_ref().is_none_or(|lowering| lowering.used_since)
+        {
             self.begin_cold_start(&mut cx.env, None);
         }
         let Some(mut cold) = self.activity.cold_start.take() else { return };

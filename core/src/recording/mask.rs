@@ -1,0 +1,125 @@
+use std::sync::Arc;
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::api::{Outcome, Response, Verb};
+use crate::functions::{FUNCTION_CONTAINER_MARK, is_own_annotation};
+use crate::{Command, Input};
+
+/// Replaces environment values, arguments and annotations with keyed digests.
+pub(super) struct Mask {
+    keyed: Sha256,
+}
+
+/// What a part of an object holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Zone {
+    Plain,
+    /// Variables or headers, whose names stay readable.
+    Pairs,
+    Annotations,
+    Secret,
+}
+
+impl Mask {
+    pub(super) fn new(key: [u8; 32]) -> Self {
+        Self { keyed: Sha256::new_with_prefix(key) }
+    }
+
+    pub(super) fn input(&self, mut input: Input) -> Input {
+        if let Input::Response { response, .. } = &mut input
+            && let Response::Present(object)
+            | Response::Deleted(object)
+            | Response::Done(Outcome::Applied(Some(object))) = response
+        {
+            self.value(Arc::make_mut(&mut object.spec), Zone::Plain);
+            let annotations = Arc::make_mut(&mut object.metadata.annotations).iter_mut();
+            annotations
+                .filter(|(key, _)| !is_own_annotation(key))
+                .for_each(|(_, value)| self.text(value));
+        }
+        input
+    }
+
+    pub(super) fn command(&self, mut command: Command) -> Command {
+        if let Command::Request { request, .. } = &mut command
+            && let Verb::Create { object: body } | Verb::Patch { patch: body, .. } =
+                &mut request.verb
+        {
+            self.value(body, Zone::Plain);
+        }
+        command
+    }
+
+    /// Goes by the names of fields, wherever they stand, so that an ill-formed spec is masked too.
+    fn value(&self, value: &mut Value, zone: Zone) {
+        match value {
+            Value::Object(fields)
+                if zone == Zone::Pairs
+                    && fields.get("name").is_some_and(|name| name == FUNCTION_CONTAINER_MARK) => {}
+            Value::Object(fields) => {
+                for (key, value) in fields {
+                    let zone = match (zone, key.as_str()) {
+                        (Zone::Plain, "env" | "httpHeaders") => Zone::Pairs,
+                        (Zone::Plain, "args" | "command") => Zone::Secret,
+                        (Zone::Plain, "annotations") => Zone::Annotations,
+                        (Zone::Plain, _) | (Zone::Pairs, "name" | "valueFrom") => Zone::Plain,
+                        (Zone::Annotations, key) if is_own_annotation(key) => Zone::Plain,
+                        _ => Zone::Secret,
+                    };
+                    self.value(value, zone);
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.value(item, zone)),
+            _ if zone == Zone::Plain => {}
+            Value::String(text) => self.text(text),
+            // A number here is a mistake, which any other number is too.
+            Value::Number(number) => *number = 1.into(),
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+
+    /// An empty value stays so, because the API server drops it.
+    fn text(&self, text: &mut String) {
+        if !text.is_empty() {
+            *text = format!(
+                "masked-{}",
+                hex::encode(&self.keyed.clone().chain_update(&*text).finalize()[..8])
+            );
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn masked(key: u8, mut value: Value) -> Value {
+        Mask::new([key; 32]).value(&mut value, Zone::Plain);
+        value
+    }
+
+    #[test]
+    fn values_are_hidden_even_where_the_spec_is_ill_formed() {
+        for spec in [
+            json!({"containers": [{"env": [{"name": "A", "value": "MARKER"}], "args": ["MARKER"], "command": ["MARKER"]}]}),
+            json!({"readinessProbe": {"httpGet": {"httpHeaders": [{"name": "authorization", "value": "MARKER"}]}}}),
+            json!({"template": {"metadata": {"annotations": {"note": "MARKER"}}}}),
+            json!({"env": {"A": "MARKER"}, "args": "MARKER"}),
+            json!({"env": ["A=MARKER", {"name": "PIN", "value": 31337}]}),
+        ] {
+            let text = masked(1, spec).to_string();
+            assert!(!text.contains("MARKER") && !text.contains("31337"), "{text}");
+        }
+    }
+
+    #[test]
+    fn equal_values_stay_equal_under_one_key_only() {
+        let [first, second] =
+            [1, 2].map(|key| masked(key, json!({"args": ["a", "a", "b"]}))["args"].clone());
+        assert!(first[0] == first[1] && first[0] != first[2] && first[0] != second[0]);
+    }
+}

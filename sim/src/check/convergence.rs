@@ -1,0 +1,245 @@
+//! F7: once faults stop, the cluster matches the Functions and ebb falls silent.
+
+use ebb_core::Reason;
+use ebb_core::api::{Kind, Object, ObjectName};
+use serde_json::{Value, json};
+
+use super::case::Policy;
+use super::witness::target;
+use super::{Case, Moment, Verdict, Witness, require};
+use crate::fact::{Stage, replicas};
+use crate::run::PATIENCE_MAX;
+use crate::world::Scene;
+
+const KINDS: [Kind; 3] = [Kind::Service, Kind::Deployment, Kind::HorizontalPodAutoscaler];
+
+pub(super) fn matches_the_functions(
+    witness: &Witness,
+    scene: &Scene,
+    moment: &Moment<'_>,
+) -> Verdict {
+    if !matches!(moment, Moment::Stage(Stage::Quiet | Stage::Over)) {
+        return Ok(());
+    }
+    require(witness.problems == 0, || {
+        "ebb has logged a problem, and not that it is over".to_owned()
+    })?;
+    let watched = |case: &&Case| {
+        scene
+            .config
+            .namespaces
+            .as_ref()
+            .is_none_or(|watched| watched.contains(&case.function.namespace))
+    };
+    witness.cases.iter().filter(watched).try_for_each(|case| {
+        let function = scene
+            .api
+            .get(Kind::Function, &case.function)
+            .filter(|_| case.truth.ours_since.is_some());
+        let verdict = function.map_or_else(
+            || is_swept(scene, case),
+            |function| is_built(witness, scene, case, function),
+        );
+        verdict.map_err(|what| format!("{case} has not converged: {what}"))
+    })
+}
+
+pub(super) fn falls_silent(witness: &Witness, _: &Scene, moment: &Moment<'_>) -> Verdict {
+    let (&Moment::Writing(request, case), Some(stage @ (Stage::Quiet | Stage::Restarted))) =
+        (moment, witness.stage)
+    else {
+        return Ok(());
+    };
+    // Deadlines that fall due are not counted, and a restart tries once more what was refused.
+    let scales = request.permission().1 == "deployments/scale";
+    let due =
+        scales && case.is_some_and(|case| outlasts_patience(case) || case.settled_min() != Some(0));
+    let was_refused =
+        case.is_some_and(|case| case.truth.refused.contains(&request.kind)) && !scales;
+    let reports =
+        witness.gave_up_conditions && matches!(request.kind, Kind::Function | Kind::Event);
+    let retries = stage == Stage::Restarted && (was_refused || reports);
+    let (verb, resource) = request.permission();
+    let when = if stage == Stage::Quiet { "with nothing happening" } else { "after a restart" };
+    require(due || retries, || {
+        format!("{when}, ebb sent {verb} {resource} for {}", target(request))
+    })
+}
+
+pub(super) fn restarts_no_pod_needlessly(
+    _: &Witness,
+    scene: &Scene,
+    moment: &Moment<'_>,
+) -> Verdict {
+    let &Moment::Landed(change, _, Some(case)) = moment else { return Ok(()) };
+    // In a fault, ebb may only now be learning of a Secret's change, or acting on an old spec.
+    let uses_references =
+        |it: &Object| it.spec["template"]["spec"]["containers"][0]["envFrom"].is_array();
+    let has_references = change.before.iter().chain(&change.after).any(uses_references);
+    let catching_up = has_references && scene.now < scene.calm_from;
+    require(!change.rolls() || case.truth.rollouts_owed > 0 || catching_up, || {
+        format!("the pods of {case} were restarted, and no edit called for it")
+    })
+}
+
+fn outlasts_patience(case: &Case) -> bool {
+    case.told.policy.is_some_and(|policy| policy.idle.max(policy.start_timeout) > PATIENCE_MAX)
+}
+
+/// An object whose labels someone has edited cannot be known for an orphan.
+fn is_swept(scene: &Scene, case: &Case) -> Verdict {
+    let identity = [
+        ("executorType", "container"),
+        ("functionName", &case.function.name),
+        ("functionNamespace", &case.function.namespace),
+        ("functionUid", &case.uid),
+    ];
+    let labelled = |object: &Object| {
+        identity
+            .iter()
+            .all(|(key, value)| object.metadata.labels.get(*key).is_some_and(|it| it == value))
+    };
+    let left = KINDS.into_iter().find(|&kind| {
+        scene
+            .api
+            .get(kind, &case.workload)
+            .is_some_and(|it| labelled(it) && it.metadata.deletion_timestamp.is_none())
+    });
+    left.map_or(Ok(()), |kind| Err(format!("its {kind} outlives it")))
+}
+
+fn is_built(witness: &Witness, scene: &Scene, case: &Case, function: &Object) -> Verdict {
+    let shown = &function.status["conditions"][0];
+    let reason = case.told.reason.map_or(json!("Available"), |reason| json!(reason));
+    let lingering = KINDS
+        .iter()
+        .filter_map(|&kind| scene.api.get(kind, &case.workload))
+        .any(|it| it.metadata.deletion_timestamp.is_some());
+    let current =
+        shown["reason"] == reason && shown["observedGeneration"] == function.metadata.generation;
+    require(current || lingering || witness.gave_up_conditions, || {
+        format!("its condition is {shown}, and its state {reason}")
+    })?;
+    let sum = reference_sum(scene, function);
+    // Which Functions are invalid is the one thing that the checker takes from ebb.
+    if lingering || matches!(case.told.reason, Some(Reason::InvalidSpec | Reason::Undecodable)) {
+        return Ok(());
+    }
+    let missing = case.told.reason == Some(Reason::MissingReference);
+    require(missing == sum.is_none(), || {
+        format!("its state is {reason}, which does not fit its Secrets and ConfigMaps")
+    })?;
+    let (Some(sum), Some(Policy { min: Some(min), .. })) = (sum, Policy::read(&function.spec))
+    else {
+        return Ok(());
+    };
+    let [service, deployment, autoscaler] =
+        KINDS.map(|kind| scene.api.get(kind, &case.workload).ok_or(format!("it has no {kind}")));
+    let (service, deployment, autoscaler) = (service?, deployment?, autoscaler?);
+
+    for object in [service, deployment, autoscaler] {
+        require(
+            function
+                .metadata
+                .labels
+                .iter()
+                .all(|(key, value)| object.metadata.labels.get(key) == Some(value)),
+            || "a label is missing".into(),
+        )?;
+    }
+    has_the_podspec(case, function, deployment, sum)?;
+    let max = function.spec["InvokeStrategy"]["ExecutionStrategy"]["MaxScale"]
+        .as_u64()
+        .unwrap_or(0)
+        .max(min)
+        .max(1);
+    let bounds = json!({"minReplicas": min.max(1), "maxReplicas": max});
+    require(contains(&autoscaler.spec, &bounds), || format!("its HPA lacks {bounds}"))?;
+    let allowed = if min > 0 || outlasts_patience(case) { min..=max } else { 0..=0 };
+    require(allowed.contains(&replicas(deployment)), || {
+        format!("it has {} replicas", replicas(deployment))
+    })?;
+    require(service.spec["selector"] == deployment.spec["selector"]["matchLabels"], || {
+        "its Service selects other pods".into()
+    })?;
+    let port = &function.spec["podspec"]["containers"][0]["ports"][0]["containerPort"];
+    require(service.spec["ports"][0]["targetPort"] == *port || !case.truth.settled, || {
+        "its Service leads to another port".into()
+    })?;
+    shows_the_state_of_its_pods(case, replicas(deployment))
+}
+
+fn shows_the_state_of_its_pods(case: &Case, replicas: u64) -> Verdict {
+    match (case.truth.settled, case.told.reason) {
+        (true, Some(reason)) if replicas > 0 => Err(format!("it serves, and shows {reason:?}")),
+        (false, None) if !outlasts_patience(case) => Err("it is stuck, and shows no fault".into()),
+        _ => Ok(()),
+    }
+}
+
+fn has_the_podspec(case: &Case, function: &Object, deployment: &Object, sum: u64) -> Verdict {
+    let mut pod = function.spec["podspec"].clone();
+    let container = &mut pod["containers"][0];
+    let mut resources = function.spec["resources"].clone();
+    json_patch::merge(&mut resources, container.get("resources").unwrap_or(&json!({})));
+    container["resources"] = resources;
+    let own = container["env"].as_array().cloned().unwrap_or_default();
+    container["env"] = own
+        .into_iter()
+        .chain([json!({"name": "RESOURCE_VERSION_COUNT", "value": sum.to_string()})])
+        .collect();
+    let wanted = json!({"metadata": {"labels": function.metadata.labels}, "spec": {"template": {"spec": pod}}});
+    let built = json!(deployment);
+    require(contains(&built, &wanted), || {
+        "its Deployment lacks something that it asks for".into()
+    })?;
+
+    // The server gives these a default, or ebb does.
+    let defaulted = [
+        "/lifecycle",
+        "Policy",
+        "Seconds",
+        "/securityContext",
+        "/schedulerName",
+        "Path",
+        "/name",
+        "/envFrom",
+    ];
+    let mut dropped = case.truth.ever_set.iter().filter(|path| {
+        wanted.pointer(path).is_none() && !defaulted.iter().any(|end| path.ends_with(end))
+    });
+    let left =
+        dropped.find(|path| built.pointer(path).is_some() && case.truth.meddled_at.is_none());
+    left.map_or(Ok(()), |path| Err(format!("its Deployment still has {path}")))
+}
+
+fn reference_sum(scene: &Scene, function: &Object) -> Option<u64> {
+    let versions = [Kind::Secret, Kind::ConfigMap].into_iter().flat_map(|kind| {
+        function.spec[kind.plural()].as_array().into_iter().flatten().map(move |reference| {
+            let name =
+                ObjectName::new(function.metadata.namespace.clone(), reference["name"].as_str()?);
+            Some(scene.api.get(kind, &name)?.metadata.resource_version.0)
+        })
+    });
+    versions.sum()
+}
+
+/// Whether everything in `wanted` is in `actual`, empty and negative values aside.
+fn contains(actual: &Value, wanted: &Value) -> bool {
+    match wanted {
+        Value::Object(fields) => fields.iter().all(|(key, wanted)| contains(&actual[key], wanted)),
+        Value::Array(items) => items.iter().all(|wanted| {
+            contains(&Value::Null, wanted)
+                || actual
+                    .as_array()
+                    .is_some_and(|actual| actual.iter().any(|item| contains(item, wanted)))
+        }),
+        _ => {
+            actual == wanted
+                || wanted.is_null()
+                || *wanted == ""
+                || *wanted == false
+                || wanted.as_i64().is_some_and(i64::is_negative)
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What can be seen from outside ebb. The checker and the reports know nothing else.
+
+use std::time::Duration;
+
+use ebb_core::api::{Kind, Object, ObjectName, Outcome, Request};
+use ebb_core::{Command, Input};
+
+use crate::scenario::{ApiFault, Step};
+
+pub(crate) enum Fact<'a> {
+    /// A step of the scenario is carried out. `first` is false for its repeats.
+    Step {
+        step: &'a Step,
+        first: bool,
+    },
+    /// The API server refused what a step asked of it.
+    StepRefused(&'a str),
+    Stage(Stage),
+    /// Time has passed, and nothing else has happened since the last fact.
+    Tick,
+
+    Started,
+    Stopped {
+        crashed: bool,
+    },
+    /// ebb takes an input. A response comes with the request that it answers.
+    Told(&'a Input, Option<&'a Request>),
+    Commanded(&'a Command),
+
+    /// A fault hits one of ebb's requests.
+    Hit(ApiFault, &'a Request),
+    /// The API server has dealt with a request of ebb's.
+    Served(&'a Request, &'a Outcome),
+    Changed(&'a Change, Actor),
+
+    /// An end user's request is over.
+    Visited {
+        function: &'a ObjectName,
+        waited: Duration,
+        cold: bool,
+        failure: Option<&'a str>,
+    },
+}
+
+/// The stages of a run after its storm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    /// Faults and traffic have stopped.
+    Healing,
+    /// The time to converge is over.
+    Quiet,
+    Restarted,
+    /// Each function is called once.
+    Probing,
+    Over,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Actor {
+    Ebb,
+    /// A process of ebb's that has since died.
+    DeadEbb,
+    User,
+    Autoscaler,
+    /// The Deployment controller, a kubelet or the garbage collector.
+    Cluster,
+}
+
+/// One write to the API server's store.
+pub(crate) struct Change {
+    pub(crate) version: u64,
+    pub(crate) kind: Kind,
+    pub(crate) name: ObjectName,
+    pub(crate) before: Option<Object>,
+    pub(crate) after: Option<Object>,
+}
+
+impl Change {
+    /// The object as it is, or as it last was.
+    pub(crate) fn object(&self) -> &Object {
+        self.after.as_ref().or(self.before.as_ref()).expect("a change has an object on one side")
+    }
+
+    /// A Deployment's count before and after, if it changed.
+    pub(crate) fn scaling(&self) -> Option<(u64, u64)> {
+        let counts = self.before.as_ref().map(replicas).zip(self.after.as_ref().map(replicas));
+        counts.filter(|(before, after)| self.kind == Kind::Deployment && before != after)
+    }
+
+    /// Whether a Deployment got another pod template.
+    pub(crate) fn rolls(&self) -> bool {
+        let specs =
+            self.before.as_ref().zip(self.after.as_ref()).filter(|_| self.kind == Kind::Deployment);
+        specs.is_some_and(|(before, after)| !same_template(before, after))
+    }
+}
+
+pub(crate) fn replicas(deployment: &Object) -> u64 {
+    deployment.spec["replicas"].as_u64().unwrap_or(0)
+}
+
+pub(crate) fn same_template(left: &Object, right: &Object) -> bool {
+    std::sync::Arc::ptr_eq(&left.spec, &right.spec)
+        || left.spec["template"] == right.spec["template"]
+}

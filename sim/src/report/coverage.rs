@@ -1,0 +1,223 @@
+//! Counts the faults and the rare paths that runs reach. A checker proves nothing about the rest.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use ebb_core::api::{Kind, ObjectName, Outcome, Refusal, Request, Response, Verb};
+use ebb_core::{Answer, Call, Command, Input, Notice, Reason};
+use strum::{VariantArray, VariantNames};
+
+use super::owner;
+use crate::fact::{Actor, Change, Fact};
+use crate::scenario::{Action, ApiFault};
+use crate::world::{Scene, workload_at};
+
+#[derive(Clone, Copy, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+enum Path {
+    CallDuringScaleDown,
+    CallAheadOfTheWatch,
+    CallerHungUp,
+    CallerTimedOut,
+    CallerHeardAPodsFault,
+    CallerDismissedAtShutdown,
+    TapOfASleeper,
+    ScaleDownConflicted,
+    ScaleDownFenced,
+    ScaleDownToAMinimum,
+    DeadProcessScaledDown,
+    AutoscalerScaled,
+    Rollout,
+    InvalidFunctionWoken,
+    ObjectDeletedByEbb,
+    CreateFoundTheNameTaken,
+    ObjectContested,
+    WatchTooOld,
+    ListOfSeveralPages,
+    StaleListRefused,
+    CrashWithAWriteInFlight,
+}
+
+/// How often each step, API fault and rare path was reached. Its `Display` is a table.
+#[derive(Clone, Debug, Default)]
+pub struct Coverage {
+    counts: BTreeMap<&'static str, u64>,
+}
+
+impl Coverage {
+    /// The names of those that were never reached.
+    pub fn unreached(&self) -> Vec<&'static str> {
+        groups()
+            .into_iter()
+            .flat_map(|(_, names)| names)
+            .filter(|name| !self.counts.contains_key(name))
+            .collect()
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        other
+            .counts
+            .iter()
+            .for_each(|(name, count)| *self.counts.entry(name).or_default() += count);
+    }
+}
+
+fn groups() -> [(&'static str, Vec<&'static str>); 3] {
+    let faults = ApiFault::VARIANTS.iter().map(Into::into).collect();
+    [
+        ("steps", Action::VARIANTS.to_vec()),
+        ("API faults", faults),
+        ("rare paths", Path::VARIANTS.to_vec()),
+    ]
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (group, names) in groups() {
+            writeln!(f, "{group}")?;
+            for row in names.chunks(3) {
+                let cells: String = row
+                    .iter()
+                    .map(|name| format!("{:>9} {name:28}", self.counts.get(name).unwrap_or(&0)))
+                    .collect();
+                writeln!(f, "{}", cells.trim_end())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Recognises the rare paths, from outside.
+#[derive(Default)]
+pub(super) struct Surveyor {
+    /// The workloads whose scale-down to zero has been sent and not answered.
+    emptying: BTreeSet<ObjectName>,
+    writes_in_flight: u32,
+    /// The functions that ebb has been told of.
+    known: BTreeSet<ebb_core::api::Name>,
+}
+
+impl Surveyor {
+    pub(super) fn observe(&mut self, scene: &Scene, fact: &Fact<'_>, coverage: &mut Coverage) {
+        let name = match *fact {
+            Fact::Step { step, .. } => Some((&step.action).into()),
+            Fact::Hit(fault, _) => Some(fault.into()),
+            _ => self.path(scene, fact).map(Into::into),
+        };
+        if let Some(name) = name {
+            *coverage.counts.entry(name).or_default() += 1;
+        }
+    }
+
+    fn path(&mut self, scene: &Scene, fact: &Fact<'_>) -> Option<Path> {
+        match *fact {
+            Fact::Stopped { crashed } => (std::mem::take(self).writes_in_flight > 0 && crashed)
+                .then_some(Path::CrashWithAWriteInFlight),
+            Fact::Told(Input::Call { call, .. }, _) => self.on_call(scene, call),
+            Fact::Told(Input::HangUp(_), _) => Some(Path::CallerHungUp),
+            Fact::Told(Input::Response { response, .. }, Some(request)) => {
+                self.on_response(request, response)
+            }
+            Fact::Commanded(command) => self.on_command(command),
+            Fact::Changed(change, by) => on_change(scene, change, by),
+            _ => None,
+        }
+    }
+
+    fn on_call(&self, scene: &Scene, call: &Call) -> Option<Path> {
+        match call {
+            Call::Address { uid: Some(uid), .. } if !self.known.contains(uid) => {
+                Some(Path::CallAheadOfTheWatch)
+            }
+            Call::Address { function, .. } if !self.emptying.is_empty() => {
+                let workload = scene.workload_of(scene.api.get(Kind::Function, function)?);
+                self.emptying.contains(&workload).then_some(Path::CallDuringScaleDown)
+            }
+            Call::Tap(addresses) => {
+                let deployment =
+                    scene.api.get(Kind::Deployment, &workload_at(addresses.first()?))?;
+                (deployment.spec["replicas"] == 0).then_some(Path::TapOfASleeper)
+            }
+            _ => None,
+        }
+    }
+
+    fn on_response(&mut self, request: &Request, response: &Response) -> Option<Path> {
+        match response {
+            Response::Present(function) if request.kind == Kind::Function => {
+                self.known.insert(function.metadata.uid.clone());
+                None
+            }
+            Response::Page { next: Some(_), .. } => Some(Path::ListOfSeveralPages),
+            Response::Done(outcome) => {
+                self.writes_in_flight -= u32::from(request.is_write());
+                let emptied =
+                    emptied(request).is_some_and(|workload| self.emptying.remove(&workload));
+                let Outcome::Rejected(rejection) = outcome else { return None };
+                match (rejection.refusal, &request.verb) {
+                    (Refusal::Conflict, _) if emptied => Some(Path::ScaleDownConflicted),
+                    (Refusal::Conflict, Verb::Create { .. }) => Some(Path::CreateFoundTheNameTaken),
+                    (Refusal::Expired, Verb::Watch { .. }) => Some(Path::WatchTooOld),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+
+    fn on_command(&mut self, command: &Command) -> Option<Path> {
+        match command {
+            Command::Request { request, .. } => {
+                self.writes_in_flight += u32::from(request.is_write());
+                self.emptying.extend(emptied(request));
+                None
+            }
+            Command::Answer { answer: Answer::Failed(cause), .. } => match cause.reason {
+                Reason::StartTimedOut => Some(Path::CallerTimedOut),
+                Reason::ImagePullFailed
+                | Reason::CrashLoop
+                | Reason::ContainerFailed
+                | Reason::PodsRefused => Some(Path::CallerHeardAPodsFault),
+                _ => cause
+                    .message
+                    .contains("shutting down")
+                    .then_some(Path::CallerDismissedAtShutdown),
+            },
+            Command::Report(Notice::Contested { .. }) => Some(Path::ObjectContested),
+            Command::Report(Notice::Problem(problem)) => {
+                problem.contains("older state").then_some(Path::StaleListRefused)
+            }
+            _ => None,
+        }
+    }
+}
+
+fn emptied(request: &Request) -> Option<ObjectName> {
+    let Verb::Patch { name, patch, .. } = &request.verb else { return None };
+    (patch["spec"]["replicas"] == 0)
+        .then_some(ObjectName::new(request.namespace.clone()?, name.clone()))
+}
+
+fn on_change(scene: &Scene, change: &Change, by: Actor) -> Option<Path> {
+    let fence = |object: &Option<ebb_core::api::Object>| {
+        object.as_ref().and_then(|it| it.metadata.annotations.get("ebb/fence").cloned())
+    };
+    match (by, change.scaling()) {
+        (Actor::Autoscaler, _) => Some(Path::AutoscalerScaled),
+        (Actor::DeadEbb, Some((_, 0))) => Some(Path::DeadProcessScaledDown),
+        (Actor::Ebb, Some((0, _))) => {
+            let function = scene.api.get(Kind::Function, &owner(change)?)?;
+            (function.status["conditions"][0]["reason"] == "InvalidSpec")
+                .then_some(Path::InvalidFunctionWoken)
+        }
+        (Actor::Ebb, Some((from, to))) => {
+            (0 < to && to < from).then_some(Path::ScaleDownToAMinimum)
+        }
+        (Actor::Ebb, None) if change.after.is_none() => Some(Path::ObjectDeletedByEbb),
+        (Actor::Ebb, None) if change.rolls() => Some(Path::Rollout),
+        (Actor::Ebb, None) => {
+            (fence(&change.before) != fence(&change.after)).then_some(Path::ScaleDownFenced)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,80 @@
+//! What a run leaves behind: a time line, a summary, a picture, and a count of what it reached.
+
+mod coverage;
+mod narration;
+mod picture;
+mod summary;
+mod timeline;
+
+pub use coverage::Coverage;
+use coverage::Surveyor;
+use ebb_core::Time;
+use ebb_core::api::{Kind, ObjectName};
+use picture::Picture;
+pub use summary::Summary;
+pub(crate) use timeline::Clock;
+use timeline::Timeline;
+
+use crate::fact::{Change, Fact, Stage};
+use crate::world::Scene;
+
+#[derive(Default)]
+pub(crate) struct Journal {
+    pub(crate) summary: Summary,
+    pub(crate) coverage: Coverage,
+    surveyor: Surveyor,
+    /// Absent while exploring, where only the verdict and the coverage are wanted.
+    story: Option<(Timeline, Picture)>,
+    storm_end: Option<Time>,
+}
+
+impl Journal {
+    pub(crate) fn full() -> Self {
+        Self { story: Some(Default::default()), ..Self::default() }
+    }
+
+    pub(crate) fn observe(&mut self, scene: &Scene, fact: &Fact<'_>) {
+        self.surveyor.observe(scene, fact, &mut self.coverage);
+        let Some((timeline, picture)) = &mut self.story else { return };
+        if matches!(fact, Fact::Stage(Stage::Healing)) {
+            self.storm_end = Some(scene.now);
+            timeline.end_storm();
+        }
+        timeline.observe(scene, fact);
+        if self.storm_end.is_none() {
+            self.summary.observe(scene, fact);
+            picture.observe(scene, fact);
+        }
+    }
+
+    /// What came after the storm is told only if a promise broke in it.
+    pub(crate) fn close(&mut self, now: Time, broken: bool) {
+        let end = *self.storm_end.get_or_insert(now);
+        self.summary.close(end);
+        if let Some((timeline, _)) = self.story.as_mut().filter(|_| !broken) {
+            timeline.drop_aftermath();
+        }
+    }
+
+    pub(crate) fn timeline(&self) -> String {
+        self.story.as_ref().map(|(timeline, _)| timeline.to_string()).unwrap_or_default()
+    }
+
+    pub(crate) fn picture(&self) -> String {
+        self.story
+            .as_ref()
+            .map(|(_, picture)| picture.draw(self.storm_end.unwrap_or_default()))
+            .unwrap_or_default()
+    }
+}
+
+/// The function that an object belongs to, by its name or its labels.
+fn owner(change: &Change) -> Option<ObjectName> {
+    if change.kind == Kind::Function {
+        return Some(change.name.clone());
+    }
+    let label = |key| {
+        change.after.iter().chain(&change.before).find_map(|object| object.metadata.labels.get(key))
+    };
+    Some(ObjectName::new(label("functionNamespace")?.as_str(), label("functionName")?.as_str()))
+}

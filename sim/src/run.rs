@@ -1,0 +1,181 @@
+//! One run: storm, heal, quiet.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use ebb_core::api::{Kind, Object, ObjectName};
+use ebb_core::{Call, Time};
+
+use crate::check::is_container_function;
+use crate::fact::{Fact, Stage};
+use crate::report::{Clock, Coverage, Journal, Summary};
+use crate::scenario::Scenario;
+use crate::world::{Caller, World};
+
+/// Time-outs longer than this are not waited out after the storm.
+pub(crate) const PATIENCE_MAX: Duration = Duration::from_secs(24 * 3600);
+/// Covers ebb's longest back-off, the HPA's window, and a pod's grace period.
+const SETTLING: Duration = Duration::from_secs(20 * 60);
+const SILENCE: Duration = Duration::from_secs(30 * 60);
+
+/// What happened in a scenario. Its `Display` is the time line and then the summary.
+pub struct Run {
+    journal: Journal,
+}
+
+/// A run in which ebb broke a promise.
+#[derive(thiserror::Error)]
+#[error("{promise} is broken at {}: {detail}", Clock(*at))]
+pub struct Broken {
+    pub(crate) promise: &'static str,
+    pub(crate) at: Time,
+    detail: String,
+    run: Box<Run>,
+}
+
+impl Scenario {
+    /// Plays the scenario, then heals its faults and waits, checking every promise throughout.
+    pub fn run(&self) -> Result<Run, Broken> {
+        self.run_with(Journal::full(), None)
+    }
+
+    /// If `recordings` is given, it gets one of each of ebb's processes.
+    pub(crate) fn run_with(
+        &self,
+        journal: Journal,
+        recordings: Option<&mut Vec<String>>,
+    ) -> Result<Run, Broken> {
+        let mut world = World::new(self, journal);
+        world.process.recordings = recordings.is_some().then(Vec::new);
+        let panic = catch_unwind(AssertUnwindSafe(|| play(&mut world, self.duration.0))).err();
+        let panic = panic.map(|payload| {
+            let text = payload
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or(payload.downcast_ref::<&str>().copied());
+            ("F8", format!("a panic: {}", text.unwrap_or("with no message")))
+        });
+        if let Some(recordings) = recordings {
+            *recordings = world.process.recordings.take().unwrap_or_default();
+        }
+        let broken = world.checker.broken.take().or(panic);
+        world.journal.close(world.scene.now, broken.is_some());
+        let run = Run { journal: world.journal };
+        match broken {
+            None => Ok(run),
+            Some((promise, detail)) => {
+                Err(Broken { promise, at: world.scene.now, detail, run: run.into() })
+            }
+        }
+    }
+}
+
+fn play(world: &mut World<'_>, storm: Duration) {
+    world.begin();
+    world.run_for(storm);
+    world.heal();
+    let bound = convergence_bound(world);
+    for stage in [Stage::Healing, Stage::Quiet, Stage::Restarted, Stage::Probing, Stage::Over] {
+        if world.checker.broken.is_some() {
+            return;
+        }
+        if matches!(stage, Stage::Quiet | Stage::Over) {
+            functions(world)
+                .into_iter()
+                .for_each(|function| _ = world.call(Call::Describe(function), Caller::Direct));
+        }
+        world.observe(Fact::Stage(stage));
+        if stage == Stage::Restarted {
+            world.stop_ebb(true);
+            world.start_ebb();
+        } else if stage == Stage::Probing {
+            functions(world)
+                .iter()
+                .for_each(|function| world.ask_address(function, Caller::Direct, None));
+        }
+        match stage {
+            Stage::Quiet => world.run_for(SILENCE),
+            Stage::Over => {}
+            _ => world.run_for(bound),
+        }
+    }
+}
+
+fn functions(world: &World<'_>) -> Vec<ObjectName> {
+    world
+        .scene
+        .api
+        .all(Kind::Function)
+        .filter(|function| is_container_function(function))
+        .map(Object::name)
+        .collect()
+}
+
+/// Enough for a rollout that has just begun to finish or time out, and for the idle time after it.
+fn convergence_bound(world: &World<'_>) -> Duration {
+    let scene = &world.scene;
+    let longest = |pointer| {
+        let seconds = scene
+            .api
+            .all(Kind::Function)
+            .filter_map(|function| function.spec.pointer(pointer)?.as_u64())
+            .max();
+        Duration::from_secs(seconds.unwrap_or(0)).min(PATIENCE_MAX)
+    };
+    let starting = longest("/InvokeStrategy/ExecutionStrategy/SpecializationTimeout")
+        .max(scene.longest_start());
+    let finalizers = scene.calm_from - scene.now;
+    SETTLING
+        + finalizers
+        + longest("/idletimeout")
+        + scene.config.router_address_ttl
+        + starting * 12
+}
+
+impl Run {
+    /// What happened when, one line each. Routine requests are left out.
+    pub fn timeline(&self) -> String {
+        self.journal.timeline()
+    }
+
+    /// The figures of the scenario's own time, without the quiet after it.
+    pub fn summary(&self) -> &Summary {
+        &self.journal.summary
+    }
+
+    /// A picture of replicas, requests and faults over time, as SVG.
+    pub fn picture(&self) -> String {
+        self.journal.picture()
+    }
+
+    pub(crate) fn coverage(&self) -> &Coverage {
+        &self.journal.coverage
+    }
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n{}", self.timeline(), self.summary())
+    }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self}")
+    }
+}
+
+impl Broken {
+    /// The run, up to the moment at which the promise broke.
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+}
+
+/// A test that returns this error prints it with `Debug`.
+impl fmt::Debug for Broken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self}\n{}", self.run.timeline())
+    }
+}

@@ -1,0 +1,218 @@
+use ebb_core::api::{Kind, Name};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::scalars::or_name;
+use super::{Manifest, PodFailure, Ref, Span, is_default};
+
+/// What a step does. docs/simulator.md describes each.
+#[derive(
+    Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames,
+)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+#[strum(serialize_all = "camelCase")]
+pub(crate) enum Action {
+    // Users
+    Apply(Manifest),
+    Patch {
+        #[serde(default = "function", skip_serializing_if = "is_function")]
+        kind: Kind,
+        name: Ref,
+        merge: Value,
+    },
+    Delete(#[serde(deserialize_with = "or_name")] Target),
+    Recreate(Ref),
+    Scale {
+        function: Ref,
+        replicas: u16,
+    },
+
+    // Traffic
+    Request(#[serde(deserialize_with = "or_name")] Visit),
+    Call(#[serde(deserialize_with = "or_name")] Call),
+    Tap(Ref),
+    Load {
+        function: Ref,
+        pods: u16,
+    },
+
+    // The cluster
+    Image {
+        name: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        start: Option<Span>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        fails: Option<PodFailure>,
+    },
+    KillPod(Ref),
+    Quota(Span),
+    StallController(Span),
+
+    // Between ebb and the API server
+    Api(ApiTrouble),
+    Outage(Span),
+    StallWatch {
+        #[serde(default, skip_serializing_if = "is_default")]
+        kind: Option<Kind>,
+        r#for: Span,
+    },
+    BreakWatch {
+        #[serde(default, skip_serializing_if = "is_default")]
+        kind: Option<Kind>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        expired: bool,
+    },
+
+    // ebb's process
+    Crash(Crash),
+    Restart(Span),
+    Pause(Span),
+    ClockJump(i32),
+}
+
+/// The Service, Deployment and HPA of a function go by the function's name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Target {
+    #[serde(default = "function", skip_serializing_if = "is_function")]
+    pub(crate) kind: Kind,
+    pub(crate) name: Ref,
+    /// How long a finalizer keeps it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) lingers: Span,
+}
+
+/// An end user's request, through a router.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Visit {
+    pub(crate) function: Ref,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) lasting: Span,
+}
+
+/// A call straight to ebb, for a function's address.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Call {
+    pub(crate) function: Ref,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) hang_up_after: Option<Span>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Crash {
+    pub(crate) down: Span,
+    /// Puts the crash off until ebb has sent this many more writes, or taken this many inputs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) after_writes: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) after_inputs: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ApiTrouble {
+    pub(crate) fault: ApiFault,
+    pub(crate) r#for: Span,
+    /// The share of requests that it hits. The default is all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) percent: Option<u8>,
+    /// A verb, a resource or both, as in `patch deployments/scale`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) only: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) namespace: Option<Name>,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "camelCase")]
+pub(crate) enum ApiFault {
+    Delay,
+    LostRequest,
+    LostReply,
+    LateReply,
+    /// The request lands after ebb has given up on it.
+    LateWrite,
+    Conflict,
+    Throttle,
+    ServerError,
+    Forbidden,
+    MissingCrd,
+    StaleRelist,
+}
+
+impl Action {
+    /// The function that it needs, for a check of the name and for the time line.
+    pub(crate) fn function(&self) -> Option<&Ref> {
+        match self {
+            Self::Patch { kind, name, .. } | Self::Delete(Target { kind, name, .. }) => {
+                (!matches!(kind, Kind::Secret | Kind::ConfigMap)).then_some(name)
+            }
+            Self::Recreate(function)
+            | Self::Tap(function)
+            | Self::KillPod(function)
+            | Self::Scale { function, .. }
+            | Self::Load { function, .. }
+            | Self::Request(Visit { function, .. })
+            | Self::Call(Call { function, .. }) => Some(function),
+            _ => None,
+        }
+    }
+
+    /// For a fault that is not one function's, how long it lasts.
+    pub(crate) fn fault_span(&self) -> Option<Span> {
+        match self {
+            Self::Quota(span)
+            | Self::StallController(span)
+            | Self::Outage(span)
+            | Self::Restart(span)
+            | Self::Pause(span)
+            | Self::StallWatch { r#for: span, .. }
+            | Self::Api(ApiTrouble { r#for: span, .. })
+            | Self::Crash(Crash { down: span, .. }) => Some(*span),
+            Self::BreakWatch { .. } | Self::ClockJump(_) => Some(Span::default()),
+            _ => None,
+        }
+    }
+}
+
+impl From<Ref> for Target {
+    fn from(name: Ref) -> Self {
+        Self { kind: Kind::Function, name, lingers: Span::default() }
+    }
+}
+
+impl From<Ref> for Visit {
+    fn from(function: Ref) -> Self {
+        Self { function, lasting: Span::default() }
+    }
+}
+
+impl From<Ref> for Call {
+    fn from(function: Ref) -> Self {
+        Self { function, hang_up_after: None }
+    }
+}
+
+fn function() -> Kind {
+    Kind::Function
+}
+
+fn is_function(kind: &Kind) -> bool {
+    *kind == Kind::Function
+}

@@ -1,0 +1,49 @@
+use ebb_core::api::{Kind, Labels, Name, Object, ObjectName};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::is_default;
+
+/// A Kubernetes manifest. Its other fields, a Secret's data among them, are not kept.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(expecting = "a manifest")]
+pub(crate) struct Manifest {
+    pub(crate) kind: Kind,
+    metadata: Metadata,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) spec: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(expecting = "metadata with a name")]
+struct Metadata {
+    name: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    namespace: Option<Name>,
+    /// Lets a scenario hold the objects that belong to a Function, whose names come from it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    uid: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    labels: Labels,
+    #[serde(default, skip_serializing_if = "is_default")]
+    annotations: Labels,
+}
+
+impl Manifest {
+    pub(crate) fn name(&self) -> ObjectName {
+        ObjectName::new(
+            self.metadata.namespace.clone().unwrap_or_else(|| "default".into()),
+            self.metadata.name.clone(),
+        )
+    }
+
+    pub(crate) fn object(&self) -> Object {
+        let (mut object, name) = (Object::default(), self.name());
+        (object.metadata.namespace, object.metadata.name) = (name.namespace, name.name);
+        object.metadata.uid = self.metadata.uid.clone();
+        object.metadata.labels = self.metadata.labels.clone().into();
+        object.metadata.annotations = self.metadata.annotations.clone().into();
+        object.spec = self.spec.clone().into();
+        object
+    }
+}

@@ -1,0 +1,84 @@
+//! The scenario file: a world, and what happens in it.
+
+mod action;
+mod manifest;
+mod read;
+mod scalars;
+mod settings;
+mod step;
+
+use std::fmt;
+use std::time::Duration;
+
+pub(crate) use action::{Action, ApiFault, ApiTrouble, Crash, Target, Visit};
+use ebb_core::api::Kind;
+pub(crate) use manifest::Manifest;
+pub use read::ScenarioError;
+pub(crate) use scalars::{Ref, Span};
+use serde::Serialize;
+pub(crate) use settings::{EbbSettings, Image, PodFailure, WorldSettings};
+pub(crate) use step::Step;
+
+const FORMAT: u32 = 1;
+
+/// Functions, traffic and faults on a time line. Its `Display` is the YAML that reads back as it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Scenario {
+    version: u32,
+    pub(crate) seed: u64,
+    pub(crate) duration: Span,
+    pub(crate) ebb: EbbSettings,
+    pub(crate) world: WorldSettings,
+    /// What exists before ebb starts.
+    pub(crate) manifests: Vec<Manifest>,
+    pub(crate) steps: Vec<Step>,
+}
+
+impl Scenario {
+    pub(crate) fn new(
+        seed: u64,
+        duration: Duration,
+        ebb: EbbSettings,
+        world: WorldSettings,
+    ) -> Self {
+        Self {
+            version: FORMAT,
+            seed,
+            duration: Span(duration),
+            ebb,
+            world,
+            manifests: Vec::new(),
+            steps: Vec::new(),
+        }
+    }
+
+    /// The same scenario, with every Function's `idletimeout` set to this many seconds.
+    #[must_use]
+    pub fn with_idle_timeout(mut self, seconds: u64) -> Self {
+        let applied = self.steps.iter_mut().filter_map(|step| match &mut step.action {
+            Action::Apply(manifest) => Some(manifest),
+            _ => None,
+        });
+        for manifest in self
+            .manifests
+            .iter_mut()
+            .chain(applied)
+            .filter(|manifest| manifest.kind == Kind::Function)
+        {
+            if let Some(spec) = manifest.spec.as_object_mut() {
+                spec.insert("idletimeout".into(), seconds.into());
+            }
+        }
+        self
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&serde_saphyr::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,98 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use ebb_core::Config;
+use ebb_core::api::Name;
+use serde::{Deserialize, Serialize};
+
+use super::{Span, is_default};
+
+/// How ebb is started. These are the names of its flags and variables.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct EbbSettings {
+    /// Empty means all.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) namespaces: BTreeSet<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) function_namespace: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) router_address_ttl: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) start_asleep: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) allow_service_accounts: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) disable_owner_references: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) api_rate: Option<std::num::NonZeroU32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) api_burst: Option<std::num::NonZeroU32>,
+}
+
+impl EbbSettings {
+    pub(crate) fn config(&self) -> Config {
+        let mut config = Config::default();
+        config.namespaces = (!self.namespaces.is_empty()).then(|| self.namespaces.clone());
+        config.default_workload_namespace = self.function_namespace.clone();
+        config.router_address_ttl =
+            self.router_address_ttl.map_or(config.router_address_ttl, |ttl| ttl.0);
+        config.start_asleep = self.start_asleep;
+        config.allowed_service_accounts = self.allow_service_accounts.clone();
+        config.owner_references = !self.disable_owner_references;
+        config.api_rate = self.api_rate.map_or(config.api_rate, Into::into);
+        config.api_burst = self.api_burst.map_or(config.api_burst, Into::into);
+        config
+    }
+}
+
+/// How the cluster behaves when nothing is wrong.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct WorldSettings {
+    pub(crate) pod_start: Span,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) images: BTreeMap<String, Image>,
+    pub(crate) routers: std::num::NonZeroU8,
+    /// Routers ask ebb at once when a Service has no endpoints, as Fission's do since v1.26.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) endpoint_slices: bool,
+    /// Varies every small delay, so that things overtake one another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) jitter: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) page_size: Option<std::num::NonZeroU32>,
+}
+
+impl Default for WorldSettings {
+    fn default() -> Self {
+        Self {
+            pod_start: Span(Duration::from_secs(2)),
+            images: BTreeMap::new(),
+            routers: std::num::NonZeroU8::MIN,
+            endpoint_slices: false,
+            jitter: false,
+            page_size: None,
+        }
+    }
+}
+
+/// How the pods of one image start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Image {
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) start: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) fails: Option<PodFailure>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum PodFailure {
+    ImagePull,
+    CrashLoop,
+    Unschedulable,
+    #[serde(skip)]
+    MissingReference,
+}

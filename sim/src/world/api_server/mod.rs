@@ -1,0 +1,147 @@
+//! A model of the Kubernetes API server. `conformance.rs` holds it to the real one.
+
+mod admission;
+#[cfg(test)]
+mod conformance;
+mod reads;
+mod writes;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+
+use ebb_core::api::{
+    Kind, Name, Object, ObjectName, Outcome, Refusal, Rejection, Request, Response, Verb, Version,
+};
+pub(super) use reads::watch_event;
+
+use crate::fact::Change;
+
+/// The changes that are kept for watches to resume from, and for lists to be paged.
+const HISTORY: usize = 400;
+/// Above 2^31, where a sum of versions in 32 bits would stick.
+const FIRST_VERSION: u64 = 3_000_000_000;
+
+pub(crate) struct ApiServer {
+    objects: BTreeMap<Kind, BTreeMap<ObjectName, Object>>,
+    history: VecDeque<Rc<Change>>,
+    /// Changes that the rest of the world has yet to hear of.
+    pub(super) news: VecDeque<Rc<Change>>,
+    version: u64,
+    page_size: u32,
+    /// Seconds since the world began, for stamps.
+    pub(super) clock: u64,
+}
+
+impl ApiServer {
+    pub(super) fn new(page_size: u32) -> Self {
+        Self {
+            objects: BTreeMap::new(),
+            history: VecDeque::new(),
+            news: VecDeque::new(),
+            version: FIRST_VERSION,
+            page_size,
+            clock: 0,
+        }
+    }
+
+    pub(crate) fn get(&self, kind: Kind, name: &ObjectName) -> Option<&Object> {
+        self.objects.get(&kind)?.get(name)
+    }
+
+    pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        self.objects.get(&kind).into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub(super) fn version(&self) -> Version {
+        Version(self.version)
+    }
+
+    /// A watch gets what it has missed, and no `Done` unless it fails. A list is `lag` changes old.
+    pub(super) fn serve(&mut self, request: &Request, lag: u64) -> Vec<Response> {
+        let (kind, namespace) = (request.kind, request.namespace.clone().unwrap_or_default());
+        let named = |name: &Name| ObjectName::new(namespace.clone(), name.clone());
+        let result = match &request.verb {
+            Verb::Release => {
+                return vec![
+                    Response::Release("v1.34.3".into()),
+                    Response::Done(Outcome::Applied(None)),
+                ];
+            }
+            Verb::List { limit, page } => return self.list(request, *limit, page.as_deref(), lag),
+            Verb::Watch { after, .. } => return self.watch(request, *after),
+            Verb::Get { name } => self.existing(kind, &named(name)).cloned().map(Some),
+            Verb::Create { object } => writes::decode(object).and_then(|mut object| {
+                object.metadata.namespace = namespace.clone();
+                self.create(kind, object).map(Some)
+            }),
+            Verb::Patch { name, subresource, patch } => {
+                self.patch(kind, &named(name), *subresource, patch).map(Some)
+            }
+            Verb::Delete { name, uid } => self.delete(kind, &named(name), Some(uid)).map(|()| None),
+            _ => Err(Rejection::new(Refusal::Invalid, "the model lacks this verb")),
+        };
+        let outcome = result.map(|object| object.map(|object| object.narrowed(kind)));
+        vec![Response::Done(outcome.map_or_else(Outcome::Rejected, Outcome::Applied))]
+    }
+
+    /// Writes with no checks, as a controller's own writes need none.
+    pub(super) fn store(
+        &mut self,
+        kind: Kind,
+        name: ObjectName,
+        mut after: Option<Object>,
+    ) -> Option<&Object> {
+        self.version += 1;
+        let objects = self.objects.entry(kind).or_default();
+        let before = match &mut after {
+            Some(object) => {
+                object.metadata.resource_version = Version(self.version);
+                objects.insert(name.clone(), object.clone())
+            }
+            None => objects.remove(&name),
+        };
+        let change = Rc::new(Change { version: self.version, kind, name, before, after });
+        self.news.push_back(change.clone());
+        if self.history.len() == HISTORY {
+            self.history.pop_front();
+        }
+        self.history.push_back(change);
+        self.history.back()?.after.as_ref()
+    }
+
+    /// The garbage collector's pass: deletes each object whose owners are all gone.
+    pub(super) fn collect_garbage(&mut self) {
+        let is_gone = |namespace: &Name, owner: &serde_json::Value| {
+            let name =
+                ObjectName::new(namespace.clone(), owner["name"].as_str().unwrap_or_default());
+            let kind = serde::Deserialize::deserialize(&owner["kind"]).ok();
+            kind.is_some_and(|kind| {
+                self.get(kind, &name).is_none_or(|found| owner["uid"] != *found.metadata.uid)
+            })
+        };
+        let mut garbage = Vec::new();
+        for kind in [Kind::Service, Kind::Deployment, Kind::HorizontalPodAutoscaler] {
+            for object in self.all(kind) {
+                let owners =
+                    object.metadata.owner_references.as_array().filter(|owners| !owners.is_empty());
+                if owners.is_some_and(|owners| {
+                    owners.iter().all(|owner| is_gone(&object.metadata.namespace, owner))
+                }) {
+                    garbage.push((kind, object.name()));
+                }
+            }
+        }
+        for (kind, name) in garbage {
+            self.store(kind, name, None);
+        }
+    }
+
+    fn existing(&self, kind: Kind, name: &ObjectName) -> Result<&Object, Rejection> {
+        self.get(kind, name).ok_or_else(|| {
+            Rejection::new(
+                Refusal::NotFound,
+                &format!("{} \"{}\" not found", kind.plural(), name.name),
+            )
+        })
+    }
+}

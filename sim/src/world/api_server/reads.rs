@@ -1,0 +1,98 @@
+use std::collections::BTreeMap;
+
+use ebb_core::api::{Object, Outcome, Refusal, Rejection, Request, Response, Version};
+
+use super::ApiServer;
+use crate::fact::Change;
+
+impl ApiServer {
+    /// A page's token is the version of the list, and how many objects came before.
+    pub(super) fn list(
+        &self,
+        request: &Request,
+        limit: u32,
+        page: Option<&str>,
+        lag: u64,
+    ) -> Vec<Response> {
+        let token = page
+            .and_then(|page| page.split_once('/'))
+            .and_then(|(version, skip)| Some((version.parse().ok()?, skip.parse().ok()?)));
+        let (version, skip) =
+            token.unwrap_or((self.version.saturating_sub(lag).max(self.oldest()), 0));
+        if version < self.oldest() {
+            return vec![expired()];
+        }
+        let mut objects: BTreeMap<_, _> =
+            self.objects.get(&request.kind).into_iter().flatten().collect();
+        for change in self.since(version).rev().filter(|change| change.kind == request.kind) {
+            match &change.before {
+                Some(before) => objects.insert(&change.name, before),
+                None => objects.remove(&change.name),
+            };
+        }
+        let size = limit.min(self.page_size) as usize;
+        let mut rest =
+            objects.into_values().filter(|object| is_selected(request, object)).skip(skip);
+        let items: Vec<_> = rest
+            .by_ref()
+            .take(size)
+            .map(|object| Response::Present(object.clone().narrowed(request.kind)))
+            .collect();
+        let next = rest.next().map(|_| format!("{version}/{}", skip + size));
+        [Response::Page { version: Version(version), next }]
+            .into_iter()
+            .chain(items)
+            .chain([Response::Done(Outcome::Applied(None))])
+            .collect()
+    }
+
+    /// The server accepts a watch that is too old, and then ends it with an error.
+    pub(super) fn watch(&self, request: &Request, Version(after): Version) -> Vec<Response> {
+        if after < self.oldest() {
+            return vec![Response::Watching, expired()];
+        }
+        [Response::Watching]
+            .into_iter()
+            .chain(self.since(after).filter_map(|change| watch_event(request, change)))
+            .collect()
+    }
+
+    /// The earliest version that can still be shown.
+    fn oldest(&self) -> u64 {
+        self.version - self.history.len() as u64
+    }
+
+    fn since(&self, version: u64) -> impl DoubleEndedIterator<Item = &Change> {
+        self.history.iter().filter(move |change| change.version > version).map(|change| &**change)
+    }
+}
+
+/// How a change looks through a watch's filter.
+pub(in crate::world) fn watch_event(watch: &Request, change: &Change) -> Option<Response> {
+    if watch.kind != change.kind {
+        return None;
+    }
+    let seen = |object: &Option<Object>| {
+        object
+            .as_ref()
+            .filter(|object| is_selected(watch, object))
+            .map(|object| object.clone().narrowed(watch.kind))
+    };
+    seen(&change.after).map(Response::Present).or_else(|| {
+        let mut last = seen(&change.before)?;
+        last.metadata.resource_version = Version(change.version);
+        Some(Response::Deleted(last))
+    })
+}
+
+fn is_selected(request: &Request, object: &Object) -> bool {
+    let labelled = |(key, value): (&str, &str)| {
+        object.metadata.labels.get(key).is_some_and(|found| found == value)
+    };
+    request.namespace.as_ref().is_none_or(|namespace| *namespace == object.metadata.namespace)
+        && request.kind.selector().is_none_or(labelled)
+}
+
+fn expired() -> Response {
+    Response::Done(Outcome::Rejected(Rejection::new(Refusal::Expired, "too old resource version")))
+}

@@ -1,0 +1,130 @@
+use std::sync::Arc;
+
+use ebb_core::api::{Kind, Name, Object, ObjectName, Refusal, Rejection, Subresource};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{ApiServer, admission};
+
+impl ApiServer {
+    pub(in crate::world) fn create(
+        &mut self,
+        kind: Kind,
+        mut object: Object,
+    ) -> Result<Object, Rejection> {
+        if kind == Kind::Event {
+            return Ok(object);
+        }
+        admission::admit(kind, &mut object, None)?;
+        if self.get(kind, &object.name()).is_some() {
+            return Err(Rejection::new(Refusal::Conflict, "it already exists"));
+        }
+        if object.metadata.uid.is_empty() {
+            object.metadata.uid = self.new_uid();
+        }
+        object.metadata.generation = has_generation(kind).into();
+        object.status = Arc::default();
+        Ok(self.put(kind, object))
+    }
+
+    pub(in crate::world) fn patch(
+        &mut self,
+        kind: Kind,
+        name: &ObjectName,
+        part: Option<Subresource>,
+        patch: &Value,
+    ) -> Result<Object, Rejection> {
+        let before = self.existing(kind, name)?;
+        let version = patch["metadata"]["resourceVersion"].as_str();
+        if version.is_some_and(|version| version.parse() != Ok(before.metadata.resource_version.0))
+        {
+            return Err(Rejection::new(Refusal::Conflict, "the object has been modified"));
+        }
+        let mut after = before.clone();
+        match part {
+            Some(Subresource::Scale) => {
+                let replicas = patch["spec"]["replicas"]
+                    .as_u64()
+                    .ok_or_else(|| invalid("spec.replicas must be 0 or more"))?;
+                Arc::make_mut(&mut after.spec)["replicas"] = replicas.into();
+            }
+            Some(_) => json_patch::merge(Arc::make_mut(&mut after.status), &patch["status"]),
+            None => {
+                let mut merged = json!(before);
+                json_patch::merge(&mut merged, patch);
+                let merged = decode(&merged)?;
+                (after.metadata.labels, after.metadata.annotations) =
+                    (merged.metadata.labels, merged.metadata.annotations);
+                (after.metadata.owner_references, after.spec) =
+                    (merged.metadata.owner_references, merged.spec);
+                admission::admit(kind, &mut after, Some(before))?;
+            }
+        }
+        let mut stored = self.update(kind, after);
+        if part == Some(Subresource::Scale) {
+            // What comes back is a Scale, of which only the version says anything of the Deployment.
+            let version = stored.metadata.resource_version;
+            stored = Object::default();
+            stored.metadata.resource_version = version;
+        }
+        Ok(stored)
+    }
+
+    pub(in crate::world) fn delete(
+        &mut self,
+        kind: Kind,
+        name: &ObjectName,
+        uid: Option<&Name>,
+    ) -> Result<(), Rejection> {
+        if uid.is_some_and(|uid| {
+            self.get(kind, name).is_some_and(|object| object.metadata.uid != *uid)
+        }) {
+            return Err(Rejection::new(
+                Refusal::Conflict,
+                "the UID in the precondition is another",
+            ));
+        }
+        self.existing(kind, name)?;
+        self.store(kind, name.clone(), None);
+        Ok(())
+    }
+
+    /// A write that changes nothing makes no new version.
+    pub(in crate::world) fn update(&mut self, kind: Kind, mut after: Object) -> Object {
+        let before = self.get(kind, &after.name()).expect("only an existing object is updated");
+        let respecified = after.spec != before.spec;
+        if !respecified && after == *before {
+            return after;
+        }
+        let annotated =
+            kind == Kind::Deployment && after.metadata.annotations != before.metadata.annotations;
+        after.metadata.generation += u64::from(has_generation(kind) && (respecified || annotated));
+        self.put(kind, after)
+    }
+
+    pub(in crate::world) fn new_uid(&self) -> Name {
+        let number = self.version.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        format!("00000000-0000-4000-{:04x}-{:012x}", number >> 48, number & 0xffff_ffff_ffff).into()
+    }
+
+    pub(in crate::world) fn stamp(&self) -> Name {
+        let seconds = crate::world::EPOCH.saturating_add_unsigned(self.clock);
+        jiff::Timestamp::from_second(seconds).unwrap_or_default().to_string().into()
+    }
+
+    fn put(&mut self, kind: Kind, object: Object) -> Object {
+        self.store(kind, object.name(), Some(object)).expect("it has just been stored").clone()
+    }
+}
+
+fn has_generation(kind: Kind) -> bool {
+    matches!(kind, Kind::Function | Kind::Deployment)
+}
+
+pub(super) fn decode(object: &Value) -> Result<Object, Rejection> {
+    Object::deserialize(object).map_err(|error| invalid(&error.to_string()))
+}
+
+pub(super) fn invalid(message: &str) -> Rejection {
+    Rejection::new(Refusal::Invalid, message)
+}

@@ -1,0 +1,91 @@
+//! The faults that last for a time, and healing.
+
+use std::time::Duration;
+
+use ebb_core::Time;
+use ebb_core::api::{Kind, Request, Verb};
+
+use super::World;
+use crate::scenario::{Action, ApiFault, ApiTrouble};
+
+/// After a fault's last effect, ebb may still be in its longest back-off.
+const RECOVERY: Duration = Duration::from_secs(35);
+
+#[derive(Default)]
+pub(super) struct Faults {
+    api: Vec<(Time, ApiTrouble)>,
+    stalls: Vec<(Time, Option<Kind>)>,
+    pub(super) outage_until: Time,
+    pub(super) quota_until: Time,
+    pub(super) controller_stalled_until: Time,
+}
+
+impl Faults {
+    /// When a watch of this kind delivers again.
+    pub(super) fn stalled_until(&self, kind: Kind) -> Time {
+        let stalls = self.stalls.iter().filter(|(_, only)| only.is_none_or(|only| only == kind));
+        stalls.map(|&(until, _)| until).max().unwrap_or_default()
+    }
+}
+
+impl World<'_> {
+    pub(super) fn begin_fault(&mut self, action: &Action) {
+        let now = self.scene.now;
+        // No fault outlasts the storm.
+        let span = action.fault_span().unwrap_or_default().0.min(self.storm_left());
+        self.trouble_for(span);
+        let (faults, until) = (&mut self.faults, now + span);
+        faults.api.retain(|&(until, _)| until > now);
+        faults.stalls.retain(|&(until, _)| until > now);
+        match action {
+            Action::Api(trouble) => faults.api.push((until, trouble.clone())),
+            Action::StallWatch { kind, .. } => faults.stalls.push((until, *kind)),
+            Action::Quota(_) => faults.quota_until = faults.quota_until.max(until),
+            Action::StallController(_) => {
+                faults.controller_stalled_until = faults.controller_stalled_until.max(until)
+            }
+            _ => {
+                faults.outage_until = faults.outage_until.max(until);
+                self.break_watches(None, false);
+            }
+        }
+    }
+
+    /// The fault that hits this request, if one does.
+    pub(super) fn draw_fault(&mut self, request: &Request) -> Option<ApiFault> {
+        let (verb, resource) = request.permission();
+        let hits = |(until, trouble): &&(Time, ApiTrouble)| {
+            let fits = match trouble.fault {
+                ApiFault::Conflict | ApiFault::LateWrite => request.is_write(),
+                ApiFault::MissingCrd => resource.starts_with("functions"),
+                // A real server never answers a first list from the past, and nothing could tell if it did.
+                ApiFault::StaleRelist => {
+                    matches!(request.verb, Verb::List { page: None, .. })
+                        && self.network.has_watched(request)
+                }
+                _ => true,
+            };
+            fits && *until > self.scene.now
+                && trouble.only.split_whitespace().all(|word| word == verb || word == resource)
+                && (trouble.namespace.is_none() || trouble.namespace == request.namespace)
+                && trouble.percent.is_none_or(|percent| self.random.u8(..100) < percent)
+        };
+        self.faults.api.iter().find(hits).map(|(_, trouble)| trouble.fault)
+    }
+
+    /// Notes that something is wrong for so long, so that the checker asks no haste of ebb.
+    pub(super) fn trouble_for(&mut self, span: Duration) {
+        self.scene.calm_from = self.scene.calm_from.max(self.scene.now + span + RECOVERY);
+    }
+
+    pub(super) fn storm_left(&self) -> Duration {
+        (Time::ZERO + self.scenario.duration.0) - self.scene.now
+    }
+
+    /// Ends the scenario's traffic and load. Its faults have run out by themselves.
+    pub(crate) fn heal(&mut self) {
+        self.script.ended = true;
+        self.process.crash = None;
+        self.drop_loads();
+    }
+}

@@ -1,0 +1,234 @@
+//! Everything around ebb. Each actor has a file with its state, its events and its part of `World`.
+
+mod agenda;
+mod api_server;
+mod autoscaler;
+mod deployments;
+mod faults;
+mod kubelet;
+mod network;
+mod process;
+mod routers;
+mod script;
+mod users;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use agenda::Agenda;
+use api_server::ApiServer;
+use ebb_core::api::{Kind, Object, ObjectName};
+use ebb_core::{Config, Time};
+pub(crate) use kubelet::Pod;
+pub(crate) use process::Caller;
+
+use crate::check::Checker;
+use crate::fact::{Actor, Fact};
+use crate::report::Journal;
+use crate::scenario::{Image, Scenario};
+
+/// The wall time at which every world begins: 2026-01-01.
+const EPOCH: i64 = 1_767_225_600;
+/// So many events at one instant, beyond those of the scenario's size, mean a loop.
+const EVENTS_PER_INSTANT_MAX: usize = 1_000_000;
+
+pub(crate) struct World<'a> {
+    scenario: &'a Scenario,
+    /// What observers may look at.
+    pub(crate) scene: Scene,
+    pub(crate) checker: Checker,
+    pub(crate) journal: Journal,
+    agenda: Agenda<Event>,
+    random: fastrand::Rng,
+    faults: faults::Faults,
+    network: network::Network,
+    pub(crate) process: process::Process,
+    routers: Vec<routers::Router>,
+    script: script::Script,
+    next_tick: Time,
+}
+
+/// The true state of the world.
+pub(crate) struct Scene {
+    pub(crate) now: Time,
+    pub(crate) config: Config,
+    pub(crate) api: ApiServer,
+    /// By the name of their Deployment.
+    pub(crate) fleets: BTreeMap<ObjectName, deployments::Fleet>,
+    images: BTreeMap<String, Image>,
+    pod_start: Duration,
+    /// From then on, no fault so far has any effect left on ebb.
+    pub(crate) calm_from: Time,
+}
+
+#[derive(derive_more::From)]
+enum Event {
+    Script(script::Event),
+    User(users::Event),
+    Network(network::Event),
+    Process(process::Event),
+    Router(routers::Event),
+    Deployment(deployments::Event),
+    Kubelet(kubelet::Event),
+    Autoscaler(autoscaler::Event),
+    #[from(skip)]
+    CollectGarbage,
+}
+
+impl<'a> World<'a> {
+    pub(crate) fn new(scenario: &'a Scenario, journal: Journal) -> Self {
+        let settings = &scenario.world;
+        let scene = Scene {
+            now: Time::ZERO,
+            config: scenario.ebb.config(),
+            api: ApiServer::new(settings.page_size.map_or(u32::MAX, Into::into)),
+            fleets: BTreeMap::new(),
+            images: settings.images.clone(),
+            pod_start: settings.pod_start.0,
+            calm_from: Time::ZERO,
+        };
+        Self {
+            scenario,
+            scene,
+            checker: Checker::default(),
+            journal,
+            agenda: Agenda::new(),
+            random: fastrand::Rng::with_seed(scenario.seed),
+            faults: faults::Faults::default(),
+            network: network::Network::default(),
+            process: process::Process::default(),
+            routers: (0..settings.routers.get()).map(|_| routers::Router::default()).collect(),
+            script: script::Script::default(),
+            next_tick: Time::ZERO,
+        }
+    }
+
+    pub(crate) fn begin(&mut self) {
+        self.scenario.manifests.iter().for_each(|manifest| self.apply(manifest));
+        self.start_ebb();
+        self.begin_script();
+    }
+
+    /// Stops early at a broken promise.
+    pub(crate) fn run_for(&mut self, span: Duration) {
+        let end = self.scene.now + span;
+        let mut at_once = 0;
+        while self.checker.broken.is_none() {
+            let Some((at, event)) = self.agenda.pop_until(end) else { return self.advance(end) };
+            at_once = if at > self.scene.now { 0 } else { at_once + 1 };
+            assert!(at_once < EVENTS_PER_INSTANT_MAX, "time stands still");
+            self.advance(at);
+            match event {
+                Event::Script(event) => self.on_script(event),
+                Event::User(event) => self.on_user(event),
+                Event::Network(event) => self.on_network(event),
+                Event::Process(event) => self.on_process(event),
+                Event::Router(event) => self.on_router(event),
+                Event::Deployment(event) => self.on_deployment(event),
+                Event::Kubelet(event) => self.on_kubelet(event),
+                Event::Autoscaler(event) => self.on_autoscaler(event),
+                Event::CollectGarbage => self.write(Actor::Cluster, ApiServer::collect_garbage),
+            }
+        }
+    }
+
+    pub(crate) fn observe(&mut self, fact: Fact<'_>) {
+        self.journal.observe(&self.scene, &fact);
+        self.checker.observe(&self.scene, &fact);
+    }
+
+    fn advance(&mut self, to: Time) {
+        self.scene.now = self.scene.now.max(to);
+        self.scene.api.clock = (self.scene.now - Time::ZERO).as_secs();
+        if to >= self.next_tick {
+            // A tick passes over all functions, so a large world has fewer.
+            let functions = u32::try_from(self.scene.fleets.len()).unwrap_or(u32::MAX);
+            self.next_tick = to + Duration::from_millis(100) * functions.max(1);
+            self.observe(Fact::Tick);
+        }
+    }
+
+    /// Writes to the API server, and lets everyone who watches know.
+    fn write<T>(&mut self, by: Actor, write: impl FnOnce(&mut ApiServer) -> T) -> T {
+        let result = write(&mut self.scene.api);
+        while let Some(change) = self.scene.api.news.pop_front() {
+            self.observe(Fact::Changed(&change, by));
+            self.broadcast(&change);
+            self.notify_deployments(&change, by);
+            self.notify_kubelet(&change);
+            self.notify_autoscaler(&change, by);
+            let orphaning = change.kind == Kind::Function && change.after.is_none();
+            if orphaning || (change.before.is_none() && self.scene.may_be_garbage(change.object()))
+            {
+                self.after_about(100, Event::CollectGarbage);
+            }
+        }
+        result
+    }
+
+    fn after(&mut self, delay: Duration, event: impl Into<Event>) {
+        self.agenda.add(self.scene.now + delay, event);
+    }
+
+    fn after_about(&mut self, millis: u64, event: impl Into<Event>) {
+        let delay = self.about(millis);
+        self.after(delay, event);
+    }
+
+    /// A small delay, which varies if the world has jitter.
+    fn about(&mut self, millis: u64) -> Duration {
+        let micros = millis * 1000;
+        Duration::from_micros(if self.scenario.world.jitter {
+            self.random.u64(micros / 10..micros * 3)
+        } else {
+            micros
+        })
+    }
+}
+
+impl Scene {
+    /// The name that Fission gives a Function's objects. It is worked out here again so that the
+    /// checker does not take ebb's word for it.
+    pub(crate) fn workload_of(&self, function: &Object) -> ObjectName {
+        let ObjectName { namespace, name, .. } = function.name();
+        let longest = if name.len() + namespace.len() < 35 { usize::MAX } else { 17 };
+        let [short_name, short_namespace] =
+            [&name, &namespace].map(|part| part.chars().take(longest).collect::<String>());
+        let uid = &function.metadata.uid;
+        let tail = &uid[uid.ceil_char_boundary(uid.len().saturating_sub(17))..];
+        let elsewhere =
+            self.config.default_workload_namespace.clone().filter(|_| &*namespace == "default");
+        ObjectName::new(
+            elsewhere.unwrap_or(namespace),
+            format!("container-{short_name}-{short_namespace}-{tail}").to_lowercase(),
+        )
+    }
+
+    /// The pods that a connection to a Service could reach.
+    pub(crate) fn endpoints(&self, workload: &ObjectName) -> impl Iterator<Item = &Pod> {
+        let service = self.api.get(Kind::Service, workload).map(|service| &*service.spec);
+        let pods = self.fleets.get(workload).into_iter().flat_map(|fleet| &fleet.pods);
+        pods.filter(move |pod| {
+            pod.is_ready() && service.is_some_and(|service| pod.is_behind(service))
+        })
+    }
+
+    fn may_be_garbage(&self, object: &Object) -> bool {
+        let owner = &object.metadata.owner_references[0];
+        let name = ObjectName::new(
+            object.metadata.namespace.clone(),
+            owner["name"].as_str().unwrap_or_default(),
+        );
+        owner.is_object()
+            && self
+                .api
+                .get(Kind::Function, &name)
+                .is_none_or(|function| owner["uid"] != *function.metadata.uid)
+    }
+}
+
+/// The workload behind an address.
+pub(crate) fn workload_at(address: &str) -> ObjectName {
+    let (name, namespace) = address.split_once('.').unwrap_or_default();
+    ObjectName::new(namespace, name)
+}

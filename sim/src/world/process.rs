@@ -1,0 +1,258 @@
+//! ebb's process: the real core, and what can happen to a process.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Duration;
+
+use ebb_core::api::{Kind, Name, ObjectName, Request, RequestId, Response};
+use ebb_core::recording::Recorder;
+use ebb_core::{Answer, Call, CallId, Command, Core, Input, Time};
+
+use super::network::Exchange;
+use super::{EPOCH, World, routers};
+use crate::fact::Fact;
+use crate::scenario::Crash;
+
+#[derive(Default)]
+pub(crate) struct Process {
+    core: Option<Core>,
+    /// Counts starts and stops, so that what was meant for one process reaches no other.
+    pub(super) life: u32,
+    armed: Option<Time>,
+    paused_until: Time,
+    /// What has arrived during a pause.
+    inbox: Vec<(Input, Option<Rc<Request>>)>,
+    open: BTreeSet<RequestId>,
+    callers: BTreeMap<CallId, Caller>,
+    calls: u64,
+    clock_error: i64,
+    pub(super) crash: Option<Crash>,
+    down_after_exit: Duration,
+    /// If present, it gets a recording of each process.
+    pub(crate) recordings: Option<Vec<String>>,
+    recorder: Option<Recorder>,
+}
+
+/// Who gets an answer.
+pub(crate) enum Caller {
+    /// The scenario or the run itself. The checker and the journal see the answer.
+    Direct,
+    Router(usize, ObjectName),
+    Taps {
+        addresses: Vec<Name>,
+        attempt: u32,
+    },
+}
+
+pub(super) enum Event {
+    Start,
+    Timer,
+    Resume,
+    HangUp(CallId),
+}
+
+impl World<'_> {
+    pub(super) fn on_process(&mut self, event: Event) {
+        match event {
+            Event::Start if self.process.core.is_none() => self.start_ebb(),
+            Event::Timer if self.process.armed.is_some_and(|armed| armed <= self.scene.now) => {
+                self.process.armed = None;
+                self.tell(Input::Timeout, None);
+            }
+            Event::Resume if self.process.paused_until <= self.scene.now => {
+                let (life, inbox) = (self.process.life, std::mem::take(&mut self.process.inbox));
+                for (input, request) in inbox {
+                    if self.process.life == life {
+                        self.tell(input, request);
+                    }
+                }
+            }
+            Event::HangUp(id) => {
+                if let Some(caller) = self.process.callers.remove(&id) {
+                    self.tell(Input::HangUp(id), None);
+                    self.after(Duration::ZERO, routers::Event::GaveUp(caller));
+                }
+            }
+            Event::Start | Event::Timer | Event::Resume => {}
+        }
+    }
+
+    pub(crate) fn start_ebb(&mut self) {
+        let (now, mut config) = (self.scene.now, self.scene.config.clone());
+        config.seed = self.random.u64(..);
+        if let Some(recordings) = &mut self.process.recordings {
+            let (recorder, header) = Recorder::new(now, &config, [7; 32], u64::MAX);
+            self.process.recorder = Some(recorder);
+            recordings.push(header);
+        }
+        self.process.life += 1;
+        self.process.core = Some(Core::new(now, config));
+        self.scene.calm_from = self.scene.calm_from.max(now + Duration::from_secs(1));
+        self.observe(Fact::Started);
+        self.jump_clock(0);
+    }
+
+    /// Requests that have left still arrive.
+    pub(crate) fn stop_ebb(&mut self, crashed: bool) {
+        let process = &mut self.process;
+        (process.core, process.armed, process.paused_until) = (None, None, Time::ZERO);
+        process.life += 1;
+        process.inbox.clear();
+        process.open.clear();
+        for caller in std::mem::take(&mut process.callers).into_values() {
+            self.after(Duration::ZERO, routers::Event::Answered(caller, None));
+        }
+        self.disconnect();
+        self.observe(Fact::Stopped { crashed });
+    }
+
+    pub(super) fn arm_crash(&mut self, crash: &Crash) {
+        self.process.crash = Some(crash.clone());
+        self.crash_if_due();
+    }
+
+    pub(super) fn terminate(&mut self, down: Duration) {
+        self.process.down_after_exit = down;
+        self.trouble_for(self.scene.config.drain_timeout);
+        self.tell(Input::Shutdown, None);
+    }
+
+    pub(super) fn pause(&mut self, span: Duration) {
+        let span = span.min(self.storm_left());
+        self.trouble_for(span);
+        self.process.paused_until = self.process.paused_until.max(self.scene.now + span);
+        self.after(span, Event::Resume);
+    }
+
+    pub(super) fn jump_clock(&mut self, seconds: i32) {
+        self.process.clock_error += i64::from(seconds);
+        self.tell(
+            Input::WallClock(
+                (EPOCH + self.process.clock_error).saturating_add_unsigned(self.scene.api.clock),
+            ),
+            None,
+        );
+    }
+
+    /// Names the function as its router would: by the UID that it has now.
+    pub(crate) fn ask_address(
+        &mut self,
+        function: &ObjectName,
+        caller: Caller,
+        patience: Option<Duration>,
+    ) {
+        let uid = self
+            .scene
+            .api
+            .get(Kind::Function, function)
+            .map(|function| function.metadata.uid.clone());
+        let id = self.call(Call::Address { function: function.clone(), uid, trace: None }, caller);
+        if let Some(patience) = patience.filter(|_| self.process.callers.contains_key(&id)) {
+            self.after(patience, Event::HangUp(id));
+        }
+    }
+
+    pub(crate) fn call(&mut self, call: Call, caller: Caller) -> CallId {
+        self.process.calls += 1;
+        let id = CallId(self.process.calls);
+        if self.process.core.is_some() {
+            self.process.callers.insert(id, caller);
+            self.tell(Input::Call { id, call }, None);
+        } else {
+            self.after(Duration::ZERO, routers::Event::Answered(caller, None));
+        }
+        id
+    }
+
+    pub(super) fn tell(&mut self, input: Input, request: Option<Rc<Request>>) {
+        let (now, life) = (self.scene.now, self.process.life);
+        if self.process.core.is_none() {
+            return;
+        } else if now < self.process.paused_until || !self.process.inbox.is_empty() {
+            return self.process.inbox.push((input, request));
+        }
+        if let Input::Response { request: id, response } = &input {
+            let open = if matches!(response, Response::Done(_)) {
+                self.process.open.remove(id)
+            } else {
+                self.process.open.contains(id)
+            };
+            if !open {
+                return;
+            }
+        }
+        self.observe(Fact::Told(&input, request.as_deref()));
+        self.record(|recorder| recorder.input(now, &input));
+        self.process.core.as_mut().expect("it is running").handle(now, input);
+        while let Some(command) = self.process.core.as_mut().and_then(Core::poll_command) {
+            self.record(|recorder| recorder.command(&command));
+            self.observe(Fact::Commanded(&command));
+            self.perform(command);
+        }
+        if self.process.life == life {
+            self.count_down(|crash| &mut crash.after_inputs);
+        }
+        let deadline = self.process.core.as_ref().and_then(Core::poll_timeout);
+        if let Some(deadline) =
+            deadline.filter(|&deadline| self.process.armed.is_none_or(|armed| deadline < armed))
+        {
+            self.process.armed = Some(deadline);
+            self.agenda.add(deadline, Event::Timer);
+        }
+    }
+
+    fn perform(&mut self, command: Command) {
+        match command {
+            Command::Request { id, request } => {
+                let writes = request.is_write();
+                self.process.open.insert(id);
+                self.send(Exchange { life: self.process.life, id, request: request.into() });
+                if writes {
+                    self.count_down(|crash| &mut crash.after_writes);
+                }
+            }
+            Command::Answer { call, answer } => self.deliver_answer(call, answer),
+            Command::Exit { .. } => self.go_down(false, self.process.down_after_exit),
+            _ => {}
+        }
+    }
+
+    fn deliver_answer(&mut self, call: CallId, answer: Answer) {
+        match (self.process.callers.remove(&call), &answer) {
+            (None | Some(Caller::Direct), _) | (Some(Caller::Taps { .. }), Answer::Done) => {}
+            (Some(caller), _) => {
+                self.after(Duration::ZERO, routers::Event::Answered(caller, Some(answer)))
+            }
+        }
+    }
+
+    fn count_down(&mut self, counter: fn(&mut Crash) -> &mut u32) {
+        if let Some(count) = self.process.crash.as_mut().map(counter) {
+            *count = count.saturating_sub(1);
+            self.crash_if_due();
+        }
+    }
+
+    fn crash_if_due(&mut self) {
+        let due =
+            self.process.crash.take_if(|crash| crash.after_writes == 0 && crash.after_inputs == 0);
+        if let Some(crash) = due.filter(|_| self.process.core.is_some()) {
+            self.go_down(true, crash.down.0);
+        }
+    }
+
+    fn go_down(&mut self, crashed: bool, down: Duration) {
+        let down = down.min(self.storm_left());
+        self.stop_ebb(crashed);
+        self.trouble_for(down);
+        self.after(down, Event::Start);
+    }
+
+    fn record(&mut self, line: impl FnOnce(&mut Recorder) -> Option<String>) {
+        let recording =
+            self.process.recordings.as_mut().and_then(|recordings| recordings.last_mut());
+        if let Some((recording, recorder)) = recording.zip(self.process.recorder.as_mut()) {
+            recording.extend(line(recorder));
+        }
+    }
+}

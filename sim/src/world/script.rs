@@ -1,0 +1,92 @@
+//! Plays the scenario's steps.
+
+use std::time::Duration;
+
+use ebb_core::Time;
+
+use super::{Caller, World};
+use crate::fact::Fact;
+use crate::scenario::{Action, Image, Step};
+
+#[derive(Default)]
+pub(super) struct Script {
+    /// Each step draws its own gaps, so that traffic is the same whatever ebb does with it.
+    gaps: Vec<fastrand::Rng>,
+    pub(super) ended: bool,
+}
+
+pub(super) struct Event {
+    index: usize,
+    first: bool,
+}
+
+impl World<'_> {
+    pub(super) fn begin_script(&mut self) {
+        for (index, step) in self.scenario.steps.iter().enumerate() {
+            let name = step.action.function().map(ToString::to_string).unwrap_or_default();
+            let salt = name.bytes().fold(step.at.0.as_secs(), |salt, byte| {
+                salt.wrapping_mul(131).wrapping_add(byte.into())
+            });
+            self.script.gaps.push(fastrand::Rng::with_seed(self.scenario.seed ^ salt));
+            self.after(step.at.0, Event { index, first: true });
+        }
+    }
+
+    pub(super) fn on_script(&mut self, Event { index, first }: Event) {
+        let step = &self.scenario.steps[index];
+        if self.script.ended {
+            return;
+        }
+        self.observe(Fact::Step { step, first });
+        self.act(&step.action);
+        if let Some(gap) = gap(step, &mut self.script.gaps[index])
+            && self.scene.now + gap < Time::ZERO + step.until.unwrap_or(self.scenario.duration).0
+        {
+            self.after(gap, Event { index, first: false });
+        }
+    }
+
+    fn act(&mut self, action: &Action) {
+        match action {
+            Action::Apply(manifest) => self.apply(manifest),
+            Action::Patch { kind, name, merge } => self.patch(*kind, &name.0, merge),
+            Action::Delete(target) => self.delete(target),
+            Action::Recreate(function) => self.recreate(&function.0),
+            Action::Scale { function, replicas } => self.scale(&function.0, *replicas),
+            Action::Request(visit) => self.request(visit),
+            Action::Call(call) => self.ask_address(
+                &call.function.0,
+                Caller::Direct,
+                call.hang_up_after.map(|span| span.0),
+            ),
+            Action::Tap(function) => self.tap(&function.0),
+            Action::Load { function, pods } => self.set_load(&function.0, *pods),
+            Action::Image { name, start, fails } => {
+                self.set_image(name, Image { start: *start, fails: *fails })
+            }
+            Action::KillPod(function) => self.kill_pod(&function.0),
+            Action::Crash(crash) => self.arm_crash(crash),
+            Action::Restart(down) => self.terminate(down.0),
+            Action::Pause(span) => self.pause(span.0),
+            Action::ClockJump(seconds) => self.jump_clock(*seconds),
+            Action::BreakWatch { kind, expired } => self.break_watches(*kind, *expired),
+            Action::Quota(_)
+            | Action::StallController(_)
+            | Action::Api(_)
+            | Action::Outage(_)
+            | Action::StallWatch { .. } => {
+                self.begin_fault(action);
+            }
+        }
+    }
+}
+
+fn gap(step: &Step, random: &mut fastrand::Rng) -> Option<Duration> {
+    let every = step.every?.0;
+    if !step.random {
+        return Some(every);
+    }
+    // Rounded, since the last bit of a logarithm can differ between machines.
+    let millis = every.as_secs_f64() * -(1.0 - random.f64()).ln() * 1000.0;
+    Some(Duration::from_millis(millis.round() as u64))
+}
