@@ -38,7 +38,13 @@ impl Timeline {
         let full = part.lines.len() >= LINES_MAX;
         match part.lines.last_mut() {
             _ if full => part.omitted += 1,
-            Some(last) if last.function == function && last.text == text => last.repeats += 1,
+            Some(last)
+                if last.function == function
+                    && last.text == text
+                    && (scene.now - last.at).as_secs() == 0 =>
+            {
+                last.repeats += 1
+            }
             _ => part.lines.push(Line { at: scene.now, function, text, repeats: 1 }),
         }
     }

@@ -248,8 +248,16 @@ fn load(path: &Path) -> Result<String, String> {
 fn yaml_error(file: &Path, error: &serde_saphyr::Error) -> ScenarioError {
     let error = error.without_snippet();
     let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-    let message =
-        message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned();
+    let message = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+    let message = match message {
+        "expected mapping start" => "expected `key: value` pairs".to_owned(),
+        "unexpected end of file" => "the file is empty, or ends too soon".to_owned(),
+        "invalid u8" => format!("expected a whole number from 0 to {}", u8::MAX),
+        "invalid u16" => format!("expected a whole number from 0 to {}", u16::MAX),
+        "invalid u32" | "invalid u64" => "expected a whole number, 0 or more".to_owned(),
+        "invalid i32" => "expected a whole number".to_owned(),
+        other => other.replace("a nonzero u8", "1 to 255").replace("a nonzero u32", "1 or more"),
+    };
     ScenarioError {
         file: file.into(),
         line: error.location().map(|location| location.line()),

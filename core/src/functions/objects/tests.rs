@@ -198,6 +198,65 @@ fn a_deployment_of_fissions_executor_is_adopted_by_its_metadata_alone() {
     );
 }
 
+fn example(yaml: &str, kind: Kind, pointer: &str) -> Value {
+    create(&manifest(yaml), kind).pointer(pointer).cloned().unwrap_or_default()
+}
+
+const OWN_HOOKS: &str = include_str!("examples/own-hooks-and-init-containers.yaml");
+const ALWAYS_ON: &str = include_str!("examples/always-on-api.yaml");
+
+#[test]
+fn the_drain_hook_needs_no_program_in_the_image() {
+    let deployment = create(&hello(), Kind::Deployment);
+    assert_eq!(
+        deployment.pointer(CONTAINER).unwrap()["lifecycle"],
+        json!({"preStop": {"sleep": {"seconds": 60}}})
+    );
+}
+
+#[test]
+fn the_users_own_pre_stop_hook_is_the_only_one() {
+    let hook = example(OWN_HOOKS, Kind::Deployment, &format!("{CONTAINER}/lifecycle/preStop"));
+    assert_eq!(hook, json!({"httpGet": {"path": "/drain", "port": 8080}}));
+}
+
+#[test]
+fn the_sole_container_is_the_function_whatever_its_name() {
+    let containers = example(ALWAYS_ON, Kind::Deployment, "/spec/template/spec/containers");
+    assert_eq!((&containers[0]["name"], &containers[1]), (&json!("api"), &Value::Null));
+    assert_eq!(
+        example(
+            ALWAYS_ON,
+            Kind::HorizontalPodAutoscaler,
+            "/spec/metrics/0/containerResource/container"
+        ),
+        "api"
+    );
+}
+
+#[test]
+fn init_containers_keep_their_order() {
+    let containers = example(OWN_HOOKS, Kind::Deployment, "/spec/template/spec/initContainers");
+    assert_eq!([&containers[0]["name"], &containers[1]["name"]], ["fetch", "check"]);
+}
+
+#[test]
+fn a_cpu_target_of_100_and_the_rarer_podspec_fields_are_honoured() {
+    let target = example(
+        ALWAYS_ON,
+        Kind::HorizontalPodAutoscaler,
+        "/spec/metrics/0/containerResource/target",
+    );
+    assert_eq!(target["averageUtilization"], 100);
+    let (asked, built) = (
+        &manifest(ALWAYS_ON)["spec"]["podspec"],
+        example(ALWAYS_ON, Kind::Deployment, "/spec/template/spec"),
+    );
+    for key in ["dnsConfig", "topologySpreadConstraints"] {
+        assert!(!built[key].is_null() && built[key] == asked[key], "{key}");
+    }
+}
+
 #[test]
 fn the_drain_hook_leaves_time_to_exit() {
     for (grace, drain) in

@@ -113,7 +113,11 @@ impl Workload {
             }
             // The Service comes first, so that a mesh can learn of it while the pods start.
             Job::Deployment if valid => {
-                self.object_need(job, &cx.config, buildable && self.service.is_some())
+                // A rollout to a spec that may be out of date would restart the pods for nothing.
+                let current = cx.cluster.sight(Kind::Function, &self.function_name().namespace)
+                    == Sight::Live;
+                let need = self.object_need(job, &cx.config, buildable && self.service.is_some());
+                need.filter(|&action| current || action == Action::Create)
             }
             Job::Scale => self.scale_need(cx.env.now, sight, decodable),
             Job::Autoscaler if valid && self.autoscaler_sight(cx) > Sight::Blind => {

@@ -1,0 +1,10 @@
+# The tour of deploy/quickstart.
+version: 1
+duration: 30s
+ebb: {routerAddressTtl: 0s}
+world: {podStart: 1s, endpointSlices: true}
+files: [../hello.yaml]
+steps:
+  - {at: 2s, request: hello}
+  - {at: 15s, request: hello}
+  - {at: 18s, delete: hello}

@@ -1,0 +1,43 @@
+//! Times the simulator on one core: `cargo bench -p ebb-tests --bench simulator`.
+
+use std::error::Error;
+use std::time::{Duration, Instant};
+
+use ebb_sim::Scenario;
+
+const INPUTS_PER_SECOND_TARGET: f64 = 100_000.0;
+const WEEK_TARGET: Duration = Duration::from_secs(30);
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("A week of 100 functions, each with a request a minute and an idle time of 60 s");
+    println!(
+        "arrivals   requests  cold starts  core inputs  seconds  inputs/s  of target: time  rate"
+    );
+    for (arrivals, random) in [("even", false), ("Poisson", true)] {
+        let scenario = week(random)?;
+        let began = Instant::now();
+        let run = scenario.run()?;
+        let (took, summary) = (began.elapsed().as_secs_f64(), run.summary());
+        let rate = summary.core_inputs() as f64 / took;
+        println!(
+            "{arrivals:9} {:>9} {:>12} {:>12} {took:>8.1} {rate:>9.0} {:>15.2}x {:>4.1}x",
+            summary.requests(),
+            summary.cold_starts(),
+            summary.core_inputs(),
+            took / WEEK_TARGET.as_secs_f64(),
+            rate / INPUTS_PER_SECOND_TARGET,
+        );
+    }
+    Ok(())
+}
+
+fn week(random: bool) -> Result<Scenario, Box<dyn Error>> {
+    let spec = "{InvokeStrategy: {ExecutionStrategy: {ExecutorType: container}}, podspec: {containers: [{image: app, ports: [{containerPort: 80}]}]}}";
+    let manifests: String = (0..100)
+        .map(|n| format!("  - {{kind: Function, metadata: {{name: f{n}}}, spec: {spec}}}\n"))
+        .collect();
+    let steps: String = (0..100)
+        .map(|n| format!("  - {{at: {}ms, every: 1m, random: {random}, request: f{n}}}\n", n * 600))
+        .collect();
+    Ok(format!("version: 1\nduration: 7d\nmanifests:\n{manifests}steps:\n{steps}").parse()?)
+}

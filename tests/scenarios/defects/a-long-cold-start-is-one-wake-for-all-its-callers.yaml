@@ -1,0 +1,9 @@
+# Fission's executor fails the waiters after 60 s, and starts again.
+version: 1
+duration: 2m
+ebb: {startAsleep: true}
+world: {podStart: 90s}
+files: [../hello.yaml]
+steps:
+  - {at: 5s, call: hello}
+  - {at: 70s, call: hello}

@@ -1,0 +1,13 @@
+# Fission's executor sends minReplicas 0, and skips the rest of the edit when that is refused.
+version: 1
+duration: 3m
+files: [../hello.yaml]
+steps:
+  - at: 5s
+    patch:
+      name: hello
+      merge: {spec: {InvokeStrategy: {ExecutionStrategy: {MinScale: 2}}}}
+  - at: 15s
+    patch:
+      name: hello
+      merge: {spec: {InvokeStrategy: {ExecutionStrategy: {MinScale: 0, MaxScale: 3}}}}

@@ -1,0 +1,7 @@
+# Fission's executor sweeps away what another process built.
+version: 1
+duration: 30s
+files: [../hello.yaml]
+steps:
+  - {at: 10s, restart: 2s}
+  - {at: 15s, call: hello}

@@ -1,0 +1,8 @@
+# Fission's executor does not watch the HPA.
+version: 1
+duration: 30s
+files: [../hello.yaml]
+steps:
+  - {at: 5s, delete: {kind: Service, name: hello}}
+  - {at: 10s, delete: {kind: HorizontalPodAutoscaler, name: hello}}
+  - {at: 15s, delete: {kind: Deployment, name: hello}}

@@ -1,0 +1,8 @@
+# This is the one case in which a function goes to zero under a router.
+version: 1
+duration: 3m
+files: [../hello.yaml]
+steps:
+  - {at: 2m, api: {fault: lateWrite, only: deployments/scale, for: 3s}}
+  - {at: 2m, crash: {down: 1s, afterWrites: 1}}
+  - {at: 2m 5s, call: hello}

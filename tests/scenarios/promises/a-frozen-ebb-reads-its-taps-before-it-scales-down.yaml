@@ -1,0 +1,7 @@
+# The deadline passes during the pause, and a tap arrives after it.
+version: 1
+duration: 5m
+files: [../hello.yaml]
+steps:
+  - {at: 1m, pause: 90s}
+  - {at: 2m 10s, tap: hello}

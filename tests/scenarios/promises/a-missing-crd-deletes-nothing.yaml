@@ -1,0 +1,9 @@
+# It goes while ebb is down, and comes back.
+version: 1
+duration: 1m
+ebb: {disableOwnerReferences: true}
+files: [../hello.yaml]
+steps:
+  - {at: 5s, crash: {down: 5s}}
+  - {at: 6s, api: {fault: missingCrd, for: 30s}}
+  - {at: 20s, call: hello}

@@ -1,0 +1,23 @@
+//! The simulator as its users see it. These need no server.
+
+mod defects;
+mod exploration;
+mod promises;
+mod reading;
+
+/// Makes a test of each name. It runs the scenario of that name, which checks every promise, and
+/// compares the time line with the snapshot beside it.
+macro_rules! scenarios {
+    ($folder:literal: $($name:ident,)*) => {$(
+        #[test]
+        fn $name() {
+            let name = stringify!($name).replace('_', "-");
+            let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios/", $folder);
+            let run = ebb_sim::Scenario::read(format!("{folder}/{name}.yaml")).unwrap().run().unwrap();
+            insta::with_settings!({snapshot_path => folder, prepend_module_to_snapshot => false, omit_expression => true}, {
+                insta::assert_snapshot!(name, run.timeline());
+            });
+        }
+    )*};
+}
+use scenarios;
