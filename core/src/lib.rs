@@ -42,8 +42,10 @@
 pub mod api;
 mod base;
 mod cluster;
+pub mod etcd;
 mod functions;
 mod interface;
+mod leases;
 mod machine;
 pub mod recording;
 

@@ -3,7 +3,10 @@ use std::time::Duration;
 use crate::base::{Env, Timer};
 use crate::cluster::{Cluster, Event};
 use crate::functions::Functions;
-use crate::{Answer, Call, CallId, Cause, Command, Config, Input, Notice, Reason, Time};
+use crate::leases::{Asking, Leases};
+use crate::{
+    Answer, Call, CallId, Cause, Command, Config, Input, LeaseOperation, Notice, Reason, Time,
+};
 
 /// Timers fired by one [`Core::handle`], so that a mass of them holds up no caller.
 const TIMERS_PER_TURN_MAX: usize = 128;
@@ -15,6 +18,7 @@ const FROZEN_AFTER: Duration = Duration::from_millis(500);
 pub struct Core {
     cx: Context,
     functions: Functions,
+    leases: Option<Leases>,
     stage: Stage,
 }
 
@@ -23,6 +27,8 @@ pub(crate) struct Context {
     pub(crate) config: Config,
     pub(crate) env: Env,
     pub(crate) cluster: Cluster,
+    /// Until then, what Functions have been told of their leases holds.
+    pub(crate) leases_known_until: Time,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,20 +44,23 @@ impl Core {
     pub fn new(now: Time, config: Config) -> Self {
         let mut env = Env::new(now, config.seed);
         let cluster = Cluster::new(&mut env, &config, Functions::watched(&config));
-        Self {
-            cx: Context { config, env, cluster },
-            functions: Functions::new(now),
-            stage: Stage::Starting,
-        }
+        let leases = config.leases.clone().map(|config| Leases::new(&mut env, config));
+        let cx = Context { config, env, cluster, leases_known_until: Time::ZERO };
+        let mut core = Self { cx, functions: Functions::new(now), leases, stage: Stage::Starting };
+        core.work_on_leases();
+        core
     }
 
     /// Takes one input. A `now` earlier than the last does not move the clock back.
     pub fn handle(&mut self, now: Time, input: Input) {
         let cx = &mut self.cx;
         cx.env.now = cx.env.now.max(now);
-        if cx.env.timers.next().is_some_and(|deadline| cx.env.now - deadline > FROZEN_AFTER) {
+        let frozen =
+            cx.env.timers.next().is_some_and(|deadline| cx.env.now - deadline > FROZEN_AFTER);
+        if frozen {
             cx.cluster.on_freeze(&mut cx.env);
         }
+        self.leases.iter_mut().for_each(|leases| leases.advance(cx.env.now, frozen));
         match input {
             Input::Timeout => {}
             Input::WallClock(unix_seconds) => cx.env.set_wall_clock(unix_seconds),
@@ -60,7 +69,15 @@ impl Core {
                 self.deliver_events();
             }
             Input::Call { id, call } => self.on_call(id, call),
-            Input::HangUp(id) => self.functions.hang_up(cx, id),
+            Input::Etcd { request, reply } => {
+                if let Some(leases) = &mut self.leases {
+                    leases.on_reply(&mut cx.env, request, reply);
+                }
+            }
+            Input::HangUp(id) => {
+                self.functions.hang_up(cx, id);
+                self.leases.iter_mut().for_each(|leases| _ = leases.hang_up(&mut cx.env, id));
+            }
             Input::Shutdown if matches!(self.stage, Stage::Draining | Stage::Exited) => {}
             Input::Shutdown => {
                 self.stage = Stage::Draining;
@@ -69,8 +86,12 @@ impl Core {
             }
         }
         self.fire_timers();
+        self.work_on_leases();
         self.functions.work(&mut self.cx);
-        if self.stage == Stage::Draining && self.functions.is_drained() {
+        if self.is_leaving() {
+            self.work_on_leases();
+        }
+        if self.is_leaving() && self.leases.as_ref().is_none_or(Leases::has_left) {
             self.exit();
         }
     }
@@ -97,10 +118,58 @@ impl Core {
             Call::List { namespace, after, limit } => {
                 self.functions.list(cx, namespace, after, limit)
             }
+            Call::Lease { id: lease, operation, nonce, trace } => {
+                let Some(leases) = &mut self.leases else {
+                    return cx.env.answer(id, leases_are_off());
+                };
+                let creates =
+                    matches!(operation, LeaseOperation::Hold(_) | LeaseOperation::HoldAnyId);
+                let releasing =
+                    creates && (self.functions.names(&lease) || Functions::may_have_missed_one(cx));
+                return leases.call(
+                    &mut cx.env,
+                    id,
+                    &Asking { id: lease, operation, nonce, trace, releasing },
+                );
+            }
+            Call::Leases { after, limit } => self
+                .leases
+                .as_ref()
+                .map_or_else(leases_are_off, |leases| leases.list(&cx.env, after, limit)),
             Call::Ready if self.stage == Stage::Draining => Answer::Failed(shutting_down()),
-            Call::Ready => Functions::readiness(cx).map_or_else(Answer::Failed, |()| Answer::Done),
+            Call::Ready => {
+                // Trouble with etcd must not take an ebb that runs functions out of service.
+                let alone = cx.config.namespaces.as_ref().is_some_and(|watched| watched.is_empty());
+                let leases = self.leases.as_ref().filter(|_| alone);
+                let readiness = leases
+                    .map_or_else(|| Functions::readiness(cx), |leases| leases.readiness(&cx.env));
+                readiness.map_or_else(Answer::Failed, |()| Answer::Done)
+            }
         };
         cx.env.answer(id, answer);
+    }
+
+    fn is_leaving(&self) -> bool {
+        self.stage == Stage::Draining && self.functions.is_drained()
+    }
+
+    /// Joins the two halves: leases learn what is still held, and Functions how their leases stand.
+    fn work_on_leases(&mut self) {
+        let leaving = self.is_leaving();
+        let Self { cx, functions, leases, stage } = self;
+        let Some(leases) = leases.as_mut().filter(|_| *stage != Stage::Exited) else {
+            while functions.poll_named_lease().is_some() {}
+            return;
+        };
+        let unseen = Functions::may_have_missed_one(cx);
+        leases.work(&mut cx.env, leaving, |lease| unseen || functions.names(lease));
+        let until = std::mem::replace(&mut cx.leases_known_until, leases.serving_until());
+        if until != cx.leases_known_until && until.min(cx.leases_known_until) <= cx.env.now {
+            functions.reconsider_leases();
+        }
+        while let Some(lease) = leases.poll_changed().or_else(|| functions.poll_named_lease()) {
+            functions.set_standing(cx, &lease, leases.standing(&lease));
+        }
     }
 
     fn deliver_events(&mut self) {
@@ -127,8 +196,11 @@ impl Core {
                 }
                 Some(Timer::Workload(key)) => self.functions.mark(key),
                 Some(Timer::Caller(id)) => self.functions.time_out(cx, id),
-                // Each turn ends by sending what the budget allows.
-                Some(Timer::Budget) => {}
+                Some(Timer::LeaseCaller(id)) => {
+                    self.leases.iter_mut().for_each(|leases| leases.time_out(&mut cx.env, id))
+                }
+                // Each turn ends with the work that these stand for.
+                Some(Timer::Budget | Timer::Leases) => {}
                 Some(Timer::Drain) => self.exit(),
             }
         }
@@ -137,9 +209,16 @@ impl Core {
     fn exit(&mut self) {
         self.stage = Stage::Exited;
         self.functions.dismiss_callers(&mut self.cx, &shutting_down());
+        self.leases
+            .iter_mut()
+            .for_each(|leases| leases.dismiss_callers(&mut self.cx.env, &shutting_down()));
         self.cx.env.timers.set(Timer::Drain, None);
         self.cx.env.outbox.push_back(Command::Exit { error: None });
     }
+}
+
+fn leases_are_off() -> Answer {
+    Answer::Failed(Cause::new(Reason::BadCall, "leases are off; start ebb with --etcd"))
 }
 
 fn shutting_down() -> Cause {

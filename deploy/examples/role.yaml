@@ -4,7 +4,7 @@ kind: Role
 metadata:
   name: ebb
 rules:
-  - {apiGroups: [fission.io], resources: [functions], verbs: [get, list, watch]}
+  - {apiGroups: [fission.io], resources: [functions], verbs: [get, list, watch, delete]} # delete: for leases alone
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [apps], resources: [deployments/scale], verbs: [patch]}

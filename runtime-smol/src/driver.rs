@@ -11,6 +11,7 @@ use ebb_core::{Answer, Call, CallId, Command, Config, Core, Input, Time};
 use smol::LocalExecutor;
 use smol::future::{FutureExt, yield_now};
 
+use crate::etcd::Etcd;
 use crate::kubernetes::Kubernetes;
 use crate::recording::Recording;
 use crate::telemetry::{self, Metrics};
@@ -28,16 +29,22 @@ pub(crate) struct Driver {
     armed: Cell<Option<Time>>,
     rearm: (Sender<()>, Receiver<()>),
     exit: (Sender<Option<String>>, Receiver<Option<String>>),
-    kubernetes: Kubernetes,
+    servers: Servers,
     metrics: Rc<Metrics>,
     executor: Rc<LocalExecutor<'static>>,
+}
+
+/// Those that the core's settings call for.
+pub(crate) struct Servers {
+    pub(crate) kubernetes: Option<Kubernetes>,
+    pub(crate) etcd: Option<Etcd>,
 }
 
 impl Driver {
     pub(crate) fn start(
         config: Config,
         recording: Option<Recording>,
-        kubernetes: Kubernetes,
+        servers: Servers,
         metrics: Rc<Metrics>,
         executor: Rc<LocalExecutor<'static>>,
     ) -> Rc<Self> {
@@ -51,7 +58,7 @@ impl Driver {
             armed: Cell::new(None),
             rearm: async_channel::bounded(1),
             exit: async_channel::bounded(1),
-            kubernetes,
+            servers,
             metrics,
             executor,
         });
@@ -132,6 +139,20 @@ impl Driver {
             Command::Request { id, request } => {
                 self.executor.spawn(self.clone().exchange(id, request)).detach()
             }
+            Command::Etcd { id, request } => {
+                let driver = self.clone();
+                let exchange = async move {
+                    let reply = driver
+                        .servers
+                        .etcd
+                        .as_ref()
+                        .expect("the core keeps leases")
+                        .exchange(request)
+                        .await;
+                    driver.handle(Input::Etcd { request: id, reply });
+                };
+                self.executor.spawn(exchange).detach();
+            }
             Command::Answer { call, answer } => {
                 if let Some(caller) = self.callers.borrow_mut().remove(&call) {
                     _ = caller.try_send(answer);
@@ -150,7 +171,8 @@ impl Driver {
 
     async fn exchange(self: Rc<Self>, id: RequestId, request: Request) {
         let deliver = |response| self.handle(Input::Response { request: id, response });
-        let outcome = self.kubernetes.exchange(&request, deliver).await;
+        let kubernetes = self.servers.kubernetes.as_ref().expect("the core watches a namespace");
+        let outcome = kubernetes.exchange(&request, deliver).await;
         self.metrics.count_request(&request, &outcome);
         deliver(Response::Done(outcome));
     }

@@ -1,8 +1,10 @@
-//! The `ebb` binary: connects [`ebb_core`] to Kubernetes and HTTP. It decodes, performs and
+//! The `ebb` binary: connects [`ebb_core`] to Kubernetes, etcd and HTTP. It decodes, performs and
 //! reports, and decides nothing.
 
 mod cli;
+mod crypto;
 mod driver;
+mod etcd;
 mod http;
 mod kubernetes;
 mod recording;
@@ -15,16 +17,19 @@ use std::process::ExitCode;
 use cli::{Cli, Subcommand};
 
 fn main() -> ExitCode {
+    let done = |()| ExitCode::SUCCESS;
     let result = match Cli::read().subcommand {
         Subcommand::Serve(arguments) => {
-            arguments.resolve(&std::env::vars_os().collect()).and_then(serve::run)
+            arguments.resolve(&std::env::vars_os().collect()).and_then(serve::run).map(done)
         }
-        Subcommand::Crd => {
-            std::io::stdout().write_all(include_bytes!("../crds/function.yaml")).map_err(Into::into)
-        }
+        Subcommand::Lease(arguments) => arguments.run(),
+        Subcommand::Crd => std::io::stdout()
+            .write_all(include_bytes!("../crds/function.yaml"))
+            .map(done)
+            .map_err(Into::into),
     };
     match result {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE

@@ -11,7 +11,8 @@ use smol::future::FutureExt;
 use smol::stream::StreamExt;
 
 use crate::cli::Settings;
-use crate::driver::Driver;
+use crate::driver::{Driver, Servers};
+use crate::etcd::Etcd;
 use crate::http::{Listener, Routes};
 use crate::kubernetes::Kubernetes;
 use crate::recording::Recording;
@@ -37,11 +38,18 @@ pub(crate) fn run(settings: Settings) -> Result<()> {
 
 async fn serve(settings: Settings, executor: Rc<LocalExecutor<'static>>) -> Result<()> {
     let mut signals = Signals::new([Signal::Term, Signal::Int]).context("cannot handle signals")?;
-    let kubernetes = Kubernetes::connect(settings.kubeconfig.as_deref()).await?;
+    let functions = settings.core.namespaces.as_ref().is_none_or(|watched| !watched.is_empty());
+    let kubernetes = if functions {
+        Some(Kubernetes::connect(settings.kubeconfig.as_deref()).await?)
+    } else {
+        None
+    };
+    let servers = Servers { kubernetes, etcd: settings.etcd.map(Etcd::new).transpose()? };
     let api = Listener::bind(settings.listen, "--listen")?;
     let scrapes = Listener::bind(settings.metrics_listen, "--metrics-listen")?;
     tracing::info!(api = %api.address(), metrics = %scrapes.address(), version = env!("CARGO_PKG_VERSION"), "listening");
     match &settings.core.namespaces {
+        Some(_) if !functions => {}
         Some(listed) => tracing::info!(
             "watching Functions in {}",
             Vec::from_iter(listed.iter().cloned()).join(", ")
@@ -57,7 +65,7 @@ async fn serve(settings: Settings, executor: Rc<LocalExecutor<'static>>) -> Resu
     let driver = Driver::start(
         settings.core,
         recording.transpose()?,
-        kubernetes,
+        servers,
         metrics.clone(),
         executor.clone(),
     );

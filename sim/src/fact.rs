@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use ebb_core::api::{Kind, Object, ObjectName, Outcome, Request};
-use ebb_core::{Command, Input};
+use ebb_core::api::{Kind, Name, Object, ObjectName, Outcome, Request};
+use ebb_core::etcd::Bytes;
+use ebb_core::{Answer, Command, Input, LeaseOperation};
+use serde_json::Value;
 
 use crate::scenario::{ApiFault, Step};
 
@@ -32,6 +34,21 @@ pub(crate) enum Fact<'a> {
     /// The API server has dealt with a request of ebb's.
     Served(&'a Request, &'a Outcome),
     Changed(&'a Change, Actor),
+
+    /// A transaction takes effect in etcd.
+    Committed(Writer, &'a [(Bytes, Option<Bytes>)]),
+    LeaseAsked {
+        call: u64,
+        lease: &'a Name,
+        operation: LeaseOperation,
+    },
+    /// With no answer, the connection failed.
+    LeaseAnswered {
+        call: u64,
+        lease: &'a Name,
+        operation: LeaseOperation,
+        answer: Option<(Writer, &'a Answer)>,
+    },
 
     /// An end user's request is over.
     Visited {
@@ -64,6 +81,29 @@ pub(crate) enum Actor {
     Autoscaler,
     /// The Deployment controller, a kubelet or the garbage collector.
     Cluster,
+}
+
+/// One of the processes that use etcd.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Writer {
+    Ebb(u32),
+    Rival(u32),
+}
+
+/// The ids and records of the leases in a transaction. A deletion's record is null.
+pub(crate) fn lease_writes(
+    writes: &[(Bytes, Option<Bytes>)],
+) -> impl Iterator<Item = (&str, Value)> {
+    writes.iter().filter_map(|(key, value)| {
+        let id = str::from_utf8(&key.0).ok()?.strip_prefix("/ebb/leases/")?;
+        Some((
+            id,
+            value
+                .as_ref()
+                .and_then(|value| serde_json::from_slice(&value.0).ok())
+                .unwrap_or_default(),
+        ))
+    })
 }
 
 /// One write to the API server's store.

@@ -93,7 +93,7 @@ fn run(
 ) -> Result<bool> {
     let mut scenario = Scenario::read(path)?;
     if let Some(idle) = idle {
-        scenario = scenario.with_idle_timeout(idle.as_secs());
+        scenario = scenario.with_idle_timeout(idle.as_secs() + u64::from(idle.subsec_nanos() > 0));
     }
     let result = scenario.run();
     let run = result.as_ref().unwrap_or_else(|broken| broken.run());
@@ -110,15 +110,15 @@ fn run(
         }
     }
     print(&run.summary().to_string());
-    if let Some(path) = picture {
-        std::fs::write(path, run.picture())
-            .with_context(|| format!("cannot write {}", path.display()))?;
-    }
     print(
         &result
             .as_ref()
             .map_or_else(|broken| format!("\n{broken}\n"), |_| "Every promise held.\n".to_owned()),
     );
+    if let Some(path) = picture {
+        std::fs::write(path, run.picture())
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
     Ok(result.is_ok())
 }
 

@@ -126,7 +126,14 @@ fn convergence_bound(world: &World<'_>) -> Duration {
     let starting = longest("/InvokeStrategy/ExecutionStrategy/SpecializationTimeout")
         .max(scene.longest_start());
     let finalizers = scene.calm_from - scene.now;
+    let terms = world.longest_term();
+    let leases = scene
+        .config
+        .leases
+        .as_ref()
+        .map_or(Duration::ZERO, |leases| terms * 3 + leases.silence_grace);
     SETTLING
+        + leases
         + finalizers
         + longest("/idletimeout")
         + scene.config.router_address_ttl

@@ -7,6 +7,7 @@ mod create;
 mod explain;
 mod guard;
 mod harness;
+mod leases;
 mod outage;
 mod record;
 mod update;

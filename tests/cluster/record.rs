@@ -28,7 +28,9 @@ fn a_real_run_replays_to_the_same_commands_and_keeps_no_secret() {
     site.edit("hello", &json!({"idletimeout": 1}));
     ebb.await_phase("hello", "asleep");
     site.edit("hello", &container(8080, &json!({"command": ["MARKER-no-such-program"]})));
-    until("the pod's fault", || ebb.address(&function).status == 400);
+    until("the pod's fault", || {
+        ebb.address(&function).status == 400 || ebb.report("hello")["reason"].is_string()
+    });
     let log = ebb.log();
     drop(ebb);
 

@@ -49,3 +49,15 @@ fn the_picture_in_the_docs_is_that_of_its_scenario() {
         "draw it again with `ebb-sim run --timeline`"
     );
 }
+
+#[test]
+fn two_random_steps_are_independent() {
+    let cold_starts = |streams: usize| {
+        let steps = "  - {every: 1h, random: true, request: hello}\n".repeat(streams);
+        let yaml = format!(
+            "version: 1\nduration: 7d\nfiles: ['{EXAMPLES}/../hello.yaml']\nsteps:\n{steps}"
+        );
+        yaml.parse::<Scenario>().unwrap().run().unwrap().summary().cold_starts()
+    };
+    assert!(cold_starts(2) > cold_starts(1) * 3 / 2);
+}

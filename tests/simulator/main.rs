@@ -2,6 +2,7 @@
 
 mod defects;
 mod exploration;
+mod leases;
 mod promises;
 mod reading;
 

@@ -54,3 +54,30 @@ fn a_file_reads_the_same_however_it_was_saved() {
         assert_eq!(Scenario::read(file.path()).unwrap(), yaml.parse().unwrap());
     }
 }
+
+#[test]
+fn what_kubectl_prints_is_read_as_kubectl_reads_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let list = "kind: List
+items:
+  - {kind: HTTPTrigger, metadata: {name: route}}
+  - kind: Function
+    metadata: {name: app, resourceVersion: '7', labels: {functionUid: other, fission.io/managed-by: me}}
+    spec:
+      InvokeStrategy: {ExecutionStrategy: {ExecutorType: container}}
+      podspec:
+        volumes: [{name: keys, secret: {secretName: keys, defaultMode: 0644}}]
+        containers: [{image: app, ports: [{containerPort: 80}]}]
+";
+    let steps = "[{at: 5s, request: app}, {at: 9s, patch: {name: app, merge: {spec: null}}}]";
+    std::fs::write(folder.path().join("list.yaml"), list).unwrap();
+    std::fs::write(
+        folder.path().join("scenario.yaml"),
+        format!("version: 1\nduration: 1m\nfiles: [list.yaml]\nsteps: {steps}"),
+    )
+    .unwrap();
+    let scenario = Scenario::read(folder.path().join("scenario.yaml")).unwrap();
+    assert!(scenario.to_string().contains("defaultMode: 420"));
+    let run = scenario.run().unwrap();
+    assert_eq!((run.summary().requests(), run.summary().failed_requests()), (1, 0));
+}

@@ -39,8 +39,8 @@ pub enum Verb {
     Create { object: Value },
     /// Applies a JSON merge patch. A `metadata.resourceVersion` in it is a precondition.
     Patch { name: Name, subresource: Option<Subresource>, patch: Value },
-    /// Deletes an object if it has this UID, and then its dependants.
-    Delete { name: Name, uid: Name },
+    /// Deletes an object if it has this UID and version, and then its dependants.
+    Delete { name: Name, uid: Name, version: Option<Version> },
 }
 
 /// A part of an object that has its own path and permissions.
@@ -162,8 +162,8 @@ impl Request {
     pub fn body(&self) -> String {
         match &self.verb {
             Verb::Create { object: body } | Verb::Patch { patch: body, .. } => body.to_string(),
-            Verb::Delete { uid, .. } => {
-                json!({"preconditions": {"uid": uid}, "propagationPolicy": "Background"})
+            Verb::Delete { uid, version, .. } => {
+                json!({"preconditions": {"uid": uid, "resourceVersion": version}, "propagationPolicy": "Background"})
                     .to_string()
             }
             _ => String::new(),

@@ -2,7 +2,8 @@ use std::collections::VecDeque;
 
 use super::Time;
 use super::timers::Timers;
-use crate::{Answer, CallId, Command, Notice};
+use crate::api::RequestId;
+use crate::{Answer, CallId, Command, Notice, etcd};
 
 /// The present moment, and the means to act on it.
 pub(crate) struct Env {
@@ -12,6 +13,7 @@ pub(crate) struct Env {
     pub(crate) random: fastrand::Rng,
     /// The last reading of the wall clock, in Unix seconds, and when it was taken.
     wall: (i64, Time),
+    etcd_requests: u64,
 }
 
 impl Env {
@@ -22,11 +24,19 @@ impl Env {
             outbox: VecDeque::new(),
             random: fastrand::Rng::with_seed(seed),
             wall: (0, now),
+            etcd_requests: 0,
         }
     }
 
     pub(crate) fn answer(&mut self, call: CallId, answer: Answer) {
         self.outbox.push_back(Command::Answer { call, answer });
+    }
+
+    pub(crate) fn send_to_etcd(&mut self, request: etcd::Request) -> RequestId {
+        self.etcd_requests += 1;
+        let id = RequestId(self.etcd_requests);
+        self.outbox.push_back(Command::Etcd { id, request });
+        id
     }
 
     pub(crate) fn report(&mut self, notice: Notice) {

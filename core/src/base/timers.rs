@@ -13,6 +13,8 @@ pub(crate) enum Timer {
     Budget,
     Workload(Key),
     Caller(CallId),
+    Leases,
+    LeaseCaller(CallId),
     Drain,
 }
 

@@ -82,7 +82,9 @@ impl Cluster {
             events: VecDeque::new(),
         };
         let handshake = Handshake::default();
-        handshake.ask(env, &mut link);
+        if !feeds.is_empty() {
+            handshake.ask(env, &mut link);
+        }
         Self { handshake, feeds, feed_index, link, thawing: false }
     }
 

@@ -37,6 +37,7 @@ impl Functions {
         let ours = object.and_then(|object| Some((object, Spec::read(object, &cx.config)?)));
         if let Some(key) = self.by_function.remove(name) {
             self.index_references(key, false);
+            self.index_lease(key, false);
             let workload = self.marked_workload(key);
             let uid = workload.identity.as_ref().map(|identity| &identity.uid);
             if ours.as_ref().map(|(object, _)| &object.metadata.uid) != uid {
@@ -52,6 +53,7 @@ impl Functions {
         workload.on_function(object, spec);
         self.by_function.insert(name.clone(), key);
         self.index_references(key, true);
+        self.index_lease(key, true);
         self.on_appearance(cx, name);
     }
 

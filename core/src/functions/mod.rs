@@ -10,6 +10,7 @@ mod packed;
 mod queries;
 mod queue;
 mod spec;
+mod tenancy;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -33,6 +34,9 @@ pub(crate) struct Functions {
     by_workload: BTreeMap<ObjectName, Key>,
     by_pod: BTreeMap<ObjectName, Key>,
     by_reference: BTreeMap<(Kind, ObjectName), BTreeSet<Key>>,
+    by_lease: BTreeMap<Name, BTreeSet<Key>>,
+    /// The leases whose standing the parent is to be asked for.
+    named_leases: Vec<Name>,
     callers: Callers,
     /// To be reviewed in this turn.
     marked: BTreeSet<Key>,
@@ -58,6 +62,8 @@ impl Functions {
             by_workload: BTreeMap::new(),
             by_pod: BTreeMap::new(),
             by_reference: BTreeMap::new(),
+            by_lease: BTreeMap::new(),
+            named_leases: Vec::new(),
             callers: Callers::default(),
             marked: BTreeSet::new(),
             parked: BTreeSet::new(),

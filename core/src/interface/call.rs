@@ -4,6 +4,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Name, ObjectName};
+use crate::{LeaseOperation, LeaseReport, Standing};
 
 /// Names an open call. The runtime picks it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -36,6 +37,24 @@ pub enum Call {
         /// The size of the page.
         limit: usize,
     },
+    /// Acts on one lease.
+    Lease {
+        /// Which lease.
+        id: Name,
+        /// What to do.
+        operation: LeaseOperation,
+        /// If present, a live lease of this id with another nonce counts as not found.
+        nonce: Option<u64>,
+        /// The caller's trace id, for the log.
+        trace: Option<Name>,
+    },
+    /// Gets an [`Answer::Leases`], in order of id.
+    Leases {
+        /// Only ids that sort after this one.
+        after: Option<Name>,
+        /// The most that the page may hold.
+        limit: usize,
+    },
     /// Gets [`Answer::Done`] if ebb should be sent traffic.
     Ready,
 }
@@ -51,6 +70,15 @@ pub enum Answer {
     Function(Box<FunctionReport>),
     /// The state of several.
     Functions(FunctionPage),
+    /// A live lease.
+    Lease(LeaseReport),
+    /// A page of them.
+    Leases {
+        /// The leases. A page that is not the last can be empty.
+        items: Vec<LeaseReport>,
+        /// The `after` that gets the next page, if there may be one.
+        next: Option<Name>,
+    },
     /// Success, with nothing to add.
     Done,
     /// Failure.
@@ -106,11 +134,13 @@ pub enum Reason {
     StartTimedOut,
     /// The call is ill-formed.
     BadCall,
-    /// There is no such container function.
+    /// There is no such container function, or live lease.
     NotFound,
+    /// The state of the lease does not allow it.
+    Conflict,
     /// Too many callers are waiting.
     Overloaded,
-    /// ebb cannot see the cluster, or is shutting down.
+    /// ebb cannot use the cluster or etcd, or is shutting down.
     Unavailable,
 }
 
@@ -151,6 +181,10 @@ pub struct FunctionReport {
     pub waiting_callers: usize,
     /// When it goes down to `MinScale`, if nothing uses it. Absent if no such time is set.
     pub sleeps_in_seconds: Option<u64>,
+    /// The lease that its label names.
+    pub lease: Option<Name>,
+    /// What is known of that lease.
+    pub lease_standing: Option<Standing>,
     /// What keeps it up.
     pub held_by: Vec<Hold>,
 }

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::LeaseConfig;
 use crate::api::Name;
 
 /// The settings that bear on decisions. Start from [`Config::default`].
@@ -10,7 +11,7 @@ use crate::api::Name;
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Config {
-    /// Where Functions are watched. `None` means everywhere.
+    /// Where Functions are watched. `None` means everywhere, and an empty set needs no Kubernetes.
     pub namespaces: Option<BTreeSet<Name>>,
     /// Where the Functions of the namespace called `default` run, if not there.
     pub default_workload_namespace: Option<Name>,
@@ -34,7 +35,9 @@ pub struct Config {
     pub api_burst: u32,
     /// How long open calls may take to finish at shutdown.
     pub drain_timeout: Duration,
-    /// Seeds the jitter of retries.
+    /// Turns leases on.
+    pub leases: Option<LeaseConfig>,
+    /// Seeds the jitter of retries, and names the process in etcd. No two processes may share one.
     pub seed: u64,
 }
 
@@ -53,6 +56,7 @@ impl Default for Config {
             api_rate: 200,
             api_burst: 500,
             drain_timeout: Duration::from_secs(30),
+            leases: None,
             seed: 0,
         }
     }

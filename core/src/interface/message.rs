@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Request, RequestId, Response};
-use crate::{Answer, Call, CallId, Notice};
+use crate::{Answer, Call, CallId, Notice, etcd};
 
 /// Something that happened. Any input is legal at any time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,13 @@ pub enum Input {
         request: RequestId,
         /// What arrived.
         response: Response,
+    },
+    /// etcd answered a [`Command::Etcd`].
+    Etcd {
+        /// The request that this answers.
+        request: RequestId,
+        /// How it ended.
+        reply: etcd::Reply,
     },
     /// A caller asks for something, and gets exactly one [`Command::Answer`].
     Call {
@@ -43,6 +50,13 @@ pub enum Command {
         id: RequestId,
         /// What to send.
         request: Request,
+    },
+    /// Send this to etcd, once.
+    Etcd {
+        /// Names the request in its reply.
+        id: RequestId,
+        /// What to send.
+        request: etcd::Request,
     },
     /// Answer a caller.
     Answer {

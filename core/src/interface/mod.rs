@@ -2,10 +2,12 @@
 
 mod call;
 mod config;
+mod lease;
 mod message;
 mod notice;
 
 pub use call::{Answer, Call, CallId, Cause, FunctionPage, FunctionReport, Hold, Phase, Reason};
 pub use config::{Config, PullPolicy};
+pub use lease::{LeaseConfig, LeaseOperation, LeaseReport, Standing};
 pub use message::{Command, Input};
 pub use notice::{Notice, Severity};

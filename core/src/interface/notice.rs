@@ -40,6 +40,16 @@ pub enum Notice {
     Contested { function: ObjectName, message: String },
     /// A function is gone, or is no longer a container function.
     Forgot { function: ObjectName },
+    /// This process has taken the leases, or stands by.
+    Leases(String),
+    /// The number of live leases has changed.
+    LiveLeases(usize),
+    /// A lease expired, or was ended by a call.
+    LeaseEnded { lease: Name, expired: bool, trace: Option<Name> },
+    /// A lease's key is kept as it is, and releases nothing.
+    UnreadableLease(Name),
+    /// A Function names a lease of which there is no record.
+    UnknownLease { function: ObjectName, lease: Name },
 }
 
 /// How loudly to log a [`Notice`].
@@ -64,8 +74,10 @@ impl Notice {
             Self::DoingWithout(_)
             | Self::WakeFailed { .. }
             | Self::Faulted { .. }
+            | Self::UnreadableLease(_)
+            | Self::UnknownLease { .. }
             | Self::Contested { .. } => Severity::Warning,
-            Self::Retrying { .. } => Severity::Debug,
+            Self::Retrying { .. } | Self::LiveLeases(_) => Severity::Debug,
             _ => Severity::Info,
         }
     }
@@ -73,7 +85,6 @@ impl Notice {
     /// The function that this is about.
     pub fn function(&self) -> Option<&ObjectName> {
         match self {
-            Self::Ready | Self::Problem(_) | Self::Mended(_) | Self::DoingWithout(_) => None,
             Self::Wrote { function, .. }
             | Self::Retrying { function, .. }
             | Self::Waking { function, .. }
@@ -83,7 +94,9 @@ impl Notice {
             | Self::Faulted { function, .. }
             | Self::Recovered { function }
             | Self::Contested { function, .. }
+            | Self::UnknownLease { function, .. }
             | Self::Forgot { function } => Some(function),
+            _ => None,
         }
     }
 
@@ -92,6 +105,7 @@ impl Notice {
         match self {
             Self::Waking { trace, .. }
             | Self::Woke { trace, .. }
+            | Self::LeaseEnded { trace, .. }
             | Self::WakeFailed { trace, .. } => trace.as_deref(),
             _ => None,
         }
@@ -105,6 +119,7 @@ impl fmt::Display for Notice {
             Self::Problem(message)
             | Self::Mended(message)
             | Self::DoingWithout(message)
+            | Self::Leases(message)
             | Self::Contested { message, .. } => f.write_str(message),
             Self::Wrote { kind, what, .. } => write!(f, "{kind} {what}"),
             Self::Retrying { kind, error, .. } => write!(f, "{kind} request failed: {error}"),
@@ -113,6 +128,17 @@ impl fmt::Display for Notice {
             Self::WakeFailed { .. } => f.write_str("wake failed"),
             Self::ScaledDown { replicas, .. } => write!(f, "idle, scaled to {replicas}"),
             Self::Faulted { cause, .. } => cause.fmt(f),
+            Self::LiveLeases(count) => write!(f, "{count} leases are live"),
+            Self::LeaseEnded { lease, expired: true, .. } => write!(f, "lease {lease} has expired"),
+            Self::LeaseEnded { lease, .. } => write!(f, "lease {lease} is ended"),
+            Self::UnreadableLease(lease) => write!(
+                f,
+                "the key of lease {lease:?} is damaged or of a newer version; it is kept, and releases nothing"
+            ),
+            Self::UnknownLease { lease, .. } => write!(
+                f,
+                "there is no record of its lease {lease}, so it is left running; see `ebb lease prune`"
+            ),
             Self::Recovered { .. } => f.write_str("recovered"),
             Self::Forgot { .. } => f.write_str("no longer a container function here"),
         }

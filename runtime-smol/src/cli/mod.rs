@@ -1,6 +1,10 @@
 //! The command line and the environment.
 
+mod client;
 mod environment;
+mod etcd;
+mod hold;
+mod lease;
 mod serve;
 
 use clap::{CommandFactory, FromArgMatches};
@@ -32,6 +36,8 @@ impl Cli {
 pub(crate) enum Subcommand {
     /// Run the control plane
     Serve(Box<serve::Arguments>),
+    /// Create, renew, end and list leases
+    Lease(lease::Arguments),
     /// Print the Function CRD, for clusters without Fission
     Crd,
 }

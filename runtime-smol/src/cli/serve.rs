@@ -5,12 +5,14 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::builder::BoolishValueParser;
 use ebb_core::api::Name;
 use ebb_core::{Config, PullPolicy};
 
 use super::environment::Environment;
+use super::etcd::LeaseArguments;
+use crate::etcd::Access;
 use crate::http::Guard;
 
 /// Each takes seven watches, and one connection carries a thousand.
@@ -47,6 +49,9 @@ pub(crate) struct Arguments {
     /// A service account that a podspec may name; repeat it for several
     #[arg(long, env = "EBB_ALLOW_SERVICE_ACCOUNT", value_name = "NAME", value_delimiter = ',')]
     allow_service_account: Vec<String>,
+    /// Serve leases alone, with no Kubernetes
+    #[arg(long, env = "EBB_NO_FUNCTIONS", value_parser = BoolishValueParser::new())]
+    no_functions: bool,
     /// Record the core's inputs here, for `ebb-sim replay`; an earlier recording is kept as FILE.1
     #[arg(long, env = "EBB_RECORD", value_name = "FILE")]
     record: Option<PathBuf>,
@@ -59,6 +64,8 @@ pub(crate) struct Arguments {
     /// The least that is logged: error, warn, info or debug [default: info]
     #[arg(long, env = "EBB_LOG_LEVEL", value_name = "LEVEL")]
     log_level: Option<tracing::Level>,
+    #[command(flatten)]
+    leases: LeaseArguments,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -70,6 +77,7 @@ pub(crate) enum LogFormat {
 pub(crate) struct Settings {
     pub(crate) core: Config,
     pub(crate) kubeconfig: Option<PathBuf>,
+    pub(crate) etcd: Option<Access>,
     pub(crate) listen: SocketAddr,
     pub(crate) metrics_listen: SocketAddr,
     pub(crate) guard: Guard,
@@ -101,8 +109,16 @@ impl Arguments {
         let token = environment.bytes("EBB_API_TOKEN").map(<[u8]>::trim_ascii);
         ensure!(token.is_none_or(|token| !token.is_empty()), "EBB_API_TOKEN is blank");
         let verbose = environment.is_true("DEBUG_ENV").then_some(tracing::Level::DEBUG);
+        let mut core = self.core(environment)?;
+        let (leases, etcd) = self.leases.resolve(environment)?.unzip();
+        core.leases = leases;
+        ensure!(
+            !self.no_functions || etcd.is_some(),
+            "--no-functions needs --etcd, or ebb has nothing to do"
+        );
         Ok(Settings {
-            core: self.core(environment)?,
+            core,
+            etcd,
             kubeconfig: self.kubeconfig,
             listen,
             metrics_listen,
@@ -144,11 +160,14 @@ impl Arguments {
             environment.parse("KUBE_CLIENT_BURST", count)?.unwrap_or(config.api_burst);
         let drain = environment.parse("GRACEFUL_SHUTDOWN_TIMEOUT", humantime::parse_duration)?;
         config.drain_timeout = drain.unwrap_or(config.drain_timeout);
-        config.seed = fastrand::u64(..);
+        config.seed = getrandom::u64().map_err(|error| anyhow!("cannot draw a seed: {error}"))?;
         Ok(config)
     }
 
     fn namespaces(&self, environment: &Environment) -> Result<Option<BTreeSet<Name>>> {
+        if self.no_functions {
+            return Ok(Some(BTreeSet::new()));
+        }
         if self.all_namespaces {
             ensure!(
                 self.namespace.is_empty(),

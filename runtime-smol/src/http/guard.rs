@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use hmac::{Hmac, KeyInit, Mac};
 use http::StatusCode;
 use http::header::{AUTHORIZATION, HOST, ORIGIN};
 use http::request::Parts;
@@ -51,19 +52,46 @@ impl Guard {
         }
     }
 
-    pub(super) fn admit_v1(&self, head: &Parts) -> Result<(), Refusal> {
-        let Some(token) = &self.token else { return self.admit_local(head, V1_CLOSED) };
+    /// The token of `lease` is enough, if one is named. Its nonce is then returned.
+    pub(super) fn admit_v1(
+        &self,
+        head: &Parts,
+        lease: Option<&str>,
+    ) -> Result<Option<u64>, Refusal> {
+        let Some(token) = &self.token else {
+            return self.admit_local(head, V1_CLOSED).map(|()| None);
+        };
         let credentials =
             head.headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
-        match credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer ")) {
-            Some((_, given)) if Sha256::digest(given.trim_ascii())[..].ct_eq(token).into() => {
-                Ok(())
-            }
-            Some(_) => Err(Refusal::wrong_token("the token is wrong")),
-            None => Err(Refusal::wrong_token(
+        let Some((_, given)) =
+            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
+        else {
+            return Err(Refusal::wrong_token(
                 "send `Authorization: Bearer` with the value of EBB_API_TOKEN",
-            )),
+            ));
+        };
+        let given = given.trim_ascii();
+        if Sha256::digest(given)[..].ct_eq(token).into() {
+            return Ok(None);
         }
+        let nonce =
+            str::from_utf8(given).ok().and_then(|given| given.split_once('.')?.0.parse().ok());
+        let genuine = |&nonce: &u64| {
+            lease
+                .and_then(|id| self.lease_token(id, nonce))
+                .is_some_and(|own| own.as_bytes().ct_eq(given).into())
+        };
+        nonce.filter(genuine).map(Some).ok_or_else(|| Refusal::wrong_token("the token is wrong"))
+    }
+
+    /// A token for one lease alone. It is derived, so it is stored nowhere.
+    pub(super) fn lease_token(&self, id: &str, nonce: u64) -> Option<String> {
+        let key = Hmac::<Sha256>::new_from_slice(self.token.as_ref()?)
+            .expect("HMAC takes a key of any length");
+        Some(format!(
+            "{nonce}.{}",
+            hex::encode(key.chain_update(format!("lease {nonce} {id}")).finalize().into_bytes())
+        ))
     }
 
     /// Checks what can be checked before the body. A claim must then be passed to [`Self::verify`].
@@ -122,7 +150,7 @@ mod tests {
         let head = request.body(()).unwrap().into_parts().0;
         let status =
             |refusal: Option<Refusal>| refusal.map_or(200, |refusal| refusal.status.as_u16());
-        (status(guard.admit_v1(&head).err()), status(guard.admit_v2(&head).err()))
+        (status(guard.admit_v1(&head, None).err()), status(guard.admit_v2(&head).err()))
     }
 
     #[test]

@@ -93,6 +93,7 @@ impl From<Answer> for Refusal {
         // Routers retry a 429 or a 5xx for 15 s, so a fault that waiting will not mend is a 400.
         let status = match cause.reason {
             Reason::NotFound => StatusCode::NOT_FOUND,
+            Reason::Conflict => StatusCode::CONFLICT,
             Reason::Overloaded => StatusCode::TOO_MANY_REQUESTS,
             Reason::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Reason::StartTimedOut => StatusCode::GATEWAY_TIMEOUT,

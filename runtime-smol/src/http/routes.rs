@@ -30,13 +30,9 @@ impl Routes {
     pub(crate) async fn api(self: Rc<Self>, request: http::Request<Incoming>) -> Reply {
         let (head, body) = request.into_parts();
         let path = head.uri.path();
-        let route = PROBES
-            .iter()
-            .chain(&v2::ROUTES)
-            .copied()
-            .find(|route| *route == path)
-            .or_else(|| v1::route(path));
-        let route = route.unwrap_or("unknown");
+        let v1_route = v1::Route::of(path);
+        let fixed = PROBES.iter().chain(&v2::ROUTES).copied().find(|route| *route == path);
+        let route = fixed.or(v1_route.as_ref().map(v1::Route::pattern)).unwrap_or("unknown");
         let method = METHODS.into_iter().find(|method| *method == head.method).unwrap_or("OTHER");
         let timer = self.metrics.time_http(route, method);
         let trace_id = trace::trace_id(&head.headers);
@@ -45,7 +41,7 @@ impl Routes {
         let result = if PROBES.contains(&path) {
             self.probe(&head).await
         } else if is_v1 {
-            self.v1(&head).await
+            self.v1(v1_route, &head, body, trace_id.clone()).await
         } else {
             self.v2(&head, body, trace_id.clone()).await
         };
@@ -96,9 +92,21 @@ impl Routes {
         }
     }
 
-    async fn v1(&self, head: &Parts) -> Result<Reply, Refusal> {
-        self.guard.admit_v1(head)?;
-        v1::respond(self.driver.call(v1::call(head)?).await)
+    async fn v1(
+        &self,
+        route: Option<v1::Route>,
+        head: &Parts,
+        body: Incoming,
+        trace: Option<Name>,
+    ) -> Result<Reply, Refusal> {
+        let nonce = self
+            .guard
+            .admit_v1(head, route.as_ref().and_then(|route| route.own_lease(&head.method)))?;
+        let route = route.ok_or_else(|| {
+            Refusal::new(StatusCode::NOT_FOUND, "no such route; try /v1/functions or /v1/leases")
+        })?;
+        let body = self.bodies.read(body).await?;
+        route.serve(&self.driver, &self.guard, v1::Admitted { head, body, nonce, trace }).await
     }
 
     async fn v2(

@@ -24,6 +24,8 @@ pub(crate) struct Metrics {
     wakes: Histogram,
     scale_downs: Counter,
     problems: Gauge,
+    leases: Gauge,
+    lease_ends: Family<[(&'static str, &'static str); 1], Counter>,
     api_requests: Family<ApiRequest, Counter>,
     http_requests: Family<HttpAnswer, Counter>,
     http_durations: Histograms<HttpRoute>,
@@ -112,6 +114,13 @@ impl Metrics {
                 "Logged problems that an operator must mend",
                 Gauge::default(),
             ),
+            leases: add(r, "ebb_leases", "Live leases", Gauge::default()),
+            lease_ends: add(
+                r,
+                "ebb_lease_ends",
+                "Leases that expired or were ended",
+                Family::default(),
+            ),
             api_requests: add(
                 r,
                 "ebb_api_requests",
@@ -148,6 +157,15 @@ impl Metrics {
             }
             Notice::ScaledDown { function, replicas, ran } => {
                 self.count_scale_down(function, *replicas, *ran)
+            }
+            Notice::LiveLeases(count) => {
+                _ = self.leases.set(i64::try_from(*count).unwrap_or(i64::MAX))
+            }
+            Notice::LeaseEnded { expired, .. } => {
+                _ = self
+                    .lease_ends
+                    .get_or_create(&[("cause", if *expired { "expired" } else { "ended" })])
+                    .inc()
             }
             Notice::Problem(_) => _ = self.problems.inc(),
             Notice::Mended(_) => _ = self.problems.dec(),

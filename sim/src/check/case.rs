@@ -92,7 +92,9 @@ pub(super) struct Policy {
 pub(crate) fn is_container_function(function: &Object) -> bool {
     let executor = &function.spec["InvokeStrategy"]["ExecutionStrategy"]["ExecutorType"];
     function.metadata.deletion_timestamp.is_none()
-        && (executor == "container" || !(executor.is_string() || executor.is_null()))
+        && (executor == "container"
+            || !function.spec.is_object()
+            || !(executor.is_string() || executor.is_null()))
 }
 
 impl Policy {

@@ -1,7 +1,7 @@
 //! F7: once faults stop, the cluster matches the Functions and ebb falls silent.
 
 use ebb_core::Reason;
-use ebb_core::api::{Kind, Object, ObjectName};
+use ebb_core::api::{Kind, Labels, Object, ObjectName};
 use serde_json::{Value, json};
 
 use super::case::Policy;
@@ -44,7 +44,7 @@ pub(super) fn matches_the_functions(
     })
 }
 
-pub(super) fn falls_silent(witness: &Witness, _: &Scene, moment: &Moment<'_>) -> Verdict {
+pub(super) fn falls_silent(witness: &Witness, scene: &Scene, moment: &Moment<'_>) -> Verdict {
     let (&Moment::Writing(request, case), Some(stage @ (Stage::Quiet | Stage::Restarted))) =
         (moment, witness.stage)
     else {
@@ -52,8 +52,12 @@ pub(super) fn falls_silent(witness: &Witness, _: &Scene, moment: &Moment<'_>) ->
     };
     // Deadlines that fall due are not counted, and a restart tries once more what was refused.
     let scales = request.permission().1 == "deployments/scale";
-    let due =
-        scales && case.is_some_and(|case| outlasts_patience(case) || case.settled_min() != Some(0));
+    let due = scales
+        && case.is_some_and(|case| {
+            let count = scene.api.get(Kind::Deployment, &case.workload).map(replicas);
+            outlasts_patience(case)
+                || case.told.applied_min.is_some_and(|min| min > 0 && count > Some(min))
+        });
     let was_refused =
         case.is_some_and(|case| case.truth.refused.contains(&request.kind)) && !scales;
     let reports =
@@ -137,15 +141,11 @@ fn is_built(witness: &Witness, scene: &Scene, case: &Case, function: &Object) ->
         KINDS.map(|kind| scene.api.get(kind, &case.workload).ok_or(format!("it has no {kind}")));
     let (service, deployment, autoscaler) = (service?, deployment?, autoscaler?);
 
-    for object in [service, deployment, autoscaler] {
-        require(
-            function
-                .metadata
-                .labels
-                .iter()
-                .all(|(key, value)| object.metadata.labels.get(key) == Some(value)),
-            || "a label is missing".into(),
-        )?;
+    for (kind, object) in KINDS.into_iter().zip([service, deployment, autoscaler]) {
+        let labels = inherited_labels(function);
+        let missing =
+            labels.iter().find(|&(key, value)| object.metadata.labels.get(key) != Some(value));
+        missing.map_or(Ok(()), |(key, _)| Err(format!("its {kind} lacks the label {key}")))?;
     }
     has_the_podspec(case, function, deployment, sum)?;
     let max = function.spec["InvokeStrategy"]["ExecutionStrategy"]["MaxScale"]
@@ -188,7 +188,7 @@ fn has_the_podspec(case: &Case, function: &Object, deployment: &Object, sum: u64
         .into_iter()
         .chain([json!({"name": "RESOURCE_VERSION_COUNT", "value": sum.to_string()})])
         .collect();
-    let wanted = json!({"metadata": {"labels": function.metadata.labels}, "spec": {"template": {"spec": pod}}});
+    let wanted = json!({"metadata": {"labels": inherited_labels(function)}, "spec": {"template": {"spec": pod}}});
     let built = json!(deployment);
     require(contains(&built, &wanted), || {
         "its Deployment lacks something that it asks for".into()
@@ -213,6 +213,19 @@ fn has_the_podspec(case: &Case, function: &Object, deployment: &Object, sum: u64
     left.map_or(Ok(()), |path| Err(format!("its Deployment still has {path}")))
 }
 
+fn inherited_labels(function: &Object) -> Labels {
+    let ebbs = |key: &str| {
+        key.starts_with("fission.io/") || key.starts_with("executor") || key.starts_with("function")
+    };
+    function
+        .metadata
+        .labels
+        .iter()
+        .filter(|(key, _)| !ebbs(key))
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
+}
+
 fn reference_sum(scene: &Scene, function: &Object) -> Option<u64> {
     let versions = [Kind::Secret, Kind::ConfigMap].into_iter().flat_map(|kind| {
         function.spec[kind.plural()].as_array().into_iter().flatten().map(move |reference| {
@@ -227,7 +240,12 @@ fn reference_sum(scene: &Scene, function: &Object) -> Option<u64> {
 /// Whether everything in `wanted` is in `actual`, empty and negative values aside.
 fn contains(actual: &Value, wanted: &Value) -> bool {
     match wanted {
-        Value::Object(fields) => fields.iter().all(|(key, wanted)| contains(&actual[key], wanted)),
+        Value::Object(fields) => fields.iter().all(|(key, wanted)| {
+            let false_counts = ["allowPrivilegeEscalation", "automountServiceAccountToken"]
+                .contains(&key.as_str());
+            contains(&actual[key], wanted)
+                && (!false_counts || wanted.is_null() || actual[key] == *wanted)
+        }),
         Value::Array(items) => items.iter().all(|wanted| {
             contains(&Value::Null, wanted)
                 || actual
@@ -238,7 +256,7 @@ fn contains(actual: &Value, wanted: &Value) -> bool {
             actual == wanted
                 || wanted.is_null()
                 || *wanted == ""
-                || *wanted == false
+                || (*wanted == false && actual.is_null())
                 || wanted.as_i64().is_some_and(i64::is_negative)
         }
     }

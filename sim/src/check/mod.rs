@@ -7,6 +7,7 @@ mod answers;
 mod case;
 mod convergence;
 mod deletion;
+mod leases;
 mod scaling;
 mod witness;
 
@@ -59,6 +60,7 @@ enum Moment<'a> {
 #[derive(Default)]
 pub(crate) struct Checker {
     witness: Witness,
+    leases: leases::LeaseChecker,
     /// The first promise that was broken, and how.
     pub(crate) broken: Option<(&'static str, String)>,
 }
@@ -74,6 +76,8 @@ impl Checker {
                 .iter()
                 .find_map(|&(name, promise)| Some((name, promise(witness, scene, &moment).err()?)))
         });
+        self.broken =
+            self.broken.take().or_else(|| self.leases.observe(witness, scene, fact).err());
         self.witness.note(scene, fact);
     }
 }

@@ -8,7 +8,7 @@ use ebb_core::{Answer, Call, Command, Input, Notice, Reason};
 use strum::{VariantArray, VariantNames};
 
 use super::owner;
-use crate::fact::{Actor, Change, Fact};
+use crate::fact::{Actor, Change, Fact, Writer};
 use crate::scenario::{Action, ApiFault};
 use crate::world::{Scene, workload_at};
 
@@ -36,6 +36,10 @@ enum Path {
     ListOfSeveralPages,
     StaleListRefused,
     CrashWithAWriteInFlight,
+    FunctionReleased,
+    IdStillReleasing,
+    RenewalByTheRival,
+    ExpiryHeldInSilence,
 }
 
 /// How often each step, API fault and rare path was reached. Its `Display` is a table.
@@ -119,6 +123,12 @@ impl Surveyor {
                 self.on_response(request, response)
             }
             Fact::Commanded(command) => self.on_command(command),
+            Fact::LeaseAnswered { answer: Some((Writer::Rival(_), Answer::Lease(_))), .. } => {
+                Some(Path::RenewalByTheRival)
+            }
+            Fact::LeaseAnswered { answer: Some((_, Answer::Failed(cause))), .. } => {
+                (cause.reason == Reason::Conflict).then_some(Path::IdStillReleasing)
+            }
             Fact::Changed(change, by) => on_change(scene, change, by),
             _ => None,
         }
@@ -183,6 +193,9 @@ impl Surveyor {
                     .contains("shutting down")
                     .then_some(Path::CallerDismissedAtShutdown),
             },
+            Command::Report(Notice::Problem(problem)) if problem.contains("expiry is held") => {
+                Some(Path::ExpiryHeldInSilence)
+            }
             Command::Report(Notice::Contested { .. }) => Some(Path::ObjectContested),
             Command::Report(Notice::Problem(problem)) => {
                 problem.contains("older state").then_some(Path::StaleListRefused)
@@ -212,6 +225,9 @@ fn on_change(scene: &Scene, change: &Change, by: Actor) -> Option<Path> {
         }
         (Actor::Ebb, Some((from, to))) => {
             (0 < to && to < from).then_some(Path::ScaleDownToAMinimum)
+        }
+        (Actor::Ebb, None) if change.after.is_none() && change.kind == Kind::Function => {
+            Some(Path::FunctionReleased)
         }
         (Actor::Ebb, None) if change.after.is_none() => Some(Path::ObjectDeletedByEbb),
         (Actor::Ebb, None) if change.rolls() => Some(Path::Rollout),

@@ -63,6 +63,13 @@ pub(crate) enum Action {
         expired: bool,
     },
 
+    // Leases
+    Hold(Holding),
+    EndLease(Name),
+    CutClients(Span),
+    Etcd(EtcdTrouble),
+    Rival(Span),
+
     // ebb's process
     Crash(Crash),
     Restart(Span),
@@ -156,7 +163,52 @@ pub(crate) enum ApiFault {
     StaleRelist,
 }
 
+/// A client who creates a lease, renews it three times a term, and then leaves.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Holding {
+    pub(crate) lease: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) term: Option<Span>,
+    pub(crate) r#for: Span,
+    /// It ends the lease as it leaves, and does not just vanish.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) ends: bool,
+    /// So many clients, with numbered leases.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) clients: Option<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct EtcdTrouble {
+    pub(crate) fault: EtcdFault,
+    pub(crate) r#for: Span,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) percent: Option<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum EtcdFault {
+    Outage,
+    Delay,
+    LostReply,
+    LateWrite,
+}
+
 impl Action {
+    pub(crate) fn needs_leases(&self) -> bool {
+        matches!(
+            self,
+            Self::Hold(_)
+                | Self::EndLease(_)
+                | Self::CutClients(_)
+                | Self::Etcd(_)
+                | Self::Rival(_)
+        )
+    }
+
     /// The function that it needs, for a check of the name and for the time line.
     pub(crate) fn function(&self) -> Option<&Ref> {
         match self {
@@ -179,6 +231,9 @@ impl Action {
         match self {
             Self::Quota(span)
             | Self::StallController(span)
+            | Self::CutClients(span)
+            | Self::Rival(span)
+            | Self::Etcd(EtcdTrouble { r#for: span, .. })
             | Self::Outage(span)
             | Self::Restart(span)
             | Self::Pause(span)

@@ -10,7 +10,9 @@ mod step;
 use std::fmt;
 use std::time::Duration;
 
-pub(crate) use action::{Action, ApiFault, ApiTrouble, Crash, Target, Visit};
+pub(crate) use action::{
+    Action, ApiFault, ApiTrouble, Crash, EtcdFault, EtcdTrouble, Holding, Target, Visit,
+};
 use ebb_core::api::Kind;
 pub(crate) use manifest::Manifest;
 pub use read::ScenarioError;
@@ -67,6 +69,13 @@ impl Scenario {
         {
             if let Some(spec) = manifest.spec.as_object_mut() {
                 spec.insert("idletimeout".into(), seconds.into());
+            }
+        }
+        for step in &mut self.steps {
+            if let Action::Patch { merge, .. } = &mut step.action
+                && let Some(idle) = merge.pointer_mut("/spec/idletimeout")
+            {
+                *idle = seconds.into();
             }
         }
         self

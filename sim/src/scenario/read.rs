@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ebb_core::api::Kind;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::{
@@ -81,7 +82,7 @@ fn parse(yaml: &str, path: &Path) -> Result<Scenario, ScenarioError> {
         version: Spanned<u32>,
     }
     // A later format may have fields that would otherwise be reported as mistakes.
-    let file = serde_saphyr::from_str::<File>(yaml);
+    let file = serde_saphyr::from_str_with_options::<File>(yaml, as_kubectl_reads());
     let version = file
         .as_ref()
         .map(|file| file.version.clone())
@@ -94,6 +95,14 @@ fn parse(yaml: &str, path: &Path) -> Result<Scenario, ScenarioError> {
     }
     let file = file.map_err(|error| yaml_error(path, &error))?;
 
+    for namespace in file.ebb.namespaces.iter().chain(&file.ebb.function_namespace) {
+        let message = format!("`{namespace}` under `ebb` is not a namespace's name");
+        Ref::parse(&format!("{namespace}/x")).map_err(|_| ScenarioError {
+            file: path.into(),
+            line: None,
+            message,
+        })?;
+    }
     let mut scenario = Scenario::new(file.seed, file.duration.0, file.ebb, file.world);
     let mut add = |path: &Path, manifest: Spanned<Manifest>| {
         let taken = scenario.manifests.iter().any(|other| {
@@ -115,9 +124,7 @@ fn parse(yaml: &str, path: &Path) -> Result<Scenario, ScenarioError> {
         let yaml = load(&other).map_err(|message| {
             at(name.referenced.line(), format!("{}: {message}", other.display()))
         })?;
-        let manifests =
-            serde_saphyr::from_multiple(&yaml).map_err(|error| yaml_error(&other, &error))?;
-        manifests.into_iter().try_for_each(|manifest| add(&other, manifest))?;
+        manifests_in(&yaml, &other)?.into_iter().try_for_each(|manifest| add(&other, manifest))?;
     }
     file.manifests.into_iter().try_for_each(|manifest| add(path, manifest))?;
     let lines: Vec<_> = file.steps.iter().map(|step| step.referenced.line()).collect();
@@ -144,6 +151,9 @@ impl Scenario {
             check_timing(step, self.duration)
                 .and_then(|()| check_action(&step.action, &known))
                 .map_err(|message| (index, message))?;
+            if step.action.needs_leases() && !self.ebb.leases {
+                return Err((index, "this step needs `ebb: {leases: true}`".into()));
+            }
             let span = step.until.unwrap_or(self.duration).min(self.duration).0 - step.at.0;
             repeats += step.every.map_or(1, |every| span.as_nanos() / every.0.as_nanos());
             if repeats > REPEATS_MAX {
@@ -179,6 +189,32 @@ fn check_action(action: &Action, known: &BTreeSet<(Kind, Ref)>) -> Result<(), St
     action.function().map_or(Ok(()), |function| defined(Kind::Function, function))?;
     match action {
         Action::Apply(manifest) => check_manifest(manifest),
+        Action::Patch { merge, .. }
+            if merge.as_object().is_some_and(|merge| {
+                merge.keys().any(|key| key != "spec" && key != "metadata")
+            }) =>
+        {
+            Err("`merge` begins with `spec` or `metadata`".into())
+        }
+        Action::Patch { merge, .. }
+            if ["/metadata/name", "/metadata/namespace"]
+                .iter()
+                .any(|path| merge.pointer(path).is_some()) =>
+        {
+            Err("a name or a namespace cannot be changed".into())
+        }
+        Action::Hold(holding)
+            if holding.term.is_some_and(|term| term.0.is_zero() || term.0.subsec_nanos() > 0) =>
+        {
+            Err("`term` is whole seconds, 1s or more".into())
+        }
+        Action::Api(trouble)
+            if trouble.namespace.as_ref().is_some_and(|namespace| {
+                !known.iter().any(|(_, name)| name.0.namespace == *namespace)
+            }) =>
+        {
+            Err("no manifest is in that namespace".into())
+        }
         Action::Patch { merge, .. } if !merge.is_object() => {
             Err("`merge` must be a mapping".into())
         }
@@ -191,19 +227,56 @@ fn check_action(action: &Action, known: &BTreeSet<(Kind, Ref)>) -> Result<(), St
         Action::Api(trouble) if trouble.percent.is_some_and(|percent| percent > 100) => {
             Err("`percent` is above 100".into())
         }
-        Action::Api(trouble) => trouble.only.split_whitespace().try_for_each(check_permission),
+        Action::Api(trouble) => check_permission(&trouble.only),
         _ => Ok(()),
     }
 }
 
-fn check_permission(word: &str) -> Result<(), String> {
-    const WORDS: &str = "get list watch create patch delete functions functions/status services deployments \
-        deployments/scale horizontalpodautoscalers pods secrets configmaps events";
-    if WORDS.split(' ').any(|known| known == word) {
+fn check_permission(only: &str) -> Result<(), String> {
+    const VERBS: &str = "get list watch create patch delete";
+    const RESOURCES: &str = "functions functions/status services deployments deployments/scale \
+        horizontalpodautoscalers pods secrets configmaps events";
+    let is = |known: &str, word: &str| known.split(' ').any(|known| known == word);
+    let fits = match only.split_whitespace().collect::<Vec<_>>()[..] {
+        [] => true,
+        [word] => is(VERBS, word) || is(RESOURCES, word),
+        [verb, resource] => is(VERBS, verb) && is(RESOURCES, resource),
+        _ => false,
+    };
+    if fits {
         Ok(())
     } else {
-        Err(format!("`{word}` in `only` is none of: {WORDS}"))
+        Err(format!("`only` is a verb ({VERBS}), a resource ({RESOURCES}), or one of each"))
     }
+}
+
+/// As in `defaultMode: 0644`.
+fn as_kubectl_reads() -> serde_saphyr::Options {
+    serde_saphyr::options! { legacy_octal_numbers: true }
+}
+
+/// A file may be what `kubectl get -o yaml` prints, and hold kinds that do not bear on ebb.
+fn manifests_in(yaml: &str, path: &Path) -> Result<Vec<Spanned<Manifest>>, ScenarioError> {
+    let documents: Vec<Spanned<Value>> =
+        serde_saphyr::from_multiple_with_options(yaml, as_kubectl_reads())
+            .map_err(|error| yaml_error(path, &error))?;
+    let mut manifests = Vec::new();
+    for Spanned { value, referenced, defined } in documents {
+        let error =
+            |message| ScenarioError { file: path.into(), line: Some(referenced.line()), message };
+        let items = value["items"].as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+        for item in items
+            .iter()
+            .filter(|item| !item["kind"].is_string() || Kind::deserialize(&item["kind"]).is_ok())
+        {
+            manifests.push(Spanned::new(
+                Manifest::deserialize(item).map_err(|cause| error(cause.to_string()))?,
+                referenced,
+                defined,
+            ));
+        }
+    }
+    Ok(manifests)
 }
 
 fn check_manifest(manifest: &Manifest) -> Result<(), String> {

@@ -35,6 +35,9 @@ impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_str(Parsed("a duration such as 90s or 5m", |text| {
             match humantime::parse_duration(text) {
+                Ok(_) if text.contains('M') => {
+                    Err(format!("`{text}` would be months; minutes are `m`"))
+                }
                 Ok(span) if span <= SPAN_MAX => Ok(Self(span)),
                 Ok(_) => Err(format!("`{text}` is longer than a year")),
                 Err(_) => {

@@ -1,8 +1,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use ebb_core::Config;
 use ebb_core::api::Name;
+use ebb_core::{Config, LeaseConfig};
 use serde::{Deserialize, Serialize};
 
 use super::{Span, is_default};
@@ -28,6 +28,10 @@ pub(crate) struct EbbSettings {
     pub(crate) api_rate: Option<std::num::NonZeroU32>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) api_burst: Option<std::num::NonZeroU32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) leases: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) silence_grace: Option<Span>,
 }
 
 impl EbbSettings {
@@ -42,6 +46,11 @@ impl EbbSettings {
         config.owner_references = !self.disable_owner_references;
         config.api_rate = self.api_rate.map_or(config.api_rate, Into::into);
         config.api_burst = self.api_burst.map_or(config.api_burst, Into::into);
+        config.leases = self.leases.then(|| {
+            let mut leases = LeaseConfig::default();
+            leases.silence_grace = self.silence_grace.map_or(leases.silence_grace, |grace| grace.0);
+            leases
+        });
         config
     }
 }

@@ -40,6 +40,8 @@ impl World<'_> {
         match action {
             Action::Api(trouble) => faults.api.push((until, trouble.clone())),
             Action::StallWatch { kind, .. } => faults.stalls.push((until, *kind)),
+            Action::Etcd(trouble) => self.etcd.troubles.push((until, trouble.clone())),
+            Action::CutClients(_) => self.clients.cut_until = self.clients.cut_until.max(until),
             Action::Quota(_) => faults.quota_until = faults.quota_until.max(until),
             Action::StallController(_) => {
                 faults.controller_stalled_until = faults.controller_stalled_until.max(until)

@@ -3,11 +3,14 @@
 mod agenda;
 mod api_server;
 mod autoscaler;
+mod clients;
 mod deployments;
+mod etcd;
 mod faults;
 mod kubelet;
 mod network;
 mod process;
+mod rival;
 mod routers;
 mod script;
 mod users;
@@ -44,6 +47,9 @@ pub(crate) struct World<'a> {
     network: network::Network,
     pub(crate) process: process::Process,
     routers: Vec<routers::Router>,
+    etcd: etcd::Etcd,
+    clients: clients::Clients,
+    rival: rival::Rival,
     script: script::Script,
     next_tick: Time,
 }
@@ -59,6 +65,8 @@ pub(crate) struct Scene {
     pod_start: Duration,
     /// From then on, no fault so far has any effect left on ebb.
     pub(crate) calm_from: Time,
+    /// The same for faults on the way to etcd alone.
+    pub(crate) etcd_calm_from: Time,
 }
 
 #[derive(derive_more::From)]
@@ -71,6 +79,9 @@ enum Event {
     Deployment(deployments::Event),
     Kubelet(kubelet::Event),
     Autoscaler(autoscaler::Event),
+    Etcd(etcd::Event),
+    Client(clients::Event),
+    Rival(rival::Event),
     #[from(skip)]
     CollectGarbage,
 }
@@ -86,6 +97,7 @@ impl<'a> World<'a> {
             images: settings.images.clone(),
             pod_start: settings.pod_start.0,
             calm_from: Time::ZERO,
+            etcd_calm_from: Time::ZERO,
         };
         Self {
             scenario,
@@ -98,6 +110,9 @@ impl<'a> World<'a> {
             network: network::Network::default(),
             process: process::Process::default(),
             routers: (0..settings.routers.get()).map(|_| routers::Router::default()).collect(),
+            etcd: etcd::Etcd::default(),
+            clients: clients::Clients::default(),
+            rival: rival::Rival::default(),
             script: script::Script::default(),
             next_tick: Time::ZERO,
         }
@@ -127,6 +142,9 @@ impl<'a> World<'a> {
                 Event::Deployment(event) => self.on_deployment(event),
                 Event::Kubelet(event) => self.on_kubelet(event),
                 Event::Autoscaler(event) => self.on_autoscaler(event),
+                Event::Etcd(event) => self.on_etcd(event),
+                Event::Client(event) => self.on_client(event),
+                Event::Rival(event) => self.on_rival(event),
                 Event::CollectGarbage => self.write(Actor::Cluster, ApiServer::collect_garbage),
             }
         }

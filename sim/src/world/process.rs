@@ -8,9 +8,10 @@ use ebb_core::api::{Kind, Name, ObjectName, Request, RequestId, Response};
 use ebb_core::recording::Recorder;
 use ebb_core::{Answer, Call, CallId, Command, Core, Input, Time};
 
+use super::clients::Ticket;
 use super::network::Exchange;
 use super::{EPOCH, World, routers};
-use crate::fact::Fact;
+use crate::fact::{Fact, Writer};
 use crate::scenario::Crash;
 
 #[derive(Default)]
@@ -38,6 +39,7 @@ pub(crate) enum Caller {
     /// The scenario or the run itself. The checker and the journal see the answer.
     Direct,
     Router(usize, ObjectName),
+    Client(Ticket),
     Taps {
         addresses: Vec<Name>,
         attempt: u32,
@@ -147,7 +149,13 @@ impl World<'_> {
             .get(Kind::Function, function)
             .map(|function| function.metadata.uid.clone());
         let id = self.call(Call::Address { function: function.clone(), uid, trace: None }, caller);
-        if let Some(patience) = patience.filter(|_| self.process.callers.contains_key(&id)) {
+        if let Some(patience) = patience {
+            self.hang_up_after(id, patience);
+        }
+    }
+
+    pub(super) fn hang_up_after(&mut self, id: CallId, patience: Duration) {
+        if self.process.callers.contains_key(&id) {
             self.after(patience, Event::HangUp(id));
         }
     }
@@ -211,6 +219,9 @@ impl World<'_> {
                     self.count_down(|crash| &mut crash.after_writes);
                 }
             }
+            Command::Etcd { id, request } => {
+                self.send_to_etcd(Writer::Ebb(self.process.life), id, request)
+            }
             Command::Answer { call, answer } => self.deliver_answer(call, answer),
             Command::Exit { .. } => self.go_down(false, self.process.down_after_exit),
             _ => {}
@@ -220,6 +231,9 @@ impl World<'_> {
     fn deliver_answer(&mut self, call: CallId, answer: Answer) {
         match (self.process.callers.remove(&call), &answer) {
             (None | Some(Caller::Direct), _) | (Some(Caller::Taps { .. }), Answer::Done) => {}
+            (Some(Caller::Client(ticket)), _) => {
+                self.on_lease_answer(ticket, Some((Writer::Ebb(self.process.life), &answer)))
+            }
             (Some(caller), _) => {
                 self.after(Duration::ZERO, routers::Event::Answered(caller, Some(answer)))
             }

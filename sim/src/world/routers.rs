@@ -80,6 +80,9 @@ impl World<'_> {
             Event::GaveUp(Caller::Router(router, function)) => {
                 self.fail_all(router, &function, "the router gave up")
             }
+            Event::Answered(Caller::Client(ticket), _) | Event::GaveUp(Caller::Client(ticket)) => {
+                self.on_lease_answer(ticket, None)
+            }
             Event::Answered(..) | Event::GaveUp(_) => {}
             Event::AskAgain(router, function) => self.ask(router, function),
             Event::Dial(visit, workload, attempt) => self.dial(visit, workload, attempt),

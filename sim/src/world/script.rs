@@ -1,5 +1,6 @@
 //! Plays the scenario's steps.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ebb_core::Time;
@@ -22,13 +23,26 @@ pub(super) struct Event {
 
 impl World<'_> {
     pub(super) fn begin_script(&mut self) {
+        let mut alike = BTreeMap::<String, u64>::new();
         for (index, step) in self.scenario.steps.iter().enumerate() {
-            let name = step.action.function().map(ToString::to_string).unwrap_or_default();
-            let salt = name.bytes().fold(step.at.0.as_secs(), |salt, byte| {
-                salt.wrapping_mul(131).wrapping_add(byte.into())
-            });
-            self.script.gaps.push(fastrand::Rng::with_seed(self.scenario.seed ^ salt));
-            self.after(step.at.0, Event { index, first: true });
+            // The index is left out, so that taking one step away leaves the others' times alone.
+            let name = format!(
+                "{} {:?} {}",
+                <&str>::from(&step.action),
+                step.action.function().map(ToString::to_string),
+                step.at
+            );
+            let twins = *alike.entry(name.clone()).and_modify(|twins| *twins += 1).or_default();
+            let salt = name
+                .bytes()
+                .fold(twins, |salt, byte| salt.wrapping_mul(131).wrapping_add(byte.into()));
+            let mut gaps = fastrand::Rng::with_seed(self.scenario.seed ^ salt);
+            let first =
+                step.at.0 + gap(step, &mut gaps).filter(|_| step.random).unwrap_or_default();
+            self.script.gaps.push(gaps);
+            if first <= step.until.unwrap_or(self.scenario.duration).0 {
+                self.after(first, Event { index, first: true });
+            }
         }
     }
 
@@ -65,6 +79,9 @@ impl World<'_> {
                 self.set_image(name, Image { start: *start, fails: *fails })
             }
             Action::KillPod(function) => self.kill_pod(&function.0),
+            Action::Hold(holding) => self.hold(holding),
+            Action::EndLease(lease) => self.end_lease(lease),
+            Action::Rival(span) => self.start_rival(span.0),
             Action::Crash(crash) => self.arm_crash(crash),
             Action::Restart(down) => self.terminate(down.0),
             Action::Pause(span) => self.pause(span.0),
@@ -73,6 +90,8 @@ impl World<'_> {
             Action::Quota(_)
             | Action::StallController(_)
             | Action::Api(_)
+            | Action::Etcd(_)
+            | Action::CutClients(_)
             | Action::Outage(_)
             | Action::StallWatch { .. } => {
                 self.begin_fault(action);

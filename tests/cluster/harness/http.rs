@@ -38,6 +38,19 @@ pub(super) fn agent(tls: TlsConfig) -> ureq::Agent {
         .into()
 }
 
+/// For many requests in a row.
+pub(crate) struct Connection(ureq::Agent);
+
+impl Connection {
+    pub(crate) fn new() -> Self {
+        Self(agent(TlsConfig::default()))
+    }
+
+    pub(crate) fn send(&self, method: &str, url: &str) -> Reply {
+        send(&self.0, method, url, &[], "")
+    }
+}
+
 /// On a connection of its own. A failure to get any reply has status 0.
 pub(crate) fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Reply {
     send(&agent(TlsConfig::default()), method, url, headers, body)

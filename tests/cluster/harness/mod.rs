@@ -1,6 +1,7 @@
 //! Gives each test a namespace, a service account and an ebb of its own.
 
 mod audit;
+mod etcd;
 mod http;
 mod kube;
 mod process;
@@ -8,7 +9,8 @@ mod site;
 
 use std::time::{Duration, Instant};
 
-pub(crate) use http::{Reply, request};
+pub(crate) use etcd::{Etcd, free_address};
+pub(crate) use http::{Connection, Reply, request};
 pub(crate) use kube::{crd, crd_is_ebbs, kube};
 pub(crate) use process::Ebb;
 use serde_json::{Value, json};

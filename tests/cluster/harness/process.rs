@@ -24,14 +24,10 @@ impl Ebb {
     pub(super) fn spawn(namespace: &str, variables: &[(&str, &str)]) -> Self {
         let log = NamedTempFile::new().unwrap();
         let mut command = Command::new(binary());
-        command.args([
-            "serve",
-            "--listen=127.0.0.1:0",
-            "--metrics-listen=127.0.0.1:0",
-            "--log-format=json",
-        ]);
+        command.args(["serve", "--metrics-listen=127.0.0.1:0", "--log-format=json"]);
         let child = command
             .env_clear()
+            .env("EBB_LISTEN", "127.0.0.1:0")
             .envs(variables.iter().copied())
             .stderr(log.reopen().unwrap())
             .spawn()
@@ -47,6 +43,13 @@ impl Ebb {
         [ebb.api, ebb.metrics] =
             ["api", "metrics"].map(|key| format!("http://{}", listening[key].as_str().unwrap()));
         ebb
+    }
+
+    /// The command line, pointed at this ebb.
+    pub(crate) fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(binary());
+        command.args(arguments).env("EBB_SERVER", &self.api).env("NO_PROXY", "*");
+        command
     }
 
     pub(crate) fn get(&self, path: &str) -> Reply {

@@ -27,7 +27,9 @@ use super::spec::{Policy, Spec};
 use crate::api::{Kind, Name, ObjectName, Version};
 use crate::cluster::Sight;
 use crate::machine::Context;
-use crate::{CallId, Config, Time};
+use crate::{CallId, Config, Standing, Time};
+
+const LEASE_LABEL: &str = "ebb/lease";
 
 /// Everything under one workload name. With objects and no Function, it is an orphan.
 pub(super) struct Workload {
@@ -58,6 +60,9 @@ pub(super) struct Function {
     pub(super) spec: Spec,
     version: Version,
     generation: u64,
+    standing: Standing,
+    /// It has been deleted for its lease, and the watch has yet to say so.
+    released: bool,
     conditions: Conditions,
 }
 
@@ -141,6 +146,16 @@ impl Workload {
                 ..policy
             },
         }
+    }
+
+    /// The lease that it goes with. An undecodable Function is never touched, so it has none.
+    pub(super) fn lease(&self) -> Option<&str> {
+        let spec = self
+            .function
+            .as_ref()
+            .map(|function| &function.spec)
+            .filter(|spec| spec.policy.is_some())?;
+        spec.labels.get(LEASE_LABEL).map(String::as_str).filter(|lease| !lease.is_empty())
     }
 
     /// The name under which it is reported.

@@ -8,7 +8,7 @@ use crate::functions::objects::applied_min_scale;
 use crate::functions::observed::{Autoscaler, Deployment, Managed, Pod, Service};
 use crate::functions::spec::Spec;
 use crate::machine::Context;
-use crate::{Notice, Time};
+use crate::{Notice, Standing, Time};
 
 impl Workload {
     pub(in crate::functions) fn on_function(&mut self, object: &Object, spec: Spec) {
@@ -19,6 +19,10 @@ impl Workload {
             Some(before) if before.generation != generation => self.health.lingering = None,
             Some(_) => {}
         }
+        let lease = self
+            .lease()
+            .map(str::to_owned)
+            .zip(self.function.as_ref().map(|before| before.standing));
         let before = self.function.take().map(|before| before.spec);
         if before.as_ref().is_none_or(|before| before.references() != spec.references()) {
             self.references = References::Unseen(0);
@@ -26,8 +30,31 @@ impl Workload {
         if before.as_ref() != Some(&spec) {
             self.revise();
         }
-        self.function = Some(Function { spec, version, generation, conditions });
+        self.function = Some(Function {
+            spec,
+            version,
+            generation,
+            standing: Standing::Unsure,
+            released: false,
+            conditions,
+        });
+        let kept = lease.filter(|(lease, _)| self.lease() == Some(lease));
+        if let Some((function, (_, standing))) = self.function.as_mut().zip(kept) {
+            function.standing = standing;
+        }
         self.disowned = false;
+    }
+
+    pub(in crate::functions) fn on_standing(&mut self, env: &mut Env, standing: Standing) {
+        let Some(function) = &mut self.function else { return };
+        if std::mem::replace(&mut function.standing, standing) != standing
+            && standing == Standing::Unknown
+        {
+            env.report(Notice::UnknownLease {
+                function: self.function_name().clone(),
+                lease: self.lease().unwrap_or_default().into(),
+            });
+        }
     }
 
     pub(in crate::functions) fn on_function_gone(&mut self) {

@@ -82,6 +82,14 @@ impl Workload {
                         .map_or("created".to_owned(), |path| format!("updated at {path}")),
                 )
             }
+            (Action::Delete, _) if job == Job::Function => {
+                if let Some(function) =
+                    self.function.as_mut().filter(|function| Some(function.version) == sent.version)
+                {
+                    function.released = true;
+                }
+                Some("deleted, as its lease has ended".to_owned())
+            }
             (Action::Delete, _) => {
                 // Finalizers can keep it for a while. The watch says when it is gone.
                 let object = match job {

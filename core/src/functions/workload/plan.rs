@@ -5,7 +5,7 @@ use super::{Job, References, StatusGate, Workload};
 use crate::api::Kind;
 use crate::cluster::{Priority, Sight};
 use crate::machine::Context;
-use crate::{Config, Time};
+use crate::{Config, Standing, Time};
 
 #[derive(Clone, Copy)]
 pub(in crate::functions) struct Step {
@@ -122,6 +122,12 @@ impl Workload {
             Job::Scale => self.scale_need(cx.env.now, sight, decodable),
             Job::Autoscaler if valid && self.autoscaler_sight(cx) > Sight::Blind => {
                 self.object_need(job, &cx.config, deployed)
+            }
+            Job::Function if self.function.as_ref()?.released => None,
+            Job::Function if self.function.as_ref()?.standing == Standing::Ended => {
+                // An ebb that has lost the leases cannot know that the id has not been taken again.
+                (sight == Sight::Live && cx.env.now < cx.leases_known_until)
+                    .then_some(Action::Delete)
             }
             Job::Function | Job::Event if !self.is_diagnosed(cx) => None,
             Job::Function => (status.admits(&self.function_name().namespace)

@@ -37,6 +37,11 @@ impl Workload {
             ready_replicas: self.pods.iter().map(|pod| u32::from(pod.ready)).sum(),
             reason: fault.as_ref().map(|fault| fault.reason),
             message: fault.map(|fault| fault.message),
+            lease: self.lease().map(Into::into),
+            lease_standing: self
+                .lease()
+                .and(self.function.as_ref())
+                .map(|function| function.standing),
             waiting_callers: self.callers.len(),
             sleeps_in_seconds: will_sleep.then(|| (self.idle_at() - now).as_secs()),
             held_by: untimed

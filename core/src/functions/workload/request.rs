@@ -50,6 +50,11 @@ impl Workload {
         let verb = match (job, action) {
             (_, Action::Read) => Verb::Get { name },
             (Job::Event, _) => Verb::Create { object: self.take_event(&cx.env) },
+            (Job::Function, Action::Delete) => Verb::Delete {
+                name,
+                uid: self.identity.as_ref().expect("a live Function has one").uid.clone(),
+                version,
+            },
             (Job::Function, _) => {
                 status.sent(&target.namespace);
                 let function =
@@ -75,6 +80,7 @@ impl Workload {
             (_, Action::Delete) => Verb::Delete {
                 name,
                 uid: self.managed(job).expect("a delete is planned for an object").uid.clone(),
+                version: None,
             },
             (_, Action::Raise(replicas) | Action::Lower(replicas)) => patch(
                 Some(Subresource::Scale),
@@ -85,20 +91,23 @@ impl Workload {
                 json!({"metadata": {"resourceVersion": version, "annotations": {FENCE: version}}}),
             ),
         };
-        if let (Action::Lower(replicas), Some(deployment)) = (action, &self.deployment) {
-            let earlier = self.activity.lowering.take();
-            self.activity.lowering = Some(Lowering {
-                version: deployment.managed.version,
-                generation: deployment.generation,
-                replicas: earlier
-                    .as_ref()
-                    .map_or(replicas, |earlier| earlier.replicas.min(replicas)),
-                in_doubt: earlier.is_some(),
-                used_since: false,
-            });
+        if let Action::Lower(replicas) = action {
+            self.note_lowering(replicas);
         }
         self.lanes[job].busy = true;
         (Request::new(kind, Some(target.namespace), verb), sent)
+    }
+
+    fn note_lowering(&mut self, replicas: u32) {
+        let Some(deployment) = &self.deployment else { return };
+        let earlier = self.activity.lowering.take();
+        self.activity.lowering = Some(Lowering {
+            version: deployment.managed.version,
+            generation: deployment.generation,
+            replicas: earlier.as_ref().map_or(replicas, |earlier| earlier.replicas.min(replicas)),
+            in_doubt: earlier.is_some(),
+            used_since: false,
+        });
     }
 
     pub(super) fn repair(&self, job: Job, config: &Config) -> Option<Repair> {

@@ -77,7 +77,16 @@ impl ApiServer {
             Verb::Patch { name, subresource, patch } => {
                 self.patch(kind, &named(name), *subresource, patch).map(Some)
             }
-            Verb::Delete { name, uid } => self.delete(kind, &named(name), Some(uid)).map(|()| None),
+            Verb::Delete { name, version: Some(version), .. }
+                if self
+                    .get(kind, &named(name))
+                    .is_some_and(|it| it.metadata.resource_version != *version) =>
+            {
+                Err(Rejection::new(Refusal::Conflict, "the object has been modified"))
+            }
+            Verb::Delete { name, uid, .. } => {
+                self.delete(kind, &named(name), Some(uid)).map(|()| None)
+            }
             _ => Err(Rejection::new(Refusal::Invalid, "the model lacks this verb")),
         };
         let outcome = result.map(|object| object.map(|object| object.narrowed(kind)));

@@ -1,0 +1,56 @@
+//! Functions that are tied to a lease by a label. The parent says how each lease stands.
+
+use super::Functions;
+use crate::Standing;
+use crate::api::{Kind, Name};
+use crate::base::{Key, Timer};
+use crate::cluster::Sight;
+use crate::machine::Context;
+
+impl Functions {
+    /// A lease that a Function has just been seen to name.
+    pub(crate) fn poll_named_lease(&mut self) -> Option<Name> {
+        self.named_leases.pop()
+    }
+
+    /// Has the standing of every lease asked for again.
+    pub(crate) fn reconsider_leases(&mut self) {
+        self.named_leases = self.by_lease.keys().cloned().collect();
+    }
+
+    pub(crate) fn set_standing(&mut self, cx: &mut Context, lease: &str, standing: Standing) {
+        for &key in self.by_lease.get(lease).into_iter().flatten() {
+            let workload = self.workloads.get_mut(key).expect("an index holds only live keys");
+            workload.on_standing(&mut cx.env, standing);
+            cx.env.timers.set(Timer::Workload(key), Some(cx.env.now));
+        }
+    }
+
+    pub(crate) fn names(&self, lease: &str) -> bool {
+        self.by_lease.contains_key(lease)
+    }
+
+    /// Whether there may be a Function that ebb has not seen.
+    pub(crate) fn may_have_missed_one(cx: &Context) -> bool {
+        let unseen = |namespace: &str| cx.cluster.sight(Kind::Function, namespace) < Sight::Live;
+        cx.config
+            .namespaces
+            .as_ref()
+            .map_or_else(|| unseen(""), |listed| listed.iter().any(|namespace| unseen(namespace)))
+    }
+
+    pub(super) fn index_lease(&mut self, key: Key, present: bool) {
+        let Some(lease) =
+            self.workloads.get(key).and_then(|workload| workload.lease()).map(Name::from)
+        else {
+            return;
+        };
+        let tenants = self.by_lease.entry(lease.clone()).or_default();
+        if present {
+            tenants.insert(key);
+            self.named_leases.push(lease);
+        } else if tenants.remove(&key) && tenants.is_empty() {
+            self.by_lease.remove(&lease);
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! Answers calls. Nothing is acknowledged until etcd holds what a successor needs to honour it.
+
+use std::time::Duration;
+
+use super::Leases;
+use super::table::{Live, State};
+use crate::api::Name;
+use crate::base::{Env, Timer};
+use crate::{Answer, CallId, Cause, LeaseOperation, LeaseReport, Notice, Reason};
+
+const LEASES_MAX: usize = 2_000_000;
+const CALLERS_MAX: usize = 50_000;
+const PAGE_MAX: usize = 1_000;
+const ID_BYTES_MAX: usize = 256;
+const TERM_SECONDS_MAX: u32 = 30 * 24 * 3600;
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A call about one lease.
+pub(crate) struct Asking {
+    pub(crate) id: Name,
+    pub(crate) operation: LeaseOperation,
+    /// If present, the call is for the lease with this nonce alone.
+    pub(crate) nonce: Option<u64>,
+    pub(crate) trace: Option<Name>,
+    /// Whether something that an ended lease of this id held is still there.
+    pub(crate) releasing: bool,
+}
+
+/// What a caller waits for.
+#[derive(Clone, Copy)]
+pub(super) enum Wait {
+    Renewal { created: bool },
+    End,
+}
+
+impl Leases {
+    pub(crate) fn call(&mut self, env: &mut Env, call: CallId, asking: &Asking) {
+        match self.decide(env, asking) {
+            Err(cause) => env.answer(call, Answer::Failed(cause)),
+            Ok(None) => env.answer(call, self.describe(&asking.id, false)),
+            Ok(Some(wait)) => {
+                if !self.answer_if_durable(env, call, &asking.id, wait) {
+                    self.callers.insert(call, wait);
+                    env.timers.set(Timer::LeaseCaller(call), Some(env.now + CALL_TIMEOUT));
+                }
+            }
+        }
+    }
+
+    pub(crate) fn list(&self, env: &Env, after: Option<Name>, limit: usize) -> Answer {
+        if !(1..=PAGE_MAX).contains(&limit) {
+            return Answer::Failed(Cause::new(
+                Reason::BadCall,
+                format!("limit must be from 1 to {PAGE_MAX}"),
+            ));
+        } else if let Err(cause) = self.readiness(env) {
+            return Answer::Failed(cause);
+        }
+        // Ended leases are passed over, and must not make one page a long job.
+        let looked: Vec<_> = self.table.after(after).take(limit).collect();
+        let next = looked.last().filter(|_| looked.len() == limit).map(|&(id, _)| id.clone());
+        Answer::Leases {
+            items: looked
+                .into_iter()
+                .filter_map(|(id, state)| self.report(id, state, false))
+                .collect(),
+            next,
+        }
+    }
+
+    pub(crate) fn hang_up(&mut self, env: &mut Env, call: CallId) -> bool {
+        let waited = self.callers.remove(&call).is_some();
+        if waited {
+            env.timers.set(Timer::LeaseCaller(call), None);
+        }
+        waited
+    }
+
+    pub(crate) fn time_out(&mut self, env: &mut Env, call: CallId) {
+        if self.hang_up(env, call) {
+            let cause = Cause::new(
+                Reason::Unavailable,
+                "etcd has not confirmed it in time; it may yet take effect",
+            );
+            env.answer(call, Answer::Failed(cause));
+        }
+    }
+
+    pub(crate) fn dismiss_callers(&mut self, env: &mut Env, cause: &Cause) {
+        while let Some((&call, _)) = self.callers.first_key_value() {
+            self.hang_up(env, call);
+            env.answer(call, Answer::Failed(cause.clone()));
+        }
+    }
+
+    /// Otherwise the caller is left waiting for the lease's next write.
+    pub(super) fn answer_if_durable(
+        &mut self,
+        env: &mut Env,
+        call: CallId,
+        id: &Name,
+        wait: Wait,
+    ) -> bool {
+        let answer = match (self.table.state(id), wait) {
+            (Some(State::Live(live)), Wait::Renewal { created })
+                if live.is_covered(self.clock) && self.is_serving(env) =>
+            {
+                // The term runs from the answer, however long the write took.
+                self.table.set(id, State::Live(self.renewed(live)));
+                self.describe(id, created)
+            }
+            (Some(State::Live(_)), Wait::Renewal { .. }) | (Some(State::Ending), _) => {
+                self.table.write_soon(id).callers.push(call);
+                return false;
+            }
+            (_, Wait::Renewal { .. }) => Answer::Failed(not_found(id)),
+            (_, Wait::End) => Answer::Done,
+        };
+        self.hang_up(env, call);
+        env.answer(call, answer);
+        true
+    }
+
+    /// Makes the change in memory. `None` if the call only reads.
+    fn decide(&mut self, env: &mut Env, asking: &Asking) -> Result<Option<Wait>, Cause> {
+        let Asking { id, operation, .. } = asking;
+        if id.is_empty() || id.len() > ID_BYTES_MAX || id.contains(char::is_control) {
+            return Err(Cause::new(
+                Reason::BadCall,
+                format!(
+                    "a lease id is 1 to {ID_BYTES_MAX} bytes of text, with no control characters"
+                ),
+            ));
+        }
+        let seconds = match operation {
+            LeaseOperation::Hold(Some(seconds)) => Some(term(*seconds)?),
+            _ => None,
+        };
+        self.readiness(env)?;
+        if self.callers.len() >= CALLERS_MAX {
+            return Err(Cause::new(Reason::Overloaded, "too many callers are waiting for etcd"));
+        }
+        let state = self.table.state(id);
+        match (operation, state) {
+            (_, Some(State::Unreadable)) => Err(Cause::new(
+                Reason::Conflict,
+                format!("the key of lease {id} is damaged, or of a newer version"),
+            )),
+            (_, Some(State::Live(live)))
+                if asking.nonce.is_some_and(|nonce| nonce != live.nonce) =>
+            {
+                Err(not_found(id))
+            }
+            (LeaseOperation::Get, _) => Ok(None),
+            (LeaseOperation::EndIfUnknown, Some(State::Live(_))) => {
+                Err(Cause::new(Reason::Conflict, format!("lease {id} is live")))
+            }
+            (
+                LeaseOperation::End | LeaseOperation::EndIfUnknown,
+                Some(State::Ending | State::Ended { .. }),
+            ) => Ok(Some(Wait::End)),
+            (LeaseOperation::End | LeaseOperation::EndIfUnknown, _) => {
+                self.make_room(state)?;
+                self.end(env, id, false, asking.trace.clone());
+                Ok(Some(Wait::End))
+            }
+            (_, Some(State::Live(live))) => {
+                // It counts from now, so that the lease cannot expire while its write waits.
+                self.table.set(
+                    id,
+                    State::Live(
+                        self.renewed(Live { seconds: seconds.unwrap_or(live.seconds), ..live }),
+                    ),
+                );
+                self.silence.hear(env, self.clock);
+                Ok(Some(Wait::Renewal { created: false }))
+            }
+            (LeaseOperation::Renew, _) => Ok(Some(Wait::Renewal { created: false })),
+            _ => self
+                .create(env, asking, state, seconds)
+                .map(|()| Some(Wait::Renewal { created: true })),
+        }
+    }
+
+    fn create(
+        &mut self,
+        env: &mut Env,
+        asking: &Asking,
+        state: Option<State>,
+        seconds: Option<u32>,
+    ) -> Result<(), Cause> {
+        let id = &asking.id;
+        if matches!(asking.operation, LeaseOperation::Hold(_)) && !is_label_value(id) {
+            let rule = "a new lease id is at most 63 letters, digits, `-`, `_` and `.`, and begins and ends with a letter or digit";
+            return Err(Cause::new(Reason::BadCall, rule));
+        }
+        if matches!(state, Some(State::Ending))
+            || (matches!(state, Some(State::Ended { .. })) && asking.releasing)
+        {
+            return Err(Cause::new(
+                Reason::Conflict,
+                format!("lease {id} has ended, and what it held is still being released"),
+            ));
+        }
+        self.make_room(state)?;
+        let seconds = seconds.map_or_else(|| term(self.config.term.as_secs()), Ok)?;
+        // 53 bits, which every JSON reader keeps whole.
+        let live =
+            Live { seconds, deadline: self.clock, nonce: env.random.u64(..1 << 53), stored: None };
+        self.table.set(id, State::Live(self.renewed(live)));
+        self.silence.hear(env, self.clock);
+        self.changed.push(id.clone());
+        Ok(())
+    }
+
+    pub(super) fn end(&mut self, env: &mut Env, id: &Name, expired: bool, trace: Option<Name>) {
+        self.table.set(id, State::Ending);
+        self.table.write_soon(id);
+        env.report(Notice::LeaseEnded { lease: id.clone(), expired, trace });
+    }
+
+    fn make_room(&self, state: Option<State>) -> Result<(), Cause> {
+        let full = state.is_none() && self.table.len() >= LEASES_MAX;
+        if full {
+            Err(Cause::new(
+                Reason::Overloaded,
+                format!("there are {LEASES_MAX} leases, live or ended within the hour"),
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A deadline only moves forward.
+    fn renewed(&self, live: Live) -> Live {
+        Live { deadline: live.deadline.max(self.clock + live.term()), ..live }
+    }
+
+    fn describe(&self, id: &Name, created: bool) -> Answer {
+        let report = self.table.state(id).and_then(|state| self.report(id, state, created));
+        report.map_or_else(|| Answer::Failed(not_found(id)), Answer::Lease)
+    }
+
+    fn report(&self, id: &Name, state: State, created: bool) -> Option<LeaseReport> {
+        let State::Live(Live { seconds, deadline, nonce, stored: Some(_) }) = state else {
+            return None;
+        };
+        Some(LeaseReport {
+            id: id.clone(),
+            ttl_seconds: seconds.into(),
+            remaining_seconds: (deadline - self.clock).as_secs(),
+            nonce,
+            created,
+        })
+    }
+}
+
+fn term(seconds: u64) -> Result<u32, Cause> {
+    let term =
+        u32::try_from(seconds).ok().filter(|seconds| (1..=TERM_SECONDS_MAX).contains(seconds));
+    term.ok_or_else(|| {
+        Cause::new(Reason::BadCall, format!("a term is from 1 to {TERM_SECONDS_MAX} seconds"))
+    })
+}
+
+fn is_label_value(id: &str) -> bool {
+    let ends = [id.chars().next(), id.chars().next_back()];
+    id.len() <= 63
+        && ends.into_iter().flatten().all(|end| end.is_ascii_alphanumeric())
+        && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+fn not_found(id: &str) -> Cause {
+    Cause::new(Reason::NotFound, format!("lease {id} does not exist, or has ended"))
+}

@@ -1,0 +1,287 @@
+//! Client leases, kept in etcd.
+//!
+//! Their time is the *lease clock*, which runs only while some leader is serving and is written with
+//! every transaction. Each lease is stored with a ceiling some way past its deadline, so most
+//! renewals write nothing, and a successor takes the ceiling for the deadline.
+
+mod calls;
+mod fence;
+mod record;
+mod silence;
+mod table;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub(crate) use calls::Asking;
+use calls::Wait;
+use fence::{Fence, Turn};
+use record::{Leader, Record};
+use silence::Silence;
+use table::{State, Table};
+
+use crate::api::{Name, RequestId};
+use crate::base::{Env, Timer};
+use crate::etcd::{Bytes, Entry, Reply, Request};
+use crate::{CallId, Cause, LeaseConfig, Notice, Reason, Standing, Time};
+
+/// etcd takes 128 operations in a transaction, and one is the leader key.
+const BATCH_MAX: usize = 127;
+const LOAD_PAGE: u32 = 2_000;
+const REVIEWS_PER_TURN_MAX: usize = 256;
+/// How often an old end is looked at again, while what it held is still there.
+const RELEASE_RECHECK: Duration = Duration::from_secs(60);
+
+pub(crate) struct Leases {
+    config: LeaseConfig,
+    fence: Fence,
+    load: Load,
+    table: Table,
+    clock: Time,
+    /// The real time at which the clock was last moved.
+    clock_read: Time,
+    silence: Silence,
+    /// What the fence's open transaction holds.
+    batch: Vec<(Name, Option<Record>)>,
+    callers: BTreeMap<CallId, Wait>,
+    /// The ids whose [`Standing`] may have changed.
+    changed: Vec<Name>,
+    counted: usize,
+}
+
+enum Load {
+    NotLeading,
+    /// The next page starts at this key.
+    Reading {
+        start: Bytes,
+        in_flight: Option<RequestId>,
+        not_before: Time,
+    },
+    Done,
+}
+
+impl Leases {
+    pub(crate) fn new(env: &mut Env, config: LeaseConfig) -> Self {
+        Self {
+            fence: Fence::new(env, format!("{}/leader", config.prefix)),
+            config,
+            load: Load::NotLeading,
+            table: Table::default(),
+            clock: Time::ZERO,
+            clock_read: env.now,
+            silence: Silence::default(),
+            batch: Vec::new(),
+            callers: BTreeMap::new(),
+            changed: Vec::new(),
+            counted: 0,
+        }
+    }
+
+    /// Comes first in each turn. Time in which the process was frozen does not count.
+    pub(crate) fn advance(&mut self, now: Time, frozen: bool) {
+        if !frozen {
+            self.clock = self.clock + (now.min(self.serving_until()) - self.clock_read);
+        }
+        self.clock_read = now;
+    }
+
+    /// Until then this process alone decides on leases, and knows them all.
+    pub(crate) fn serving_until(&self) -> Time {
+        if matches!(self.load, Load::Done) { self.fence.serving_until() } else { Time::ZERO }
+    }
+
+    pub(crate) fn readiness(&self, env: &Env) -> Result<(), Cause> {
+        if self.is_serving(env) {
+            Ok(())
+        } else {
+            Err(Cause::new(Reason::Unavailable, self.fence.excuse()))
+        }
+    }
+
+    pub(crate) fn standing(&self, id: &str) -> Standing {
+        match self.table.state(id) {
+            _ if !matches!(self.load, Load::Done) => Standing::Unsure,
+            Some(State::Live(_) | State::Ending) => Standing::Live,
+            Some(State::Ended { .. }) => Standing::Ended,
+            Some(State::Unreadable) => Standing::Unsure,
+            Some(State::Forgetting) | None => Standing::Unknown,
+        }
+    }
+
+    pub(crate) fn poll_changed(&mut self) -> Option<Name> {
+        self.changed.pop()
+    }
+
+    pub(crate) fn on_reply(&mut self, env: &mut Env, id: RequestId, reply: Reply) {
+        if let Load::Reading { in_flight, not_before, .. } = &mut self.load
+            && in_flight.take_if(|open| *open == id).is_some()
+        {
+            *not_before = env.now + Duration::from_millis(200);
+            if let Reply::Range { entries, more } = reply {
+                self.on_page(env, entries, more);
+            }
+            return;
+        }
+        match self.fence.on_reply(env, id, reply) {
+            Some(Turn::Won(leader)) => {
+                self.clock = leader.clock_ms.into();
+                self.silence = Silence::new(leader.heard_ms.into(), leader.respite_ms.into());
+                self.load =
+                    Load::Reading { start: self.key(""), in_flight: None, not_before: env.now };
+            }
+            Some(Turn::Committed) => self.on_commit(env),
+            Some(Turn::Lost) => {
+                (self.load, self.table, self.batch) =
+                    (Load::NotLeading, Table::default(), Vec::new());
+                self.silence.end(env, "this ebb no longer holds expiry back");
+                self.dismiss_callers(env, &Cause::new(Reason::Unavailable, self.fence.excuse()));
+            }
+            None => {}
+        }
+    }
+
+    /// Comes last in each turn. With `leaving`, it writes what is left and hands over.
+    pub(crate) fn work(&mut self, env: &mut Env, leaving: bool, releasing: impl Fn(&str) -> bool) {
+        if self.is_serving(env) && !leaving {
+            self.review(env, releasing);
+        }
+        self.read_page(env);
+        let due = self.fence.due().is_some_and(|due| due <= env.now);
+        if self.fence.is_free() && (due || leaving || self.table.has_unwritten()) {
+            self.write_batch(env, leaving);
+        } else if !leaving {
+            self.fence.pursue(env);
+        }
+        if std::mem::replace(&mut self.counted, self.table.live) != self.table.live {
+            env.report(Notice::LiveLeases(self.table.live));
+        }
+        env.timers.set(Timer::Leases, Some(self.next_turn(env, leaving)));
+    }
+
+    pub(crate) fn has_left(&self) -> bool {
+        self.fence.is_done()
+    }
+
+    fn is_serving(&self, env: &Env) -> bool {
+        env.now < self.serving_until()
+    }
+
+    fn key(&self, id: &str) -> Bytes {
+        format!("{}/leases/{id}", self.config.prefix).into()
+    }
+
+    fn next_turn(&self, env: &Env, leaving: bool) -> Time {
+        // A timer is always near, since a late timer is how a frozen process finds out.
+        let next_second = Time::ZERO + Duration::from_secs((env.now - Time::ZERO).as_secs() + 1);
+        let review = self.table.next_review().filter(|_| self.is_serving(env) && !leaving);
+        let review =
+            review.map(|(at, _)| env.now + (at.max(self.silence.held_until()) - self.clock));
+        let page = match self.load {
+            Load::Reading { in_flight: None, not_before, .. } => Some(not_before),
+            _ => None,
+        };
+        let ahead = [self.fence.due(), page].into_iter().flatten().filter(|&at| at > env.now);
+        ahead.chain(review).fold(next_second, Time::min)
+    }
+
+    fn review(&mut self, env: &mut Env, releasing: impl Fn(&str) -> bool) {
+        for _ in 0..REVIEWS_PER_TURN_MAX {
+            let Some((_, id)) = self
+                .table
+                .next_review()
+                .filter(|&(at, _)| at.max(self.silence.held_until()) <= self.clock)
+            else {
+                return;
+            };
+            let id = id.clone();
+            match self.table.state(&id).expect("a review is of a known lease") {
+                State::Live(live) if live.deadline <= self.clock => {
+                    if self.silence.holds(
+                        env,
+                        self.clock,
+                        live.term(),
+                        self.table.live,
+                        self.config.silence_grace,
+                    ) {
+                        return;
+                    }
+                    self.end(env, &id, true, None);
+                }
+                State::Ended { forget_at } if forget_at <= self.clock && releasing(&id) => {
+                    self.table
+                        .reschedule_first(State::Ended { forget_at: self.clock + RELEASE_RECHECK });
+                }
+                State::Ended { forget_at } if forget_at <= self.clock => {
+                    self.table.set(&id, State::Forgetting);
+                    self.table.write_soon(&id);
+                }
+                moved_on => self.table.reschedule_first(moved_on),
+            }
+        }
+    }
+
+    fn write_batch(&mut self, env: &mut Env, leaving: bool) {
+        self.batch =
+            std::iter::from_fn(|| self.table.next_write(self.clock)).take(BATCH_MAX).collect();
+        let writes = self
+            .batch
+            .iter()
+            .map(|(id, record)| (self.key(id), record.as_ref().map(record::encode)))
+            .collect();
+        let leader = Leader {
+            holder: None,
+            clock_ms: self.clock.into(),
+            heard_ms: self.silence.heard.into(),
+            respite_ms: self.silence.respite_until.into(),
+        };
+        self.fence.write(env, leaving && self.batch.is_empty(), leader, writes);
+    }
+
+    fn on_commit(&mut self, env: &mut Env) {
+        for (id, record) in std::mem::take(&mut self.batch) {
+            for call in self.table.written(&id, record) {
+                if let Some(&wait) = self.callers.get(&call) {
+                    self.answer_if_durable(env, call, &id, wait);
+                }
+            }
+            if !matches!(record, Some(Record::Live { .. })) {
+                self.changed.push(id);
+            }
+        }
+    }
+
+    fn read_page(&mut self, env: &mut Env) {
+        // `0` follows `/`.
+        let end = || format!("{}/leases0", self.config.prefix).into();
+        if let Load::Reading { start, in_flight: in_flight @ None, not_before } = &mut self.load
+            && *not_before <= env.now
+        {
+            *in_flight = Some(env.send_to_etcd(Request::Range {
+                start: start.clone(),
+                end: end(),
+                limit: LOAD_PAGE,
+            }));
+        }
+    }
+
+    fn on_page(&mut self, env: &mut Env, entries: Vec<Entry>, more: bool) {
+        let prefix = self.key("").0.len();
+        self.load = match entries.last().filter(|_| more) {
+            Some(last) => Load::Reading {
+                start: Bytes([&last.key.0[..], &[0]].concat()),
+                in_flight: None,
+                not_before: env.now,
+            },
+            None => Load::Done,
+        };
+        for Entry { key, value, .. } in entries {
+            let id = key.0.get(prefix..).unwrap_or_default();
+            let record = record::decode(&value).filter(|_| str::from_utf8(id).is_ok());
+            let id = Name::from(String::from_utf8_lossy(id));
+            if record.is_none() {
+                env.report(Notice::UnreadableLease(id.clone()));
+            }
+            self.table.set(&id, State::stored(record));
+        }
+    }
+}

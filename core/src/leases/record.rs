@@ -1,0 +1,107 @@
+//! What is stored in etcd. docs/leases.md describes the format.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::Time;
+use crate::api::Name;
+use crate::etcd::Bytes;
+
+const FORMAT: u32 = 1;
+
+/// The value of `<prefix>/leases/<id>`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(super) enum Record {
+    /// No acknowledged deadline of the lease is later than its ceiling.
+    Live {
+        ttl_seconds: u32,
+        ceiling_ms: Millis,
+        nonce: u64,
+    },
+    Ended {
+        ended_ms: Millis,
+    },
+}
+
+/// The value of `<prefix>/leader`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Leader {
+    /// Absent once it has resigned.
+    pub(super) holder: Option<Name>,
+    pub(super) clock_ms: Millis,
+    /// When any lease was last renewed.
+    pub(super) heard_ms: Millis,
+    /// No lease expires before then.
+    pub(super) respite_ms: Millis,
+}
+
+/// A reading of the lease clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Millis(u64);
+
+impl From<Time> for Millis {
+    fn from(time: Time) -> Self {
+        Self(u64::try_from((time - Time::ZERO).as_millis()).unwrap_or(u64::MAX))
+    }
+}
+
+impl From<Millis> for Time {
+    fn from(Millis(millis): Millis) -> Self {
+        Self::ZERO + Duration::from_millis(millis)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    v: u32,
+    #[serde(flatten)]
+    value: T,
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Bytes {
+    serde_json::to_string(&Versioned { v: FORMAT, value }).expect("a record serialises").into()
+}
+
+/// `None` if it is damaged, or of another version.
+pub(super) fn decode<T: DeserializeOwned>(Bytes(bytes): &Bytes) -> Option<T> {
+    serde_json::from_slice::<Versioned<T>>(bytes)
+        .ok()
+        .filter(|stored| stored.v == FORMAT)
+        .map(|stored| stored.value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_forms_of_version_1_read_and_write_unchanged() {
+        for text in [
+            r#"{"v":1,"state":"live","ttlSeconds":30,"ceilingMs":61000,"nonce":7}"#,
+            r#"{"v":1,"state":"ended","endedMs":5}"#,
+        ] {
+            let stored = Bytes::from(text.to_owned());
+            assert_eq!(encode(&decode::<Record>(&stored).unwrap()), stored);
+        }
+        let stored = Bytes::from(
+            r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8,"respiteMs":0}"#.to_owned(),
+        );
+        assert_eq!(encode(&decode::<Leader>(&stored).unwrap()), stored);
+    }
+
+    #[test]
+    fn a_newer_or_damaged_record_is_not_guessed_at() {
+        for text in [
+            r#"{"v":2,"state":"ended","endedMs":5}"#,
+            r#"{"state":"ended","endedMs":5}"#,
+            r#"{"v":1,"state":"live"}"#,
+            "",
+        ] {
+            assert_eq!(decode::<Record>(&text.to_owned().into()), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! ebb's own API.
+
+mod functions;
+mod leases;
+
+use std::rc::Rc;
+
+use ebb_core::api::{Name, ObjectName};
+use ebb_core::{Call, LeaseOperation};
+use http::request::Parts;
+use http::{Method, StatusCode};
+use serde_json::Value;
+
+use super::Guard;
+use super::reply::{Refusal, Reply, reply};
+use crate::driver::Driver;
+
+const PAGE_DEFAULT: usize = 500;
+
+pub(super) enum Route {
+    Functions,
+    Function(ObjectName),
+    Leases,
+    Lease(Name),
+    KeepAlive(Name),
+    Call(Name),
+}
+
+/// A request that has been let in.
+pub(super) struct Admitted<'a> {
+    pub(super) head: &'a Parts,
+    pub(super) body: Vec<u8>,
+    /// Present if it came with the token of one lease.
+    pub(super) nonce: Option<u64>,
+    pub(super) trace: Option<Name>,
+}
+
+impl Route {
+    pub(super) fn of(path: &str) -> Option<Self> {
+        let decode = |segment| {
+            percent_encoding::percent_decode_str(segment).decode_utf8().ok().map(Name::from)
+        };
+        Some(match path.strip_prefix("/v1/")?.splitn(4, '/').collect::<Vec<_>>()[..] {
+            ["functions"] => Self::Functions,
+            ["functions", namespace, name] => Self::Function(ObjectName::new(namespace, name)),
+            ["leases"] => Self::Leases,
+            ["leases", id] => Self::Lease(decode(id)?),
+            ["leases", id, "keepalive"] => Self::KeepAlive(decode(id)?),
+            ["call", operation] => Self::Call(operation.into()),
+            _ => return None,
+        })
+    }
+
+    pub(super) fn pattern(&self) -> &'static str {
+        match self {
+            Self::Functions => "/v1/functions",
+            Self::Function(_) => "/v1/functions/{namespace}/{name}",
+            Self::Leases => "/v1/leases",
+            Self::Lease(_) => "/v1/leases/{id}",
+            Self::KeepAlive(_) => "/v1/leases/{id}/keepalive",
+            Self::Call(_) => "/v1/call/{operation}",
+        }
+    }
+
+    /// The lease whose own token is enough for this request. It cannot create, or change a term.
+    pub(super) fn own_lease(&self, method: &Method) -> Option<&str> {
+        match self {
+            Self::Lease(id) | Self::KeepAlive(id) if method != Method::PUT => Some(id),
+            _ => None,
+        }
+    }
+
+    pub(super) async fn serve(
+        self,
+        driver: &Rc<Driver>,
+        guard: &Guard,
+        request: Admitted<'_>,
+    ) -> Result<Reply, Refusal> {
+        let Admitted { head, body, nonce, trace } = request;
+        let (query, reads) = (
+            head.uri.query().unwrap_or_default(),
+            matches!(head.method, Method::GET | Method::HEAD),
+        );
+        let (id, operation) = match self {
+            Self::Functions | Self::Function(_) | Self::Leases if !reads => {
+                return Err(Refusal::wrong_method("GET"));
+            }
+            Self::KeepAlive(_) | Self::Call(_) if head.method != Method::POST => {
+                return Err(Refusal::wrong_method("POST"));
+            }
+            Self::Functions => {
+                return functions::respond(driver.call(functions::list(query)?).await);
+            }
+            Self::Function(name) => {
+                return functions::respond(driver.call(Call::Describe(name)).await);
+            }
+            Self::Leases => {
+                let Paging { after, limit, .. } = Paging::read(query)?;
+                return leases::respond(
+                    driver.call(Call::Leases { after, limit }).await,
+                    None,
+                    guard,
+                );
+            }
+            Self::Call(name) => {
+                let coded = match leases::upstream_operation(&name, body) {
+                    Err(refusal) => refusal,
+                    Ok((operation, id)) => {
+                        let answer = driver
+                            .call(Call::Lease { id: id.as_str().into(), operation, nonce, trace })
+                            .await;
+                        leases::upstream_reply(answer, operation, &id)?
+                    }
+                };
+                return Ok(json_reply(StatusCode::OK, &coded));
+            }
+            Self::Lease(id) => (id, leases::operation(head, &body)?),
+            Self::KeepAlive(id) => (id, LeaseOperation::Renew),
+        };
+        drop(body);
+        leases::respond(
+            driver.call(Call::Lease { id, operation, nonce, trace }).await,
+            Some(operation),
+            guard,
+        )
+    }
+}
+
+struct Paging {
+    namespace: Option<Name>,
+    after: Option<Name>,
+    limit: usize,
+}
+
+impl Paging {
+    fn read(query: &str) -> Result<Self, Refusal> {
+        let mut paging = Self { namespace: None, after: None, limit: PAGE_DEFAULT };
+        for (key, value) in
+            form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty())
+        {
+            match &*key {
+                "namespace" => paging.namespace = Some(value.into()),
+                "continue" => paging.after = Some(value.into()),
+                "limit" => {
+                    paging.limit = value
+                        .parse()
+                        .map_err(|_| Refusal::bad_request("limit must be a whole number"))?
+                }
+                _ => {
+                    return Err(Refusal::bad_request(
+                        "the parameters are limit, continue and, for functions, namespace",
+                    ));
+                }
+            }
+        }
+        Ok(paging)
+    }
+}
+
+fn json_reply(status: StatusCode, body: &Value) -> Reply {
+    reply(status, "application/json", format!("{body}\n"))
+}

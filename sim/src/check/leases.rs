@@ -1,0 +1,284 @@
+//! L1 to L6, judged by what clients are told and what reaches etcd.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use ebb_core::api::{Kind, Name, Object, Request, Verb};
+use ebb_core::{Answer, Command, LeaseOperation, Time};
+use serde_json::Value;
+
+use super::case::{Policy, is_container_function};
+use super::witness::{Witness, target};
+use crate::fact::{Fact, Stage, Writer, lease_writes};
+use crate::scenario::Ref;
+use crate::world::Scene;
+
+/// How long a leader may serve on one write.
+const WINDOW: Duration = Duration::from_secs(3);
+/// Two writes this close together show that their writer was serving all the time between.
+const STEADY: Duration = Duration::from_millis(1100);
+/// What each takeover may add to a dead client's lease.
+const ALLOWANCE: Duration = Duration::from_secs(6);
+
+type Breach = Result<(), (&'static str, String)>;
+
+fn require(holds: bool, promise: &'static str, otherwise: impl FnOnce() -> String) -> Breach {
+    if holds { Ok(()) } else { Err((promise, otherwise())) }
+}
+
+#[derive(Default)]
+pub(super) struct LeaseChecker {
+    leases: BTreeMap<Name, Lease>,
+    last_write: Option<(Writer, Time)>,
+    /// The time for which some leader has been serving: at most, and at least.
+    served_max: Duration,
+    served_min: Duration,
+    takeovers: u32,
+    crowded: bool,
+    /// For each open creation, the Functions whose release should make it wait.
+    blocked: BTreeMap<u64, Vec<Name>>,
+}
+
+#[derive(Default)]
+struct Lease {
+    stored: Stored,
+    created: Time,
+    /// The longest term that anyone has asked for under its id.
+    term: Duration,
+    /// The least that has been promised: until when, and until how much time has been served.
+    promised: (Time, Duration),
+    /// When it was last asked for, the time served by then, and the takeovers.
+    heard: (Time, Duration, u32),
+    end_asked: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stored {
+    #[default]
+    Absent,
+    Live,
+    Ended,
+}
+
+impl LeaseChecker {
+    pub(super) fn observe(&mut self, witness: &Witness, scene: &Scene, fact: &Fact<'_>) -> Breach {
+        match *fact {
+            Fact::LeaseAsked { call, lease, operation } => {
+                self.on_ask(witness, scene, call, lease, operation);
+                Ok(())
+            }
+            Fact::LeaseAnswered { call, lease, operation, answer } => {
+                self.on_answer(scene, call, lease, operation, answer)
+            }
+            Fact::Committed(writer, writes) => {
+                self.count_time(scene, writer);
+                self.never_for_ever(scene)?;
+                lease_writes(writes).try_for_each(|(id, record)| self.on_write(scene, id, &record))
+            }
+            Fact::Commanded(Command::Request { request, .. }) if request.kind == Kind::Function => {
+                self.deletes_only_on_record(scene, request)
+            }
+            Fact::Stage(Stage::Quiet) => self.everything_is_released(scene),
+            _ => Ok(()),
+        }
+    }
+
+    fn on_ask(
+        &mut self,
+        witness: &Witness,
+        scene: &Scene,
+        call: u64,
+        id: &Name,
+        operation: LeaseOperation,
+    ) {
+        let lease = self.leases.entry(id.clone()).or_default();
+        lease.end_asked |= operation == LeaseOperation::End;
+        if let LeaseOperation::Hold(Some(seconds)) = operation {
+            lease.term = lease.term.max(Duration::from_secs(seconds));
+        }
+        lease.heard = (scene.now, self.served_min, self.takeovers);
+        if lease.stored == Stored::Ended && matches!(operation, LeaseOperation::Hold(_)) {
+            let told = |function: &&Object| {
+                let case = witness.case_of(&scene.workload_of(function));
+                case.is_some_and(|case| {
+                    case.told.policy.is_some()
+                        && witness.feed(Kind::Function, case).position
+                            >= function.metadata.resource_version.0
+                })
+            };
+            self.blocked.insert(
+                call,
+                tenants(scene, id)
+                    .filter(told)
+                    .map(|function| function.metadata.uid.clone())
+                    .collect(),
+            );
+        }
+    }
+
+    fn on_answer(
+        &mut self,
+        scene: &Scene,
+        call: u64,
+        id: &Name,
+        operation: LeaseOperation,
+        answer: Option<(Writer, &Answer)>,
+    ) -> Breach {
+        let blockers = self.blocked.remove(&call).unwrap_or_default();
+        let lease = self.leases.entry(id.clone()).or_default();
+        lease.heard = (scene.now, self.served_min, self.takeovers);
+        match answer {
+            // A reply that is slow in coming may tell of an end after which another leader has gone on.
+            Some((by, Answer::Done)) if self.last_write.is_some_and(|(last, _)| last == by) => {
+                require(lease.stored == Stored::Ended, "L4", || {
+                    format!("the end of lease {id} was acknowledged before it was in etcd")
+                })
+            }
+            Some((by, Answer::Lease(report))) => {
+                let leads = self
+                    .last_write
+                    .is_some_and(|(last, at)| last == by && scene.now - at <= WINDOW + WINDOW / 99);
+                require(leads, "L6", || {
+                    format!("lease {id} was acknowledged by an ebb that may no longer lead")
+                })?;
+                require(lease.stored == Stored::Live, "L4", || {
+                    format!("lease {id} was acknowledged, and is not live in etcd")
+                })?;
+                let unreleased =
+                    tenants(scene, id).any(|function| blockers.contains(&function.metadata.uid));
+                let early = report.created
+                    && unreleased
+                    && matches!((by, operation), (Writer::Ebb(_), LeaseOperation::Hold(_)));
+                require(!early, "L5", || {
+                    format!("the id {id} was taken again before its Functions were released")
+                })?;
+                // A term is measured on the clock of the ebb that acknowledged it.
+                let term = Duration::from_secs(report.ttl_seconds);
+                let term = if matches!(by, Writer::Rival(_)) { term * 100 / 101 } else { term };
+                lease.promised = (
+                    lease.promised.0.max(scene.now + term),
+                    lease.promised.1.max(self.served_max + term * 98 / 100),
+                );
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn count_time(&mut self, scene: &Scene, writer: Writer) {
+        let now = scene.now;
+        let Some((last, at)) = self.last_write.replace((writer, now)) else { return };
+        self.served_max += (now - at).min(WINDOW + WINDOW / 99);
+        if last != writer {
+            self.takeovers += 1;
+        } else if now - at <= STEADY && at > scene.etcd_calm_from {
+            self.served_min += (now - at) * 99 / 100;
+        }
+    }
+
+    fn on_write(&mut self, scene: &Scene, id: &str, record: &Value) -> Breach {
+        let lease = self.leases.entry(id.into()).or_default();
+        let stored = match record["state"].as_str() {
+            Some("live") => Stored::Live,
+            Some(_) => Stored::Ended,
+            None => Stored::Absent,
+        };
+        let before = std::mem::replace(&mut lease.stored, stored);
+        if stored == Stored::Live {
+            if before != Stored::Live {
+                (lease.created, lease.promised) = (scene.now, Default::default());
+                lease.heard = (scene.now, self.served_min, self.takeovers);
+            }
+            lease.term =
+                lease.term.max(Duration::from_secs(record["ttlSeconds"].as_u64().unwrap_or(0)));
+        } else if before == Stored::Live && !lease.end_asked {
+            let (early, unserved) =
+                (lease.promised.0 - scene.now, lease.promised.1.saturating_sub(self.served_max));
+            require(early.is_zero(), "L1", || format!("lease {id} expired {early:.2?} early"))?;
+            require(unserved.is_zero(), "L2", || {
+                format!(
+                    "lease {id} expired, though ebb was not serving for {unserved:.1?} of its term"
+                )
+            })?;
+            require(stored == Stored::Ended, "L5", || {
+                format!("lease {id} was forgotten with no record of its end")
+            })?;
+        }
+        self.crowded |=
+            self.leases.values().filter(|lease| lease.stored == Stored::Live).count() >= 20;
+        Ok(())
+    }
+
+    fn never_for_ever(&self, scene: &Scene) -> Breach {
+        let grace = scene
+            .config
+            .leases
+            .as_ref()
+            .map(|leases| leases.silence_grace)
+            .filter(|grace| self.crowded && !grace.is_zero());
+        // A hold by the silence grace can be begun again by any other client.
+        let mut live =
+            self.leases.iter().filter(|(_, lease)| lease.stored == Stored::Live && grace.is_none());
+        live.try_for_each(|(id, lease)| {
+            let (heard_at, served_then, takeovers_then) = lease.heard;
+            let allowed = lease.term * 2 + ALLOWANCE * (1 + self.takeovers - takeovers_then);
+            require(self.served_min - served_then <= allowed, "L3", || {
+                format!("lease {id} has outlived its client by more than two terms")
+            })?;
+            let late = scene.now - (heard_at + lease.term);
+            let steady = scene.calm_from < lease.created;
+            require(!steady || late < Duration::from_millis(100), "L3", || {
+                format!("lease {id} is live {late:.1?} after its deadline")
+            })
+        })
+    }
+
+    fn deletes_only_on_record(&self, scene: &Scene, request: &Request) -> Breach {
+        let Verb::Delete { version, .. } = &request.verb else { return Ok(()) };
+        let name = Ref(target(request));
+        require(version.is_some(), "L5", || {
+            format!("{name} was deleted with no resource version")
+        })?;
+        let function = scene
+            .api
+            .get(Kind::Function, &name.0)
+            .filter(|function| Some(function.metadata.resource_version) == *version);
+        let ended = |function: &Object| {
+            let lease = function
+                .metadata
+                .labels
+                .get("ebb/lease")
+                .and_then(|id| self.leases.get(id.as_str()));
+            lease.is_some_and(|lease| lease.stored == Stored::Ended)
+        };
+        require(function.is_none_or(ended), "L5", || {
+            format!("{name} was deleted with no record of its lease's end")
+        })
+    }
+
+    fn everything_is_released(&self, scene: &Scene) -> Breach {
+        self.leases.iter().try_for_each(|(id, lease)| {
+            require(lease.stored != Stored::Live, "L3", || {
+                format!("lease {id} is still live, long after its client")
+            })?;
+            let left = tenants(scene, id).next().filter(|_| lease.stored == Stored::Ended);
+            left.map_or(Ok(()), |function| {
+                Err(("L5", format!("{} outlives its lease {id}", Ref(function.name()))))
+            })
+        })
+    }
+}
+
+/// The Functions that go with a lease.
+fn tenants<'a>(scene: &'a Scene, lease: &'a str) -> impl Iterator<Item = &'a Object> {
+    scene.api.all(Kind::Function).filter(move |function| {
+        function.metadata.labels.get("ebb/lease").is_some_and(|named| named == lease)
+            && scene
+                .config
+                .namespaces
+                .as_ref()
+                .is_none_or(|watched| watched.contains(&function.metadata.namespace))
+            && is_container_function(function)
+            && Policy::read(&function.spec).is_some()
+    })
+}

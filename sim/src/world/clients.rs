@@ -1,0 +1,133 @@
+//! Clients who hold leases.
+
+use std::time::Duration;
+
+use ebb_core::api::Name;
+use ebb_core::{Answer, Call, LeaseOperation, Reason, Time};
+
+use super::{Caller, World};
+use crate::fact::{Fact, Writer};
+use crate::scenario::Holding;
+
+const PATIENCE: Duration = Duration::from_secs(6);
+const RETRY: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(super) struct Clients {
+    all: Vec<Client>,
+    calls: u64,
+    pub(super) cut_until: Time,
+}
+
+struct Client {
+    lease: Name,
+    /// What it asks for next.
+    operation: LeaseOperation,
+    interval: Duration,
+    leaves_at: Time,
+    ends_it: bool,
+    /// It turns to the other ebb after each failure.
+    prefers_rival: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket {
+    client: usize,
+    pub(super) number: u64,
+}
+
+pub(super) struct Event(usize);
+
+impl World<'_> {
+    pub(super) fn hold(&mut self, holding: &Holding) {
+        let default =
+            self.scene.config.leases.as_ref().map(|leases| leases.term).unwrap_or_default();
+        let (term, count) =
+            (holding.term.map_or(default, |term| term.0), holding.clients.map_or(1, u32::from));
+        for number in 0..count {
+            self.after(term / 3 * number / count, Event(self.clients.all.len()));
+            self.clients.all.push(Client {
+                lease: if holding.clients.is_some() {
+                    format!("{}-{number}", holding.lease).into()
+                } else {
+                    holding.lease.clone()
+                },
+                operation: LeaseOperation::Hold(holding.term.map(|term| term.0.as_secs())),
+                interval: term / 3,
+                leaves_at: self.scene.now + holding.r#for.0,
+                ends_it: holding.ends,
+                prefers_rival: false,
+            });
+        }
+    }
+
+    pub(crate) fn longest_term(&self) -> Duration {
+        self.clients.all.iter().map(|client| client.interval * 3).max().unwrap_or_default()
+    }
+
+    pub(super) fn end_lease(&mut self, lease: &Name) {
+        self.after(Duration::ZERO, Event(self.clients.all.len()));
+        let (operation, leaves_at) = (LeaseOperation::End, self.scene.now);
+        self.clients.all.push(Client {
+            lease: lease.clone(),
+            operation,
+            interval: RETRY,
+            leaves_at,
+            ends_it: true,
+            prefers_rival: false,
+        });
+    }
+
+    pub(super) fn on_client(&mut self, Event(index): Event) {
+        let client = &mut self.clients.all[index];
+        let holds = client.operation == LeaseOperation::Renew;
+        let leaves = self.scene.now > client.leaves_at && client.operation != LeaseOperation::End;
+        if self.script.ended || (leaves && !(holds && client.ends_it)) {
+            return;
+        } else if leaves {
+            client.operation = LeaseOperation::End;
+        }
+        if self.scene.now < self.clients.cut_until {
+            return self.after(RETRY, Event(index));
+        }
+        self.clients.calls += 1;
+        let (id, operation, prefers_rival) =
+            (client.lease.clone(), client.operation, client.prefers_rival);
+        let ticket = Ticket { client: index, number: self.clients.calls };
+        self.observe(Fact::LeaseAsked { call: ticket.number, lease: &id, operation });
+        let call = Call::Lease { id, operation, nonce: None, trace: None };
+        if prefers_rival && self.has_rival() {
+            self.call_rival(call, ticket);
+        } else {
+            let id = self.call(call, Caller::Client(ticket));
+            self.hang_up_after(id, PATIENCE);
+        }
+    }
+
+    /// With no answer, the connection failed.
+    pub(super) fn on_lease_answer(&mut self, ticket: Ticket, answer: Option<(Writer, &Answer)>) {
+        let (lease, operation) = (
+            self.clients.all[ticket.client].lease.clone(),
+            self.clients.all[ticket.client].operation,
+        );
+        self.observe(Fact::LeaseAnswered { call: ticket.number, lease: &lease, operation, answer });
+        let client = &mut self.clients.all[ticket.client];
+        let pause = match answer.map(|(_, answer)| answer) {
+            Some(Answer::Done) => return,
+            Some(Answer::Failed(cause))
+                if matches!(cause.reason, Reason::NotFound | Reason::BadCall) =>
+            {
+                return;
+            }
+            Some(Answer::Lease(_)) => {
+                client.operation = LeaseOperation::Renew;
+                client.interval
+            }
+            _ => {
+                client.prefers_rival ^= true;
+                RETRY.min(client.interval)
+            }
+        };
+        self.after(pause, Event(ticket.client));
+    }
+}

@@ -1,0 +1,7 @@
+# A lost volume or a mistyped prefix must delete nothing.
+version: 1
+duration: 1m
+ebb: {leases: true}
+files: [../hello.yaml]
+steps:
+  - {at: 2s, patch: {name: hello, merge: {metadata: {labels: {ebb/lease: job}}}}}

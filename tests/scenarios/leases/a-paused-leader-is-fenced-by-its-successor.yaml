@@ -1,0 +1,10 @@
+# Two of openYuanrong's managers kill each other's clients.
+version: 1
+duration: 2m
+ebb: {leases: true}
+files: [../hello.yaml]
+steps:
+  - {at: 2s, patch: {name: hello, merge: {metadata: {labels: {ebb/lease: job}}}}}
+  - {at: 1s, hold: {lease: job, term: 30s, for: 1m}}
+  - {at: 5s, rival: 90s}
+  - {at: 15s, pause: 45s}

@@ -1,0 +1,7 @@
+# openYuanrong's manager gives each lease a whole new term at every start.
+version: 1
+duration: 2m
+ebb: {leases: true}
+steps:
+  - {at: 1s, hold: {lease: job, term: 30s, for: 1s}}
+  - {at: 20s, every: 20s, crash: {down: 1s}}
