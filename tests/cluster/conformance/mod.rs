@@ -2,7 +2,7 @@ mod table;
 
 use ebb_core::api::{Request, Response, Verb};
 
-use crate::harness::{Site, kube, pause};
+use crate::harness::{Site, crd_is_ebbs, kube, pause};
 
 struct Real;
 
@@ -23,6 +23,9 @@ impl table::Server for Real {
 
 #[test]
 fn the_real_api_server_gives_the_outcomes_in_the_table() {
+    if !crd_is_ebbs() {
+        return eprintln!("skipped: the model's Functions follow ebb's own CRD");
+    }
     let site = Site::new();
     table::check(&mut Real, &site.namespace);
 }
