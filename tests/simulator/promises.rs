@@ -11,6 +11,7 @@ crate::scenarios! { "promises":
     a_wall_clock_jump_moves_no_deadline,
     an_address_is_remembered_through_a_change_of_type,
     an_invalid_function_keeps_its_last_bounds,
+    an_invalid_function_that_loses_its_hpa_acts_before_a_restart_as_after,
     an_overdue_start_counts_as_use_when_it_ends,
     ebb_and_the_hpa_do_not_fight,
     nothing_sleeps_during_an_outage,

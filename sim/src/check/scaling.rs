@@ -61,6 +61,10 @@ fn latest_deadline(scene: &Scene, case: &Case) -> Option<Time> {
     if truth.replicas? <= min || told.waiting > 0 || truth.ours_since.is_none() {
         return None;
     }
+    // Someone may have taken away the HPA, and with it an invalid Function's minimum.
+    if min > 0 && truth.meddled_at.is_some() {
+        return None;
+    }
     // In a fault, ebb may take what it cannot see for a use.
     let mut used = told.perhaps_used_at.max(scene.calm_from);
     if truth.transition_at < scene.calm_from {
@@ -85,9 +89,12 @@ pub(super) fn only_to_the_minimum(_: &Witness, _: &Scene, moment: &Moment<'_>) -
     match *moment {
         Moment::Scaling { case, from, to } => {
             let told = &case.told;
-            // An invalid Function with nothing on record counts as having no minimum.
-            let minimums =
-                [told.policy.and_then(|policy| policy.min), told.applied_min.or(Some(0))];
+            // An invalid Function with nothing on record, or whose HPA was taken away, has no minimum.
+            let minimums = [
+                told.policy.and_then(|policy| policy.min),
+                told.applied_min.or(Some(0)),
+                case.truth.meddled_at.map(|_| 0),
+            ];
             let fits = minimums
                 .into_iter()
                 .flatten()

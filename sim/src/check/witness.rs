@@ -105,7 +105,7 @@ impl Witness {
             }
             Fact::Changed(change, by) => self.on_change(scene, change, by),
             Fact::Told(Input::Call { id, call }, _) => self.on_call(scene, *id, call),
-            Fact::Told(Input::HangUp(id), _) => _ = self.close(scene.now, *id),
+            Fact::Told(Input::HangUp(id), _) => self.close(scene.now, *id),
             Fact::Told(Input::Response { response, .. }, Some(request)) => {
                 self.on_response(scene, request, response)
             }
@@ -201,27 +201,34 @@ impl Witness {
         self.calls.insert(id, open);
     }
 
-    fn close(&mut self, now: Time, id: CallId) -> Option<&mut Case> {
-        let case = &mut self.cases[self.calls.remove(&id)?.case?];
+    fn close(&mut self, now: Time, id: CallId) {
+        let Some(index) = self.calls.remove(&id).and_then(|call| call.case) else { return };
+        let case = &mut self.cases[index];
         case.told.waiting -= 1;
         case.truth.changed_at = now;
-        Some(case)
     }
 
     fn on_command(&mut self, scene: &Scene, command: &Command) {
         match command {
-            Command::Answer { call, answer } => match (self.close(scene.now, *call), answer) {
-                (Some(Case { truth, told, .. }), Answer::Address(_)) => {
-                    told.on_demand(scene.now, truth);
-                    told.address_at = scene.now;
-                }
-                (_, Answer::Function(report)) => {
-                    if let Some(&index) = self.by_uid.get(&report.uid) {
-                        self.cases[index].told.reason = report.reason;
+            Command::Answer { call, answer } => {
+                self.close(scene.now, *call);
+                match answer {
+                    Answer::Address(address) => {
+                        // The call may have been made before its function existed.
+                        if let Some(&index) = self.by_workload.get(&workload_at(address)) {
+                            let Case { truth, told, .. } = &mut self.cases[index];
+                            told.on_demand(scene.now, truth);
+                            told.address_at = scene.now;
+                        }
                     }
+                    Answer::Function(report) => {
+                        if let Some(&index) = self.by_uid.get(&report.uid) {
+                            self.cases[index].told.reason = report.reason;
+                        }
+                    }
+                    _ => {}
                 }
-                _ => {}
-            },
+            }
             Command::Request { request, .. }
                 if request.kind == Kind::Deployment && request.is_write() =>
             {

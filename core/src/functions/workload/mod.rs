@@ -41,7 +41,7 @@ pub(super) struct Workload {
     service: Option<Service>,
     deployment: Option<Deployment>,
     autoscaler: Option<Autoscaler>,
-    /// The `MinScale` that its HPA was last seen to follow.
+    /// The `MinScale` on record on its HPA. It goes with the HPA, as it would at a restart.
     applied_min_scale: Option<u32>,
     /// In the order in which they were first seen.
     pods: Vec<Pod>,

@@ -79,9 +79,8 @@ impl Workload {
             }
             Job::Deployment => self.replace_deployment(now, object.map(Deployment::read)),
             _ => {
-                let applied =
+                self.applied_min_scale =
                     object.and_then(|object| applied_min_scale(&object.metadata.annotations));
-                self.applied_min_scale = applied.or(self.applied_min_scale);
                 std::mem::replace(&mut self.autoscaler, object.map(Autoscaler::read))
                     .map(|it| it.managed)
             }
