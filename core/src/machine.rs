@@ -124,8 +124,7 @@ impl Core {
                 };
                 let creates =
                     matches!(operation, LeaseOperation::Hold(_) | LeaseOperation::HoldAnyId);
-                let releasing =
-                    creates && (self.functions.names(&lease) || Functions::may_have_missed_one(cx));
+                let releasing = creates && self.functions.may_name(&cx.config, &cx.cluster, &lease);
                 return leases.call(
                     &mut cx.env,
                     id,
@@ -161,8 +160,8 @@ impl Core {
             while functions.poll_named_lease().is_some() {}
             return;
         };
-        let unseen = Functions::may_have_missed_one(cx);
-        leases.work(&mut cx.env, leaving, |lease| unseen || functions.names(lease));
+        leases
+            .work(&mut cx.env, leaving, |lease| functions.may_name(&cx.config, &cx.cluster, lease));
         let until = std::mem::replace(&mut cx.leases_known_until, leases.serving_until());
         if until != cx.leases_known_until && until.min(cx.leases_known_until) <= cx.env.now {
             functions.reconsider_leases();

@@ -1,11 +1,11 @@
 //! Functions that are tied to a lease by a label. The parent says how each lease stands.
 
 use super::Functions;
-use crate::Standing;
 use crate::api::{Kind, Name};
 use crate::base::{Key, Timer};
-use crate::cluster::Sight;
+use crate::cluster::{Cluster, Sight};
 use crate::machine::Context;
+use crate::{Config, Standing};
 
 impl Functions {
     /// A lease that a Function has just been seen to name.
@@ -26,17 +26,14 @@ impl Functions {
         }
     }
 
-    pub(crate) fn names(&self, lease: &str) -> bool {
+    /// Whether a Function names the lease, or one that ebb has not seen might.
+    pub(crate) fn may_name(&self, config: &Config, cluster: &Cluster, lease: &str) -> bool {
+        let unseen = |namespace: &str| cluster.sight(Kind::Function, namespace) < Sight::Live;
         self.by_lease.contains_key(lease)
-    }
-
-    /// Whether there may be a Function that ebb has not seen.
-    pub(crate) fn may_have_missed_one(cx: &Context) -> bool {
-        let unseen = |namespace: &str| cx.cluster.sight(Kind::Function, namespace) < Sight::Live;
-        cx.config
-            .namespaces
-            .as_ref()
-            .map_or_else(|| unseen(""), |listed| listed.iter().any(|namespace| unseen(namespace)))
+            || config.namespaces.as_ref().map_or_else(
+                || unseen(""),
+                |listed| listed.iter().any(|namespace| unseen(namespace)),
+            )
     }
 
     pub(super) fn index_lease(&mut self, key: Key, present: bool) {

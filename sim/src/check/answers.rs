@@ -65,11 +65,7 @@ pub(super) fn truthfully(witness: &Witness, scene: &Scene, moment: &Moment<'_>) 
             })
         }
         Answer::Failed(cause) if cause.reason == Reason::NotFound => {
-            let watched = scene
-                .config
-                .namespaces
-                .as_ref()
-                .is_none_or(|watched| watched.contains(&case.function.namespace));
+            let watched = scene.watches(&case.function.namespace);
             let existed =
                 watched && case.truth.ours_since.is_some_and(|since| since < call.arrived);
             let old_news =

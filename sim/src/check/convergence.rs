@@ -24,13 +24,7 @@ pub(super) fn matches_the_functions(
     require(witness.problems == 0, || {
         "ebb has logged a problem, and not that it is over".to_owned()
     })?;
-    let watched = |case: &&Case| {
-        scene
-            .config
-            .namespaces
-            .as_ref()
-            .is_none_or(|watched| watched.contains(&case.function.namespace))
-    };
+    let watched = |case: &&Case| scene.watches(&case.function.namespace);
     witness.cases.iter().filter(watched).try_for_each(|case| {
         let function = scene
             .api

@@ -23,9 +23,7 @@ pub(super) fn only_on_a_direct_read(_: &Witness, scene: &Scene, moment: &Moment<
         .api
         .get(request.kind, &target(request))
         .and_then(|object| object.metadata.labels.get("functionNamespace"));
-    let watched = owner
-        .zip(scene.config.namespaces.as_ref())
-        .is_none_or(|(owner, watched)| watched.contains(owner.as_str()));
+    let watched = owner.is_none_or(|owner| scene.watches(owner));
     require(watched || case.is_some(), || {
         format!(
             "{} {} was deleted, and is of an unwatched namespace",
@@ -42,11 +40,7 @@ pub(super) fn only_what_is_ebbs_and_in_sight(
 ) -> Verdict {
     let (case, destroys) = match *moment {
         Moment::Writing(request, Some(case)) => {
-            let watched = scene
-                .config
-                .namespaces
-                .as_ref()
-                .is_none_or(|watched| watched.contains(&case.function.namespace));
+            let watched = scene.watches(&case.function.namespace);
             require(watched, || {
                 format!("a {} of {case} was written, in an unwatched namespace", request.kind)
             })?;

@@ -273,11 +273,7 @@ impl LeaseChecker {
 fn tenants<'a>(scene: &'a Scene, lease: &'a str) -> impl Iterator<Item = &'a Object> {
     scene.api.all(Kind::Function).filter(move |function| {
         function.metadata.labels.get("ebb/lease").is_some_and(|named| named == lease)
-            && scene
-                .config
-                .namespaces
-                .as_ref()
-                .is_none_or(|watched| watched.contains(&function.metadata.namespace))
+            && scene.watches(&function.metadata.namespace)
             && is_container_function(function)
             && Policy::read(&function.spec).is_some()
     })

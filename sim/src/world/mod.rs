@@ -222,6 +222,10 @@ impl Scene {
         )
     }
 
+    pub(crate) fn watches(&self, namespace: &str) -> bool {
+        self.config.namespaces.as_ref().is_none_or(|watched| watched.contains(namespace))
+    }
+
     /// The pods that a connection to a Service could reach.
     pub(crate) fn endpoints(&self, workload: &ObjectName) -> impl Iterator<Item = &Pod> {
         let service = self.api.get(Kind::Service, workload).map(|service| &*service.spec);

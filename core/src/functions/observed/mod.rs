@@ -8,7 +8,7 @@ pub(super) use pod::Pod;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::objects::is_compared_annotation;
+use super::objects::{applied_min_scale, is_compared_annotation};
 use super::packed::Packed;
 use super::spec::FUNCTION_CONTAINER_MARK;
 use crate::api::{Labels, Name, Object, Version};
@@ -97,6 +97,8 @@ impl Service {
 pub(super) struct Autoscaler {
     pub(super) managed: Managed,
     pub(super) max_replicas: u32,
+    /// The `MinScale` that it was last brought in line with.
+    pub(super) applied_min_scale: Option<u32>,
 }
 
 impl Autoscaler {
@@ -104,6 +106,7 @@ impl Autoscaler {
         Self {
             managed: Managed::read(object),
             max_replicas: number(&object.spec["maxReplicas"]).unwrap_or(u32::MAX),
+            applied_min_scale: applied_min_scale(&object.metadata.annotations),
         }
     }
 }

@@ -41,8 +41,6 @@ pub(super) struct Workload {
     service: Option<Service>,
     deployment: Option<Deployment>,
     autoscaler: Option<Autoscaler>,
-    /// The `MinScale` on record on its HPA. It goes with the HPA, as it would at a restart.
-    applied_min_scale: Option<u32>,
     /// In the order in which they were first seen.
     pods: Vec<Pod>,
     pub(super) callers: BTreeSet<CallId>,
@@ -89,7 +87,6 @@ impl Workload {
             service: None,
             deployment: None,
             autoscaler: None,
-            applied_min_scale: None,
             pods: Vec::new(),
             callers: BTreeSet::new(),
             activity: Activity::new(started + config.router_address_ttl),
@@ -138,7 +135,7 @@ impl Workload {
         if spec.blueprint.is_ok() {
             return policy;
         }
-        match self.applied_min_scale {
+        match self.autoscaler.as_ref().and_then(|autoscaler| autoscaler.applied_min_scale) {
             Some(min_scale) => Policy { min_scale, scales_down: true, ..policy },
             None => Policy {
                 min_scale: 0,

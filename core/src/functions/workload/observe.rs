@@ -4,7 +4,6 @@ use super::activity::ColdStart;
 use super::{Conditions, Function, Health, Job, References, Workload};
 use crate::api::{Kind, Name, Object};
 use crate::base::Env;
-use crate::functions::objects::applied_min_scale;
 use crate::functions::observed::{Autoscaler, Deployment, Managed, Pod, Service};
 use crate::functions::spec::Spec;
 use crate::machine::Context;
@@ -78,12 +77,8 @@ impl Workload {
                 std::mem::replace(&mut self.service, object.map(Service::read)).map(|it| it.managed)
             }
             Job::Deployment => self.replace_deployment(now, object.map(Deployment::read)),
-            _ => {
-                self.applied_min_scale =
-                    object.and_then(|object| applied_min_scale(&object.metadata.annotations));
-                std::mem::replace(&mut self.autoscaler, object.map(Autoscaler::read))
-                    .map(|it| it.managed)
-            }
+            _ => std::mem::replace(&mut self.autoscaler, object.map(Autoscaler::read))
+                .map(|it| it.managed),
         };
         let after = self.managed(job);
         let same = before.zip(after).is_some_and(|(before, after)| before.content == after.content);
