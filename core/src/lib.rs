@@ -44,11 +44,14 @@ mod base;
 mod cluster;
 pub mod etcd;
 mod functions;
+mod instances;
 mod interface;
 mod leases;
 mod machine;
+mod pats;
 pub mod recording;
 
 pub use base::Time;
 pub use interface::*;
+pub use leases::Export;
 pub use machine::Core;

@@ -1,9 +1,12 @@
 use std::time::Duration;
 
+use crate::api::Kind;
 use crate::base::{Env, Timer};
 use crate::cluster::{Cluster, Event};
 use crate::functions::Functions;
+use crate::instances::Instances;
 use crate::leases::{Asking, Leases};
+use crate::pats::Pats;
 use crate::{
     Answer, Call, CallId, Cause, Command, Config, Input, LeaseOperation, Notice, Reason, Time,
 };
@@ -19,6 +22,8 @@ pub struct Core {
     cx: Context,
     functions: Functions,
     leases: Option<Leases>,
+    instances: Instances,
+    pats: Option<Pats>,
     stage: Stage,
 }
 
@@ -27,7 +32,7 @@ pub(crate) struct Context {
     pub(crate) config: Config,
     pub(crate) env: Env,
     pub(crate) cluster: Cluster,
-    /// Until then, what Functions have been told of their leases holds.
+    /// Until then this process alone holds the leases, so what it knows of them is true.
     pub(crate) leases_known_until: Time,
 }
 
@@ -43,10 +48,21 @@ impl Core {
     /// Starts up. There are commands to poll at once.
     pub fn new(now: Time, config: Config) -> Self {
         let mut env = Env::new(now, config.seed);
-        let cluster = Cluster::new(&mut env, &config, Functions::watched(&config));
+        let pats = config.leases.as_ref().is_some_and(|leases| leases.pats).then(Pats::default);
+        let watched =
+            Functions::watched(&config).into_iter().chain(pats.as_ref().map(|_| (Kind::Pat, None)));
+        let cluster = Cluster::new(&mut env, &config, watched);
+        let instances = Instances::new(config.leases.clone().unwrap_or_default().az_prefix);
         let leases = config.leases.clone().map(|config| Leases::new(&mut env, config));
         let cx = Context { config, env, cluster, leases_known_until: Time::ZERO };
-        let mut core = Self { cx, functions: Functions::new(now), leases, stage: Stage::Starting };
+        let mut core = Self {
+            cx,
+            functions: Functions::new(now),
+            leases,
+            instances,
+            pats,
+            stage: Stage::Starting,
+        };
         core.work_on_leases();
         core
     }
@@ -70,12 +86,19 @@ impl Core {
             }
             Input::Call { id, call } => self.on_call(id, call),
             Input::Etcd { request, reply } => {
-                if let Some(leases) = &mut self.leases {
+                let reply = self.instances.on_reply(&mut cx.env, request, reply);
+                if let Some((leases, reply)) = self.leases.as_mut().zip(reply) {
                     leases.on_reply(&mut cx.env, request, reply);
+                }
+            }
+            Input::Killed { request, error } => {
+                if let Some(leases) = &mut self.leases {
+                    leases.on_killed(&mut cx.env, request, error);
                 }
             }
             Input::HangUp(id) => {
                 self.functions.hang_up(cx, id);
+                self.pats.iter_mut().for_each(|pats| pats.hang_up(cx, id));
                 self.leases.iter_mut().for_each(|leases| _ = leases.hang_up(&mut cx.env, id));
             }
             Input::Shutdown if matches!(self.stage, Stage::Draining | Stage::Exited) => {}
@@ -87,7 +110,9 @@ impl Core {
         }
         self.fire_timers();
         self.work_on_leases();
+        self.work_on_pats();
         self.functions.work(&mut self.cx);
+        // That work may have answered the last caller.
         if self.is_leaving() {
             self.work_on_leases();
         }
@@ -135,6 +160,16 @@ impl Core {
                 .leases
                 .as_ref()
                 .map_or_else(leases_are_off, |leases| leases.list(&cx.env, after, limit)),
+            Call::Pat { request, trace } => match self.pats.as_mut().zip(self.leases.as_ref()) {
+                None => Answer::Failed(Cause::new(
+                    Reason::BadCall,
+                    "Pats are off; start ebb with --pats",
+                )),
+                Some((pats, leases)) => match leases.readiness(&cx.env) {
+                    Ok(()) => return pats.call(cx, id, &request, trace),
+                    Err(cause) => Answer::Failed(cause),
+                },
+            },
             Call::Ready if self.stage == Stage::Draining => Answer::Failed(shutting_down()),
             Call::Ready => {
                 // Trouble with etcd must not take an ebb that runs functions out of service.
@@ -149,19 +184,25 @@ impl Core {
     }
 
     fn is_leaving(&self) -> bool {
-        self.stage == Stage::Draining && self.functions.is_drained()
+        self.stage == Stage::Draining
+            && self.functions.is_drained()
+            && self.pats.as_ref().is_none_or(Pats::is_drained)
     }
 
     /// Joins the two halves: leases learn what is still held, and Functions how their leases stand.
     fn work_on_leases(&mut self) {
         let leaving = self.is_leaving();
-        let Self { cx, functions, leases, stage } = self;
+        let Self { cx, functions, leases, instances, stage, .. } = self;
         let Some(leases) = leases.as_mut().filter(|_| *stage != Stage::Exited) else {
             while functions.poll_named_lease().is_some() {}
             return;
         };
-        leases
-            .work(&mut cx.env, leaving, |lease| functions.may_name(&cx.config, &cx.cluster, lease));
+        let for_yuanrong = cx.config.leases.as_ref().is_some_and(|it| it.yuanrong || it.pats);
+        let serving = cx.env.now < leases.serving_until();
+        instances.follow(&mut cx.env, for_yuanrong && leases.is_leading(), serving);
+        leases.work(&mut cx.env, instances, leaving, |lease| {
+            functions.may_name(&cx.config, &cx.cluster, lease)
+        });
         let until = std::mem::replace(&mut cx.leases_known_until, leases.serving_until());
         if until != cx.leases_known_until && until.min(cx.leases_known_until) <= cx.env.now {
             functions.reconsider_leases();
@@ -171,12 +212,30 @@ impl Core {
         }
     }
 
+    fn work_on_pats(&mut self) {
+        let leading = self.leases.as_ref().is_some_and(Leases::is_leading);
+        match self.pats.as_mut().filter(|_| self.stage != Stage::Exited) {
+            Some(pats) => pats.work(&mut self.cx, &mut self.instances, leading),
+            None => while self.instances.poll_changed_pod().is_some() {},
+        }
+    }
+
     fn deliver_events(&mut self) {
         while let Some(event) = self.cx.cluster.poll_event() {
             let starting = self.stage == Stage::Starting && matches!(event, Event::SightChanged);
             if starting && Functions::readiness(&self.cx).is_ok() {
                 self.stage = Stage::Serving;
                 self.cx.env.report(Notice::Ready);
+            }
+            match (&mut self.pats, &event) {
+                (Some(pats), Event::Changed(Kind::Pat, pat)) => {
+                    pats.observe(&self.cx, &pat.name(), Some(pat))
+                }
+                (Some(pats), Event::Gone(Kind::Pat, name)) => pats.observe(&self.cx, name, None),
+                (Some(pats), Event::Finished(id, outcome)) => {
+                    pats.on_outcome(&mut self.cx, *id, outcome)
+                }
+                _ => {}
             }
             self.functions.on_event(&mut self.cx, event);
         }
@@ -198,8 +257,18 @@ impl Core {
                 Some(Timer::LeaseCaller(id)) => {
                     self.leases.iter_mut().for_each(|leases| leases.time_out(&mut cx.env, id))
                 }
+                Some(Timer::Pat(key)) => self.pats.iter_mut().for_each(|pats| pats.mark(key)),
+                Some(Timer::PatCaller(id)) => {
+                    self.pats.iter_mut().for_each(|pats| pats.time_out(cx, id))
+                }
                 // Each turn ends with the work that these stand for.
-                Some(Timer::Budget | Timer::Leases) => {}
+                Some(
+                    Timer::Budget
+                    | Timer::PatBudget
+                    | Timer::Leases
+                    | Timer::LeaseEvents
+                    | Timer::Instances,
+                ) => {}
                 Some(Timer::Drain) => self.exit(),
             }
         }
@@ -211,6 +280,7 @@ impl Core {
         self.leases
             .iter_mut()
             .for_each(|leases| leases.dismiss_callers(&mut self.cx.env, &shutting_down()));
+        self.pats.iter_mut().for_each(|pats| pats.dismiss_callers(&mut self.cx, &shutting_down()));
         self.cx.env.timers.set(Timer::Drain, None);
         self.cx.env.outbox.push_back(Command::Exit { error: None });
     }

@@ -1,5 +1,64 @@
+//! TLS towards etcd and openYuanrong's frontend.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_rustls::builderstates::WantsProtocols1;
+use hyper_util::client::legacy::connect::HttpConnector;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore};
+
 /// The cryptography behind every TLS connection.
 #[expect(deprecated, reason = "kube uses ring, and a second provider would clash with it")]
 pub(crate) fn provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
+}
+
+/// Whom to trust, and what to show.
+pub(crate) struct Tls {
+    pub(crate) authority: Option<PathBuf>,
+    /// A certificate and its key.
+    pub(crate) identity: Option<(PathBuf, PathBuf)>,
+}
+
+impl Tls {
+    pub(crate) fn connector(&self) -> Result<HttpsConnectorBuilder<WantsProtocols1>> {
+        let mut roots = RootCertStore::empty();
+        if let Some(path) = &self.authority {
+            roots.add_parsable_certificates(certificates(path)?);
+        }
+        let tls = ClientConfig::builder_with_provider(provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots);
+        let tls = match &self.identity {
+            None => tls.with_no_client_auth(),
+            Some((certificate, path)) => {
+                // The parser's own error can quote the file.
+                let key = PrivateKeyDer::from_pem_file(path)
+                    .ok()
+                    .with_context(|| format!("cannot read a PEM key from {}", path.display()))?;
+                tls.with_client_auth_cert(certificates(certificate)?, key).with_context(|| {
+                    format!("the key {} does not fit its certificate", path.display())
+                })?
+            }
+        };
+        Ok(HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http())
+    }
+}
+
+/// What a [`Tls::connector`] wraps.
+pub(crate) fn tcp() -> HttpConnector {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    read.ok()
+        .filter(|all| !all.is_empty())
+        .with_context(|| format!("cannot read a PEM certificate from {}", path.display()))
 }

@@ -7,11 +7,12 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use async_channel::{Receiver, Sender};
 use ebb_core::api::{Request, RequestId, Response};
-use ebb_core::{Answer, Call, CallId, Command, Config, Core, Input, Time};
-use smol::LocalExecutor;
+use ebb_core::{Answer, Call, CallId, Command, Config, Core, Input, Time, etcd};
 use smol::future::{FutureExt, yield_now};
+use smol::{LocalExecutor, Task};
 
 use crate::etcd::Etcd;
+use crate::frontend::Frontend;
 use crate::kubernetes::Kubernetes;
 use crate::recording::Recording;
 use crate::telemetry::{self, Metrics};
@@ -25,6 +26,8 @@ pub(crate) struct Driver {
     wall_origin: Cell<Option<i64>>,
     callers: RefCell<HashMap<CallId, Sender<Answer>>>,
     calls: Cell<u64>,
+    /// The open requests to etcd. Dropping one cancels it.
+    at_etcd: RefCell<HashMap<RequestId, Task<()>>>,
     /// The deadline that `run` is waiting for.
     armed: Cell<Option<Time>>,
     rearm: (Sender<()>, Receiver<()>),
@@ -38,6 +41,7 @@ pub(crate) struct Driver {
 pub(crate) struct Servers {
     pub(crate) kubernetes: Option<Kubernetes>,
     pub(crate) etcd: Option<Etcd>,
+    pub(crate) frontend: Option<Frontend>,
 }
 
 impl Driver {
@@ -55,6 +59,7 @@ impl Driver {
             wall_origin: Cell::new(None),
             callers: RefCell::default(),
             calls: Cell::new(0),
+            at_etcd: RefCell::default(),
             armed: Cell::new(None),
             rearm: async_channel::bounded(1),
             exit: async_channel::bounded(1),
@@ -140,18 +145,19 @@ impl Driver {
                 self.executor.spawn(self.clone().exchange(id, request)).detach()
             }
             Command::Etcd { id, request } => {
+                let exchange = self.executor.spawn(self.clone().ask_etcd(id, request));
+                self.at_etcd.borrow_mut().insert(id, exchange);
+            }
+            Command::EndWatch(id) => drop(self.at_etcd.borrow_mut().remove(&id)),
+            Command::Kill { id, job, trace, timeout } => {
                 let driver = self.clone();
-                let exchange = async move {
-                    let reply = driver
-                        .servers
-                        .etcd
-                        .as_ref()
-                        .expect("the core keeps leases")
-                        .exchange(request)
-                        .await;
-                    driver.handle(Input::Etcd { request: id, reply });
+                let kill = async move {
+                    let frontend =
+                        driver.servers.frontend.as_ref().expect("the core serves a frontend");
+                    let error = frontend.kill(&job, trace.as_deref(), timeout).await;
+                    driver.handle(Input::Killed { request: id, error });
                 };
-                self.executor.spawn(exchange).detach();
+                self.executor.spawn(kill).detach();
             }
             Command::Answer { call, answer } => {
                 if let Some(caller) = self.callers.borrow_mut().remove(&call) {
@@ -167,6 +173,13 @@ impl Driver {
                 "this runtime is built with its core, and knows every command: {other:?}"
             ),
         }
+    }
+
+    async fn ask_etcd(self: Rc<Self>, id: RequestId, request: etcd::Request) {
+        let deliver = |reply| self.handle(Input::Etcd { request: id, reply });
+        let etcd = self.servers.etcd.as_ref().expect("the core keeps leases");
+        deliver(etcd.exchange(request, deliver).await);
+        self.at_etcd.borrow_mut().remove(&id);
     }
 
     async fn exchange(self: Rc<Self>, id: RequestId, request: Request) {

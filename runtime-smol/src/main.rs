@@ -5,6 +5,7 @@ mod cli;
 mod crypto;
 mod driver;
 mod etcd;
+mod frontend;
 mod http;
 mod kubernetes;
 mod recording;
@@ -23,10 +24,9 @@ fn main() -> ExitCode {
             arguments.resolve(&std::env::vars_os().collect()).and_then(serve::run).map(done)
         }
         Subcommand::Lease(arguments) => arguments.run(),
-        Subcommand::Crd => std::io::stdout()
-            .write_all(include_bytes!("../crds/function.yaml"))
-            .map(done)
-            .map_err(Into::into),
+        Subcommand::Crd { kind } => {
+            std::io::stdout().write_all(kind.manifest()).map(done).map_err(Into::into)
+        }
     };
     match result {
         Ok(code) => code,

@@ -39,12 +39,17 @@ pub(crate) fn run(settings: Settings) -> Result<()> {
 async fn serve(settings: Settings, executor: Rc<LocalExecutor<'static>>) -> Result<()> {
     let mut signals = Signals::new([Signal::Term, Signal::Int]).context("cannot handle signals")?;
     let functions = settings.core.namespaces.as_ref().is_none_or(|watched| !watched.is_empty());
-    let kubernetes = if functions {
+    let pats = settings.core.leases.as_ref().is_some_and(|leases| leases.pats);
+    let kubernetes = if functions || pats {
         Some(Kubernetes::connect(settings.kubeconfig.as_deref()).await?)
     } else {
         None
     };
-    let servers = Servers { kubernetes, etcd: settings.etcd.map(Etcd::new).transpose()? };
+    let servers = Servers {
+        kubernetes,
+        etcd: settings.etcd.map(Etcd::new).transpose()?,
+        frontend: settings.frontend,
+    };
     let api = Listener::bind(settings.listen, "--listen")?;
     let scrapes = Listener::bind(settings.metrics_listen, "--metrics-listen")?;
     tracing::info!(api = %api.address(), metrics = %scrapes.address(), version = env!("CARGO_PKG_VERSION"), "listening");

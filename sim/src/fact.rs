@@ -50,6 +50,20 @@ pub(crate) enum Fact<'a> {
         answer: Option<(Writer, &'a Answer)>,
     },
 
+    /// Something happens to a job of openYuanrong's, outside ebb.
+    Job(&'a Name, JobNews),
+    ManagerRuns(bool),
+    /// ebb asks the frontend to kill a job.
+    Kill {
+        job: &'a Name,
+        accepted: bool,
+    },
+    /// An instance's record in etcd now names these Pat pods.
+    Instance {
+        number: usize,
+        pods: &'a [String],
+    },
+
     /// An end user's request is over.
     Visited {
         function: &'a ObjectName,
@@ -57,6 +71,20 @@ pub(crate) enum Fact<'a> {
         cold: bool,
         failure: Option<&'a str>,
     },
+}
+
+pub(crate) const EVENTS: &str = "/sn/lease/";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum JobNews {
+    // An event is written.
+    Renews,
+    Ends,
+    Garbled,
+    /// Its event is consumed by openYuanrong's manager.
+    TakenByTheManager,
+    RenewsWithTheManager,
+    EndsWithTheManager,
 }
 
 /// The stages of a run after its storm.
@@ -104,6 +132,48 @@ pub(crate) fn lease_writes(
                 .unwrap_or_default(),
         ))
     })
+}
+
+/// The ids whose events a transaction deletes.
+pub(crate) fn consumed_events(writes: &[(Bytes, Option<Bytes>)]) -> impl Iterator<Item = &str> {
+    writes.iter().filter_map(|(key, _)| str::from_utf8(&key.0).ok()?.strip_prefix(EVENTS))
+}
+
+/// A Pat, read without ebb's help.
+pub(crate) struct PatState {
+    pub(crate) required: usize,
+    pub(crate) pods: Vec<String>,
+    pub(crate) active: Vec<String>,
+    pub(crate) marked: Vec<String>,
+}
+
+impl PatState {
+    pub(crate) fn of(pat: &Object) -> Self {
+        let pods = || pat.status["pat_pods"].as_array().into_iter().flatten();
+        let name = |pod: &Value| pod["pat_pod_name"].as_str().map(str::to_owned);
+        let marks = pat.metadata.annotations.get("patservice.cap.io/idle-pods");
+        Self {
+            required: serde::Deserialize::deserialize(&pat.spec["require_count"]).unwrap_or(0),
+            pods: pods().filter_map(name).collect(),
+            active: pods().filter(|pod| pod["status"] == "Active").filter_map(name).collect(),
+            marked: marks
+                .iter()
+                .flat_map(|marks| marks.split_terminator(','))
+                .map(str::to_owned)
+                .collect(),
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.required == 0 && self.pods.is_empty()
+    }
+}
+
+/// The names of the pods in a reply to the scheduler.
+pub(crate) fn handed_out(reply: &str) -> Vec<String> {
+    let reply: Value = serde_json::from_str(reply).unwrap_or_default();
+    let pods = reply["patPods"].as_array().into_iter().flatten();
+    pods.filter_map(|pod| pod["patPodName"].as_str().map(str::to_owned)).collect()
 }
 
 /// One write to the API server's store.

@@ -17,6 +17,8 @@ use crate::world::{Caller, World};
 pub(crate) const PATIENCE_MAX: Duration = Duration::from_secs(24 * 3600);
 /// Covers ebb's longest back-off, the HPA's window, and a pod's grace period.
 const SETTLING: Duration = Duration::from_secs(20 * 60);
+/// From the last use of a Pat to its deletion, at most.
+const PAT_LIFE: Duration = Duration::from_secs(25 * 60);
 const SILENCE: Duration = Duration::from_secs(30 * 60);
 
 /// What happened in a scenario. Its `Display` is the time line and then the summary.
@@ -97,6 +99,7 @@ fn play(world: &mut World<'_>, storm: Duration) {
         match stage {
             Stage::Quiet => world.run_for(SILENCE),
             Stage::Over => {}
+            Stage::Healing => world.run_for(bound + release_bound(world)),
             _ => world.run_for(bound),
         }
     }
@@ -126,18 +129,18 @@ fn convergence_bound(world: &World<'_>) -> Duration {
     let starting = longest("/InvokeStrategy/ExecutionStrategy/SpecializationTimeout")
         .max(scene.longest_start());
     let finalizers = scene.calm_from - scene.now;
-    let terms = world.longest_term();
-    let leases = scene
-        .config
-        .leases
-        .as_ref()
-        .map_or(Duration::ZERO, |leases| terms * 3 + leases.silence_grace);
     SETTLING
-        + leases
         + finalizers
         + longest("/idletimeout")
         + scene.config.router_address_ttl
         + starting * 12
+}
+
+/// Enough for every lease to end, and every Pat to go.
+fn release_bound(world: &World<'_>) -> Duration {
+    world.scene.config.leases.as_ref().map_or(Duration::ZERO, |leases| {
+        world.longest_term() * 3 + leases.silence_grace + PAT_LIFE * leases.pats.into()
+    })
 }
 
 impl Run {

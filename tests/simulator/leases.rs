@@ -7,6 +7,7 @@ crate::scenarios! { "leases":
     a_lease_that_names_no_term_gets_five_minutes,
     a_paused_leader_is_fenced_by_its_successor,
     a_release_is_retried_across_a_restart,
+    a_renewal_at_the_deadline_holds_or_is_refused,
     a_second_creation_renews,
     an_etcd_outage_longer_than_the_term_costs_no_lease,
     an_id_is_not_taken_again_until_its_functions_are_gone,

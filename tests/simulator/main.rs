@@ -2,7 +2,9 @@
 
 mod defects;
 mod exploration;
+mod jobs;
 mod leases;
+mod pats;
 mod promises;
 mod reading;
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// A kind of Kubernetes object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "these are Kubernetes' own names")]
+#[expect(missing_docs, reason = "these are the API server's own names")]
 pub enum Kind {
     Function,
     Service,
@@ -15,6 +15,7 @@ pub enum Kind {
     Secret,
     ConfigMap,
     Event,
+    Pat,
 }
 
 impl Kind {
@@ -29,6 +30,7 @@ impl Kind {
             Self::Secret => "secrets",
             Self::ConfigMap => "configmaps",
             Self::Event => "events",
+            Self::Pat => "pats",
         }
     }
 
@@ -41,6 +43,7 @@ impl Kind {
     pub(crate) fn api_version(self) -> &'static str {
         match self {
             Self::Function => "fission.io/v1",
+            Self::Pat => "patservice.cap.io/v1",
             Self::Deployment => "apps/v1",
             Self::HorizontalPodAutoscaler => "autoscaling/v2",
             Self::Service | Self::Pod | Self::Secret | Self::ConfigMap | Self::Event => "v1",

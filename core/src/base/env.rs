@@ -13,7 +13,8 @@ pub(crate) struct Env {
     pub(crate) random: fastrand::Rng,
     /// The last reading of the wall clock, in Unix seconds, and when it was taken.
     wall: (i64, Time),
-    etcd_requests: u64,
+    /// Counts the requests that do not go to Kubernetes.
+    requests: u64,
 }
 
 impl Env {
@@ -24,7 +25,7 @@ impl Env {
             outbox: VecDeque::new(),
             random: fastrand::Rng::with_seed(seed),
             wall: (0, now),
-            etcd_requests: 0,
+            requests: 0,
         }
     }
 
@@ -33,10 +34,13 @@ impl Env {
     }
 
     pub(crate) fn send_to_etcd(&mut self, request: etcd::Request) -> RequestId {
-        self.etcd_requests += 1;
-        let id = RequestId(self.etcd_requests);
-        self.outbox.push_back(Command::Etcd { id, request });
-        id
+        self.send(|id| Command::Etcd { id, request })
+    }
+
+    pub(crate) fn send(&mut self, command: impl FnOnce(RequestId) -> Command) -> RequestId {
+        self.requests += 1;
+        self.outbox.push_back(command(RequestId(self.requests)));
+        RequestId(self.requests)
     }
 
     pub(crate) fn report(&mut self, notice: Notice) {

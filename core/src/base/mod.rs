@@ -3,6 +3,7 @@
 mod arena;
 mod backoff;
 mod env;
+pub(crate) mod go_json;
 mod time;
 mod timers;
 

@@ -15,6 +15,11 @@ pub(crate) enum Timer {
     Caller(CallId),
     Leases,
     LeaseCaller(CallId),
+    LeaseEvents,
+    Instances,
+    Pat(Key),
+    PatCaller(CallId),
+    PatBudget,
     Drain,
 }
 

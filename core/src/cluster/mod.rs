@@ -175,8 +175,9 @@ impl Cluster {
     }
 
     fn feed(&self, kind: Kind, namespace: &str) -> Option<usize> {
-        let kinds = self.feed_index.get(namespace).or_else(|| self.feed_index.get(""))?;
-        kinds.get(&kind).copied()
+        [namespace, ""]
+            .into_iter()
+            .find_map(|scope| self.feed_index.get(scope)?.get(&kind).copied())
     }
 
     /// Folds what a request showed into the view, which may then be ahead of the watch.

@@ -49,6 +49,9 @@ impl Problem {
             Self::Unserved(Kind::Function) => {
                 "the Function CRD is missing; install it with `ebb crd | kubectl apply -f -`".to_owned()
             }
+            Self::Unserved(Kind::Pat) => {
+                "the Pat CRD is missing; install the operator's, or `ebb crd pat | kubectl apply -f -`".to_owned()
+            }
             Self::Unserved(kind) => {
                 format!("the API server does not serve {}; turn on {}", kind.plural(), kind.api_version())
             }

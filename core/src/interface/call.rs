@@ -55,6 +55,13 @@ pub enum Call {
         /// The most that the page may hold.
         limit: usize,
     },
+    /// Gets an [`Answer::PatPods`] once the Pat has one, creating or reviving it if need be.
+    Pat {
+        /// openYuanrong's `PATServiceRequest`, as JSON.
+        request: String,
+        /// The caller's trace id, for the log.
+        trace: Option<Name>,
+    },
     /// Gets [`Answer::Done`] if ebb should be sent traffic.
     Ready,
 }
@@ -79,6 +86,8 @@ pub enum Answer {
         /// The `after` that gets the next page, if there may be one.
         next: Option<Name>,
     },
+    /// openYuanrong's `PatResponseInfo`, as JSON.
+    PatPods(String),
     /// Success, with nothing to add.
     Done,
     /// Failure.
@@ -136,7 +145,7 @@ pub enum Reason {
     BadCall,
     /// There is no such container function, or live lease.
     NotFound,
-    /// The state of the lease does not allow it.
+    /// The state of the lease or the Pat does not allow it.
     Conflict,
     /// Too many callers are waiting.
     Overloaded,

@@ -15,6 +15,12 @@ pub struct LeaseConfig {
     pub term: Duration,
     /// How long expiry is held when no lease at all is being renewed. Zero turns that off.
     pub silence_grace: Duration,
+    /// Whether to take openYuanrong's state and events, and to have its frontend kill jobs.
+    pub yuanrong: bool,
+    /// What stands before `/sn/instance` in openYuanrong's keys, such as `/az1`.
+    pub az_prefix: String,
+    /// Whether to manage Pats, in all namespaces.
+    pub pats: bool,
 }
 
 impl Default for LeaseConfig {
@@ -23,6 +29,9 @@ impl Default for LeaseConfig {
             prefix: "/ebb".into(),
             term: Duration::from_secs(300),
             silence_grace: Duration::from_secs(1800),
+            yuanrong: false,
+            az_prefix: String::new(),
+            pats: false,
         }
     }
 }
@@ -35,7 +44,7 @@ impl Default for LeaseConfig {
 pub enum LeaseOperation {
     /// Renews it, or creates it if its id is a label value. The term is in seconds.
     Hold(Option<u64>),
-    /// Renews it, or creates it whatever its id.
+    /// Renews it, or creates it whatever its id, as one of openYuanrong's.
     HoldAnyId,
     /// Renews it if it is live.
     Renew,

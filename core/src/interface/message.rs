@@ -1,6 +1,8 @@
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Request, RequestId, Response};
+use crate::api::{Name, Request, RequestId, Response};
 use crate::{Answer, Call, CallId, Notice, etcd};
 
 /// Something that happened. Any input is legal at any time.
@@ -23,8 +25,15 @@ pub enum Input {
     Etcd {
         /// The request that this answers.
         request: RequestId,
-        /// How it ended.
+        /// What arrived.
         reply: etcd::Reply,
+    },
+    /// openYuanrong's frontend answered a [`Command::Kill`], or failed to.
+    Killed {
+        /// The request that this answers.
+        request: RequestId,
+        /// Absent if it accepted the kill.
+        error: Option<String>,
     },
     /// A caller asks for something, and gets exactly one [`Command::Answer`].
     Call {
@@ -57,6 +66,19 @@ pub enum Command {
         id: RequestId,
         /// What to send.
         request: etcd::Request,
+    },
+    /// Close this watch on etcd. It needs no further reply.
+    EndWatch(RequestId),
+    /// Ask openYuanrong's frontend, once, to kill the instances of a job.
+    Kill {
+        /// Names the request in its reply.
+        id: RequestId,
+        /// The job, which has its lease's id.
+        job: Name,
+        /// The trace id of what ended the lease.
+        trace: Option<Name>,
+        /// When to give up.
+        timeout: Duration,
     },
     /// Answer a caller.
     Answer {

@@ -50,6 +50,14 @@ pub enum Notice {
     UnreadableLease(Name),
     /// A Function names a lease of which there is no record.
     UnknownLease { function: ObjectName, lease: Name },
+    /// An event of openYuanrong's frontend has been read.
+    LeaseEvent { lease: Name, operation: Name, trace: Option<Name> },
+    /// Such an event is of no use. The text is the whole log line.
+    MalformedEvent(String),
+    /// The frontend accepted the kill of an ended lease's job, or did not and will be asked again.
+    Killed { lease: Name, error: Option<String>, trace: Option<Name> },
+    /// ebb created, changed or deleted a Pat. The trace id is that of a caller who waits for it.
+    WrotePat { pat: ObjectName, what: String, trace: Option<Name> },
 }
 
 /// How loudly to log a [`Notice`].
@@ -75,9 +83,13 @@ impl Notice {
             | Self::WakeFailed { .. }
             | Self::Faulted { .. }
             | Self::UnreadableLease(_)
+            | Self::MalformedEvent(_)
             | Self::UnknownLease { .. }
             | Self::Contested { .. } => Severity::Warning,
-            Self::Retrying { .. } | Self::LiveLeases(_) => Severity::Debug,
+            Self::Retrying { .. }
+            | Self::LiveLeases(_)
+            | Self::LeaseEvent { .. }
+            | Self::Killed { error: Some(_), .. } => Severity::Debug,
             _ => Severity::Info,
         }
     }
@@ -106,6 +118,9 @@ impl Notice {
             Self::Waking { trace, .. }
             | Self::Woke { trace, .. }
             | Self::LeaseEnded { trace, .. }
+            | Self::LeaseEvent { trace, .. }
+            | Self::Killed { trace, .. }
+            | Self::WrotePat { trace, .. }
             | Self::WakeFailed { trace, .. } => trace.as_deref(),
             _ => None,
         }
@@ -120,6 +135,7 @@ impl fmt::Display for Notice {
             | Self::Mended(message)
             | Self::DoingWithout(message)
             | Self::Leases(message)
+            | Self::MalformedEvent(message)
             | Self::Contested { message, .. } => f.write_str(message),
             Self::Wrote { kind, what, .. } => write!(f, "{kind} {what}"),
             Self::Retrying { kind, error, .. } => write!(f, "{kind} request failed: {error}"),
@@ -139,6 +155,16 @@ impl fmt::Display for Notice {
                 f,
                 "there is no record of its lease {lease}, so it is left running; see `ebb lease prune`"
             ),
+            Self::LeaseEvent { lease, operation, .. } => {
+                write!(f, "event {operation} for lease {lease}")
+            }
+            Self::Killed { lease, error: None, .. } => {
+                write!(f, "the frontend is killing job {lease}")
+            }
+            Self::Killed { lease, error: Some(error), .. } => {
+                write!(f, "cannot kill job {lease} yet: {error}")
+            }
+            Self::WrotePat { pat, what, .. } => write!(f, "Pat {pat} {what}"),
             Self::Recovered { .. } => f.write_str("recovered"),
             Self::Forgot { .. } => f.write_str("no longer a container function here"),
         }

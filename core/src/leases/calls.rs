@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Leases;
+use super::record::Since;
 use super::table::{Live, State};
 use crate::api::Name;
 use crate::base::{Env, Timer};
@@ -109,7 +110,7 @@ impl Leases {
                 self.table.set(id, State::Live(self.renewed(live)));
                 self.describe(id, created)
             }
-            (Some(State::Live(_)), Wait::Renewal { .. }) | (Some(State::Ending), _) => {
+            (Some(State::Live(_)), Wait::Renewal { .. }) | (Some(State::Ending { .. }), _) => {
                 self.table.write_soon(id).callers.push(call);
                 return false;
             }
@@ -124,14 +125,7 @@ impl Leases {
     /// Makes the change in memory. `None` if the call only reads.
     fn decide(&mut self, env: &mut Env, asking: &Asking) -> Result<Option<Wait>, Cause> {
         let Asking { id, operation, .. } = asking;
-        if id.is_empty() || id.len() > ID_BYTES_MAX || id.contains(char::is_control) {
-            return Err(Cause::new(
-                Reason::BadCall,
-                format!(
-                    "a lease id is 1 to {ID_BYTES_MAX} bytes of text, with no control characters"
-                ),
-            ));
-        }
+        check_id(id)?;
         let seconds = match operation {
             LeaseOperation::Hold(Some(seconds)) => Some(term(*seconds)?),
             _ => None,
@@ -140,12 +134,9 @@ impl Leases {
         if self.callers.len() >= CALLERS_MAX {
             return Err(Cause::new(Reason::Overloaded, "too many callers are waiting for etcd"));
         }
-        let state = self.table.state(id);
-        match (operation, state) {
-            (_, Some(State::Unreadable)) => Err(Cause::new(
-                Reason::Conflict,
-                format!("the key of lease {id} is damaged, or of a newer version"),
-            )),
+        let job = *operation == LeaseOperation::HoldAnyId;
+        match (operation, self.table.state(id)) {
+            (_, Some(State::Unreadable)) => Err(unreadable(id)),
             (_, Some(State::Live(live)))
                 if asking.nonce.is_some_and(|nonce| nonce != live.nonce) =>
             {
@@ -157,78 +148,99 @@ impl Leases {
             }
             (
                 LeaseOperation::End | LeaseOperation::EndIfUnknown,
-                Some(State::Ending | State::Ended { .. }),
+                Some(State::Ending { .. } | State::Ended { .. }),
             ) => Ok(Some(Wait::End)),
             (LeaseOperation::End | LeaseOperation::EndIfUnknown, _) => {
-                self.make_room(state)?;
-                self.end(env, id, false, asking.trace.clone());
+                self.make_room(id)?;
+                self.end(env, id, None, false, asking.trace.clone());
                 Ok(Some(Wait::End))
             }
             (_, Some(State::Live(live))) => {
-                // It counts from now, so that the lease cannot expire while its write waits.
-                self.table.set(
-                    id,
-                    State::Live(
-                        self.renewed(Live { seconds: seconds.unwrap_or(live.seconds), ..live }),
-                    ),
-                );
-                self.silence.hear(env, self.clock);
+                let seconds = seconds.unwrap_or(live.seconds);
+                self.renew(env, id, Live { seconds, job: live.job || job, ..live });
+                if job && !live.job {
+                    self.table.write_soon(id);
+                }
                 Ok(Some(Wait::Renewal { created: false }))
             }
             (LeaseOperation::Renew, _) => Ok(Some(Wait::Renewal { created: false })),
-            _ => self
-                .create(env, asking, state, seconds)
-                .map(|()| Some(Wait::Renewal { created: true })),
+            _ if !job && !is_label_value(id) => {
+                let rule = "a new lease id is at most 63 letters, digits, `-`, `_` and `.`, and begins and ends with a letter or digit";
+                Err(Cause::new(Reason::BadCall, rule))
+            }
+            _ => {
+                self.check_vacant(id, asking.releasing)?;
+                self.create(env, id, None, seconds, job);
+                Ok(Some(Wait::Renewal { created: true }))
+            }
         }
     }
 
-    fn create(
-        &mut self,
-        env: &mut Env,
-        asking: &Asking,
-        state: Option<State>,
-        seconds: Option<u32>,
-    ) -> Result<(), Cause> {
-        let id = &asking.id;
-        if matches!(asking.operation, LeaseOperation::Hold(_)) && !is_label_value(id) {
-            let rule = "a new lease id is at most 63 letters, digits, `-`, `_` and `.`, and begins and ends with a letter or digit";
-            return Err(Cause::new(Reason::BadCall, rule));
-        }
-        if matches!(state, Some(State::Ending))
-            || (matches!(state, Some(State::Ended { .. })) && asking.releasing)
-        {
-            return Err(Cause::new(
-                Reason::Conflict,
-                format!("lease {id} has ended, and what it held is still being released"),
-            ));
-        }
-        self.make_room(state)?;
-        let seconds = seconds.map_or_else(|| term(self.config.term.as_secs()), Ok)?;
-        // 53 bits, which every JSON reader keeps whole.
-        let live =
-            Live { seconds, deadline: self.clock, nonce: env.random.u64(..1 << 53), stored: None };
+    /// It counts from now, so that the lease cannot expire while its write waits.
+    pub(super) fn renew(&mut self, env: &mut Env, id: &Name, live: Live) {
         self.table.set(id, State::Live(self.renewed(live)));
         self.silence.hear(env, self.clock);
-        self.changed.push(id.clone());
-        Ok(())
     }
 
-    pub(super) fn end(&mut self, env: &mut Env, id: &Name, expired: bool, trace: Option<Name>) {
-        self.table.set(id, State::Ending);
-        self.table.write_soon(id);
+    /// Whether a new lease may have an id that no live one has.
+    pub(super) fn check_vacant(&self, id: &str, releasing: bool) -> Result<(), Cause> {
+        match self.table.state(id) {
+            Some(State::Unreadable) => Err(unreadable(id)),
+            Some(State::Ended { .. }) if !releasing && !self.frontend.kills.is_pending(id) => {
+                Ok(())
+            }
+            Some(State::Ending { .. } | State::Ended { .. }) => Err(Cause::new(
+                Reason::Conflict,
+                format!("lease {id} has ended, and what it held is still being released"),
+            )),
+            _ => self.make_room(id),
+        }
+    }
+
+    /// Needs [`Self::check_vacant`].
+    pub(super) fn create(
+        &mut self,
+        env: &mut Env,
+        id: &Name,
+        since: Since,
+        seconds: Option<u32>,
+        job: bool,
+    ) {
+        let seconds = seconds.unwrap_or(self.default_term());
+        // 53 bits, which every JSON reader keeps whole.
+        let nonce = env.random.u64(..1 << 53);
+        let live = Live { seconds, deadline: self.clock, nonce, job, stored: None };
+        self.table.turn(id, State::Live(self.renewed(live)), since);
+        self.silence.hear(env, self.clock);
+        self.changed.push(id.clone());
+    }
+
+    pub(super) fn end(
+        &mut self,
+        env: &mut Env,
+        id: &Name,
+        since: Since,
+        expired: bool,
+        trace: Option<Name>,
+    ) {
+        let killing = self.config.yuanrong;
+        self.table.turn(id, State::Ending { killing }, since);
+        if killing {
+            self.frontend.kills.expect(id, trace.clone());
+        }
         env.report(Notice::LeaseEnded { lease: id.clone(), expired, trace });
     }
 
-    fn make_room(&self, state: Option<State>) -> Result<(), Cause> {
-        let full = state.is_none() && self.table.len() >= LEASES_MAX;
-        if full {
-            Err(Cause::new(
-                Reason::Overloaded,
-                format!("there are {LEASES_MAX} leases, live or ended within the hour"),
-            ))
-        } else {
-            Ok(())
+    pub(super) fn make_room(&self, id: &str) -> Result<(), Cause> {
+        if self.table.len() < LEASES_MAX || self.table.state(id).is_some() {
+            return Ok(());
         }
+        let message = format!("there are {LEASES_MAX} leases, live or ended within the hour");
+        Err(Cause::new(Reason::Overloaded, message))
+    }
+
+    pub(super) fn default_term(&self) -> u32 {
+        u32::try_from(self.config.term.as_secs()).unwrap_or(u32::MAX).clamp(1, TERM_SECONDS_MAX)
     }
 
     /// A deadline only moves forward.
@@ -242,7 +254,7 @@ impl Leases {
     }
 
     fn report(&self, id: &Name, state: State, created: bool) -> Option<LeaseReport> {
-        let State::Live(Live { seconds, deadline, nonce, stored: Some(_) }) = state else {
+        let State::Live(Live { seconds, deadline, nonce, stored: Some(_), .. }) = state else {
             return None;
         };
         Some(LeaseReport {
@@ -253,6 +265,15 @@ impl Leases {
             created,
         })
     }
+}
+
+pub(super) fn check_id(id: &str) -> Result<(), Cause> {
+    if (1..=ID_BYTES_MAX).contains(&id.len()) && !id.contains(char::is_control) {
+        return Ok(());
+    }
+    let rule =
+        format!("a lease id is 1 to {ID_BYTES_MAX} bytes of text, with no control characters");
+    Err(Cause::new(Reason::BadCall, rule))
 }
 
 fn term(seconds: u64) -> Result<u32, Cause> {
@@ -272,4 +293,8 @@ fn is_label_value(id: &str) -> bool {
 
 fn not_found(id: &str) -> Cause {
     Cause::new(Reason::NotFound, format!("lease {id} does not exist, or has ended"))
+}
+
+pub(super) fn unreadable(id: &str) -> Cause {
+    Cause::new(Reason::Conflict, format!("the key of lease {id} is damaged, or of a newer version"))
 }

@@ -20,7 +20,12 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 const RETRY: Backoff =
     Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(1) };
 
-pub(super) type Writes = Vec<(Bytes, Option<Bytes>)>;
+/// What one transaction does, besides rewriting the leader key.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub(super) writes: Vec<(Bytes, Option<Bytes>)>,
+    pub(super) consumed: Vec<(Bytes, i64)>,
+}
 
 pub(super) struct Fence {
     key: Bytes,
@@ -50,8 +55,8 @@ enum Role {
 
 pub(super) enum Turn {
     Won(Leader),
-    /// The writes of the last transaction are durable.
-    Committed,
+    /// The writes of the last transaction are durable, at this revision.
+    Committed(i64),
     Lost,
 }
 
@@ -109,15 +114,19 @@ impl Fence {
         env: &mut Env,
         resign: bool,
         leader: Leader,
-        mut writes: Writes,
+        Batch { mut writes, consumed }: Batch,
     ) {
         if resign {
             (self.role, self.serving_until) = (Role::Resigning, Time::ZERO);
         }
         let holder = (!resign).then(|| self.name.clone());
         writes.push((self.key.clone(), Some(record::encode(&Leader { holder, ..leader }))));
-        self.unsettled =
-            Some(Request::Transaction { guard: self.key.clone(), revision: self.revision, writes });
+        let (guard, revision) = (self.key.clone(), self.revision);
+        self.unsettled = Some(if consumed.is_empty() {
+            Request::Transaction { guard, revision, writes }
+        } else {
+            Request::Consuming { guard, revision, writes, consumed }
+        });
         self.send(env);
     }
 
@@ -128,7 +137,7 @@ impl Fence {
         }
         match &self.role {
             _ if self.unsettled.is_some() => self.send(env),
-            Role::Standby(leader) => self.write(env, false, leader.clone(), Vec::new()),
+            Role::Standby(leader) => self.write(env, false, leader.clone(), Batch::default()),
             // No key has this revision, so it only reads.
             Role::Barred => {
                 self.unsettled = Some(Request::Transaction {
@@ -156,7 +165,7 @@ impl Fence {
                 }
                 None
             }
-            Reply::Range { .. } => None,
+            Reply::Range { .. } | Reply::Page { .. } | Reply::Changes(_) => None,
         }
     }
 
@@ -170,13 +179,13 @@ impl Fence {
         self.due = sent.map_or(env.now, |sent| sent + HEARTBEAT);
         if matches!(self.role, Role::Resigning) {
             self.role = Role::Resigned;
-            return Turn::Committed;
+            return Turn::Committed(revision);
         }
         self.serving_until = sent.map_or(self.serving_until, |sent| sent + WINDOW);
         self.tell(env, Notice::Leases("holding the leases".into()));
         match std::mem::replace(&mut self.role, Role::Leading) {
             Role::Standby(leader) => Turn::Won(leader),
-            _ => Turn::Committed,
+            _ => Turn::Committed(revision),
         }
     }
 

@@ -6,6 +6,7 @@
 
 mod calls;
 mod fence;
+mod frontend;
 mod record;
 mod silence;
 mod table;
@@ -15,18 +16,21 @@ use std::time::Duration;
 
 pub(crate) use calls::Asking;
 use calls::Wait;
-use fence::{Fence, Turn};
+use fence::{Batch, Fence, Turn};
+pub use frontend::Export;
+use frontend::Frontend;
 use record::{Leader, Record};
 use silence::Silence;
 use table::{State, Table};
 
 use crate::api::{Name, RequestId};
 use crate::base::{Env, Timer};
-use crate::etcd::{Bytes, Entry, Reply, Request};
+use crate::etcd::{Bytes, Entry, Reply, Request, range_under};
+use crate::instances::Instances;
 use crate::{CallId, Cause, LeaseConfig, Notice, Reason, Standing, Time};
 
-/// etcd takes 128 operations in a transaction, and one is the leader key.
-const BATCH_MAX: usize = 127;
+/// etcd takes 128 operations in a transaction. One is the leader key, and one goes to nesting.
+const BATCH_MAX: usize = 126;
 const LOAD_PAGE: u32 = 2_000;
 const REVIEWS_PER_TURN_MAX: usize = 256;
 /// How often an old end is looked at again, while what it held is still there.
@@ -41,6 +45,7 @@ pub(crate) struct Leases {
     /// The real time at which the clock was last moved.
     clock_read: Time,
     silence: Silence,
+    frontend: Frontend,
     /// What the fence's open transaction holds.
     batch: Vec<(Name, Option<Record>)>,
     callers: BTreeMap<CallId, Wait>,
@@ -70,6 +75,7 @@ impl Leases {
             clock: Time::ZERO,
             clock_read: env.now,
             silence: Silence::default(),
+            frontend: Frontend::default(),
             batch: Vec::new(),
             callers: BTreeMap::new(),
             changed: Vec::new(),
@@ -87,7 +93,12 @@ impl Leases {
 
     /// Until then this process alone decides on leases, and knows them all.
     pub(crate) fn serving_until(&self) -> Time {
-        if matches!(self.load, Load::Done) { self.fence.serving_until() } else { Time::ZERO }
+        if self.is_leading() { self.fence.serving_until() } else { Time::ZERO }
+    }
+
+    /// Whether it knows all leases, and has heard of no successor.
+    pub(crate) fn is_leading(&self) -> bool {
+        matches!(self.load, Load::Done)
     }
 
     pub(crate) fn readiness(&self, env: &Env) -> Result<(), Cause> {
@@ -100,8 +111,8 @@ impl Leases {
 
     pub(crate) fn standing(&self, id: &str) -> Standing {
         match self.table.state(id) {
-            _ if !matches!(self.load, Load::Done) => Standing::Unsure,
-            Some(State::Live(_) | State::Ending) => Standing::Live,
+            _ if !self.is_leading() => Standing::Unsure,
+            Some(State::Live(_) | State::Ending { .. }) => Standing::Live,
             Some(State::Ended { .. }) => Standing::Ended,
             Some(State::Unreadable) => Standing::Unsure,
             Some(State::Forgetting) | None => Standing::Unknown,
@@ -122,17 +133,20 @@ impl Leases {
             }
             return;
         }
+        let Some(reply) = self.frontend.on_reply(env, id, reply) else { return };
         match self.fence.on_reply(env, id, reply) {
             Some(Turn::Won(leader)) => {
                 self.clock = leader.clock_ms.into();
+                self.frontend = Frontend::resume(&leader);
                 self.silence = Silence::new(leader.heard_ms.into(), leader.respite_ms.into());
                 self.load =
                     Load::Reading { start: self.key(""), in_flight: None, not_before: env.now };
             }
-            Some(Turn::Committed) => self.on_commit(env),
+            Some(Turn::Committed(revision)) => self.on_commit(env, revision),
             Some(Turn::Lost) => {
                 (self.load, self.table, self.batch) =
                     (Load::NotLeading, Table::default(), Vec::new());
+                std::mem::take(&mut self.frontend).close(env);
                 self.silence.end(env, "this ebb no longer holds expiry back");
                 self.dismiss_callers(env, &Cause::new(Reason::Unavailable, self.fence.excuse()));
             }
@@ -141,13 +155,24 @@ impl Leases {
     }
 
     /// Comes last in each turn. With `leaving`, it writes what is left and hands over.
-    pub(crate) fn work(&mut self, env: &mut Env, leaving: bool, releasing: impl Fn(&str) -> bool) {
+    pub(crate) fn work(
+        &mut self,
+        env: &mut Env,
+        instances: &mut Instances,
+        leaving: bool,
+        releasing: impl Fn(&str) -> bool,
+    ) {
+        if self.config.yuanrong && self.is_leading() && !leaving {
+            self.serve_frontend(env, instances, &releasing);
+        }
         if self.is_serving(env) && !leaving {
-            self.review(env, releasing);
+            self.review(env, instances, releasing);
         }
         self.read_page(env);
         let due = self.fence.due().is_some_and(|due| due <= env.now);
-        if self.fence.is_free() && (due || leaving || self.table.has_unwritten()) {
+        if self.fence.is_free()
+            && (due || leaving || self.table.has_unwritten() || self.frontend.has_litter())
+        {
             self.write_batch(env, leaving);
         } else if !leaving {
             self.fence.pursue(env);
@@ -180,11 +205,19 @@ impl Leases {
             Load::Reading { in_flight: None, not_before, .. } => Some(not_before),
             _ => None,
         };
-        let ahead = [self.fence.due(), page].into_iter().flatten().filter(|&at| at > env.now);
+        let ahead = [self.fence.due(), page, self.frontend.due()]
+            .into_iter()
+            .flatten()
+            .filter(|&at| at > env.now);
         ahead.chain(review).fold(next_second, Time::min)
     }
 
-    fn review(&mut self, env: &mut Env, releasing: impl Fn(&str) -> bool) {
+    fn review(
+        &mut self,
+        env: &mut Env,
+        instances: &mut Instances,
+        releasing: impl Fn(&str) -> bool,
+    ) {
         for _ in 0..REVIEWS_PER_TURN_MAX {
             let Some((_, id)) = self
                 .table
@@ -194,56 +227,66 @@ impl Leases {
                 return;
             };
             let id = id.clone();
-            match self.table.state(&id).expect("a review is of a known lease") {
+            let mut state = self.table.state(&id).expect("a review is of a known lease");
+            match &mut state {
                 State::Live(live) if live.deadline <= self.clock => {
-                    if self.silence.holds(
-                        env,
-                        self.clock,
-                        live.term(),
-                        self.table.live,
-                        self.config.silence_grace,
-                    ) {
+                    if self.spares_job(env, instances, &id, *live) {
+                        continue;
+                    }
+                    let (live_leases, grace) = (self.table.live, self.config.silence_grace);
+                    if self.silence.holds(env, self.clock, live.term(), live_leases, grace) {
                         return;
                     }
-                    self.end(env, &id, true, None);
+                    // An event that races the expiry is then not stale, and begins a new lease.
+                    self.end(env, &id, self.table.since(&id), true, None);
+                    continue;
                 }
-                State::Ended { forget_at } if forget_at <= self.clock && releasing(&id) => {
-                    self.table
-                        .reschedule_first(State::Ended { forget_at: self.clock + RELEASE_RECHECK });
+                State::Ended { forget_at, .. } if *forget_at <= self.clock => {
+                    if releasing(&id) || self.frontend.kills.is_pending(&id) {
+                        *forget_at = self.clock + RELEASE_RECHECK;
+                    } else {
+                        state = State::Forgetting;
+                        self.table.write_soon(&id);
+                    }
                 }
-                State::Ended { forget_at } if forget_at <= self.clock => {
-                    self.table.set(&id, State::Forgetting);
-                    self.table.write_soon(&id);
-                }
-                moved_on => self.table.reschedule_first(moved_on),
+                _ => {}
             }
+            self.table.drop_first_review();
+            self.table.set(&id, state);
         }
     }
 
     fn write_batch(&mut self, env: &mut Env, leaving: bool) {
-        self.batch =
-            std::iter::from_fn(|| self.table.next_write(self.clock)).take(BATCH_MAX).collect();
-        let writes = self
-            .batch
-            .iter()
-            .map(|(id, record)| (self.key(id), record.as_ref().map(record::encode)))
-            .collect();
+        let mut batch = Batch::default();
+        // A lease may bring the deletion of its event with it.
+        while batch.writes.len() + batch.consumed.len() + 2 <= BATCH_MAX
+            && let Some((id, record)) = self.table.next_write(self.clock, self.config.yuanrong)
+        {
+            batch.writes.push((self.key(&id), record.as_ref().map(record::encode)));
+            batch.consumed.extend(self.frontend.take_applied(&id));
+            self.batch.push((id, record));
+        }
+        let room = BATCH_MAX - batch.writes.len() - batch.consumed.len();
+        batch.consumed.extend(std::iter::from_fn(|| self.frontend.take_litter()).take(room));
         let leader = Leader {
             holder: None,
             clock_ms: self.clock.into(),
             heard_ms: self.silence.heard.into(),
             respite_ms: self.silence.respite_until.into(),
+            imported: self.frontend.import.settle(self.table.taken()),
+            yielded_ms: self.frontend.yielded.map(Into::into),
         };
-        self.fence.write(env, leaving && self.batch.is_empty(), leader, writes);
+        self.fence.write(env, leaving && self.batch.is_empty(), leader, batch);
     }
 
-    fn on_commit(&mut self, env: &mut Env) {
+    fn on_commit(&mut self, env: &mut Env, revision: i64) {
         for (id, record) in std::mem::take(&mut self.batch) {
-            for call in self.table.written(&id, record) {
+            for call in self.table.written(&id, record, revision) {
                 if let Some(&wait) = self.callers.get(&call) {
                     self.answer_if_durable(env, call, &id, wait);
                 }
             }
+            self.kill_if_ended(env, &id);
             if !matches!(record, Some(Record::Live { .. })) {
                 self.changed.push(id);
             }
@@ -251,8 +294,7 @@ impl Leases {
     }
 
     fn read_page(&mut self, env: &mut Env) {
-        // `0` follows `/`.
-        let end = || format!("{}/leases0", self.config.prefix).into();
+        let end = || range_under(&format!("{}/leases", self.config.prefix)).1;
         if let Load::Reading { start, in_flight: in_flight @ None, not_before } = &mut self.load
             && *not_before <= env.now
         {
@@ -267,21 +309,20 @@ impl Leases {
     fn on_page(&mut self, env: &mut Env, entries: Vec<Entry>, more: bool) {
         let prefix = self.key("").0.len();
         self.load = match entries.last().filter(|_| more) {
-            Some(last) => Load::Reading {
-                start: Bytes([&last.key.0[..], &[0]].concat()),
-                in_flight: None,
-                not_before: env.now,
-            },
+            Some(last) => {
+                Load::Reading { start: last.key.next(), in_flight: None, not_before: env.now }
+            }
             None => Load::Done,
         };
-        for Entry { key, value, .. } in entries {
+        for Entry { key, value, revision } in entries {
             let id = key.0.get(prefix..).unwrap_or_default();
             let record = record::decode(&value).filter(|_| str::from_utf8(id).is_ok());
             let id = Name::from(String::from_utf8_lossy(id));
             if record.is_none() {
                 env.report(Notice::UnreadableLease(id.clone()));
             }
-            self.table.set(&id, State::stored(record));
+            self.table.load(&id, record, revision);
+            self.kill_if_ended(env, &id);
         }
     }
 }

@@ -20,11 +20,25 @@ pub(super) enum Record {
         ttl_seconds: u32,
         ceiling_ms: Millis,
         nonce: u64,
+        /// It is one of openYuanrong's.
+        #[serde(default, skip_serializing_if = "is_default")]
+        job: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        since: Since,
     },
     Ended {
         ended_ms: Millis,
+        /// The frontend has yet to accept the kill of its job.
+        #[serde(default, skip_serializing_if = "is_default")]
+        killing: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        since: Since,
     },
 }
+
+/// The revision at which a lease began or ended, which tells older events from newer ones. `None`
+/// stands for that of the write that stores it.
+pub(super) type Since = Option<i64>;
 
 /// The value of `<prefix>/leader`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +51,12 @@ pub(super) struct Leader {
     pub(super) heard_ms: Millis,
     /// No lease expires before then.
     pub(super) respite_ms: Millis,
+    /// The revision of openYuanrong's state key that has been imported.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) imported: i64,
+    /// When openYuanrong's own manager may last have had its clients.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) yielded_ms: Option<Millis>,
 }
 
 /// A reading of the lease clock.
@@ -62,6 +82,10 @@ struct Versioned<T> {
     value: T,
 }
 
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 pub(super) fn encode(value: &impl Serialize) -> Bytes {
     serde_json::to_string(&Versioned { v: FORMAT, value }).expect("a record serialises").into()
 }
@@ -83,14 +107,19 @@ mod tests {
         for text in [
             r#"{"v":1,"state":"live","ttlSeconds":30,"ceilingMs":61000,"nonce":7}"#,
             r#"{"v":1,"state":"ended","endedMs":5}"#,
+            r#"{"v":1,"state":"live","ttlSeconds":30,"ceilingMs":61000,"nonce":7,"job":true,"since":4}"#,
+            r#"{"v":1,"state":"ended","endedMs":5,"killing":true,"since":4}"#,
         ] {
             let stored = Bytes::from(text.to_owned());
             assert_eq!(encode(&decode::<Record>(&stored).unwrap()), stored);
         }
-        let stored = Bytes::from(
-            r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8,"respiteMs":0}"#.to_owned(),
-        );
-        assert_eq!(encode(&decode::<Leader>(&stored).unwrap()), stored);
+        for text in [
+            r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8,"respiteMs":0}"#,
+            r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8,"respiteMs":0,"imported":3,"yieldedMs":2}"#,
+        ] {
+            let stored = Bytes::from(text.to_owned());
+            assert_eq!(encode(&decode::<Leader>(&stored).unwrap()), stored);
+        }
     }
 
     #[test]

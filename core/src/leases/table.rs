@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::time::Duration;
 
 use super::fence::WINDOW;
-use super::record::Record;
+use super::record::{Record, Since};
 use crate::api::Name;
 use crate::{CallId, Time};
 
@@ -19,6 +19,8 @@ pub(super) struct Table {
     /// When to look at each again. A renewal leaves its entry, which is moved when it comes up.
     reviews: BTreeSet<(Time, Name)>,
     unwritten: VecDeque<Name>,
+    /// How many have left that line.
+    taken: usize,
     pub(super) live: usize,
 }
 
@@ -26,6 +28,9 @@ pub(super) struct Lease {
     state: State,
     review: Option<Time>,
     unwritten: bool,
+    /// It has begun or ended since its last write left, so that write says nothing of it.
+    turned: bool,
+    since: Since,
     /// Those who wait for its next write.
     pub(super) callers: Vec<CallId>,
 }
@@ -34,9 +39,12 @@ pub(super) struct Lease {
 pub(super) enum State {
     Live(Live),
     /// It has been decided, and is not yet durable.
-    Ending,
+    Ending {
+        killing: bool,
+    },
     Ended {
         forget_at: Time,
+        killing: bool,
     },
     Forgetting,
     /// Its key is left as it is.
@@ -48,6 +56,8 @@ pub(super) struct Live {
     pub(super) seconds: u32,
     pub(super) deadline: Time,
     pub(super) nonce: u64,
+    /// It is one of openYuanrong's.
+    pub(super) job: bool,
     /// The term and the ceiling that are in etcd.
     pub(super) stored: Option<(u32, Time)>,
 }
@@ -73,23 +83,26 @@ impl Live {
     fn ceiling(self, clock: Time) -> Time {
         let ceiling =
             (clock + self.term() * 2).max(self.needs(clock) + WINDOW + Duration::from_millis(1));
-        ceiling
-            .max(self.deadline + (self.deadline - clock) / 50)
-            .max(self.stored.map_or(Time::ZERO, |(_, stored)| stored))
+        let stored = self.stored.map_or(Time::ZERO, |(_, stored)| stored);
+        // A deadline that was inherited has its margin already, and restarts must not add to it.
+        let margin =
+            if self.deadline > stored { (self.deadline - clock) / 50 } else { Duration::ZERO };
+        ceiling.max(self.deadline + margin).max(stored)
     }
 }
 
 impl State {
     pub(super) fn stored(record: Option<Record>) -> Self {
         match record {
-            Some(Record::Live { ttl_seconds, ceiling_ms, nonce }) => Self::Live(Live {
+            Some(Record::Live { ttl_seconds, ceiling_ms, nonce, job, .. }) => Self::Live(Live {
+                job,
                 seconds: ttl_seconds,
                 deadline: ceiling_ms.into(),
                 nonce,
                 stored: Some((ttl_seconds, ceiling_ms.into())),
             }),
-            Some(Record::Ended { ended_ms }) => {
-                Self::Ended { forget_at: Time::from(ended_ms) + REMEMBERED }
+            Some(Record::Ended { ended_ms, killing, .. }) => {
+                Self::Ended { forget_at: Time::from(ended_ms) + REMEMBERED, killing }
             }
             None => Self::Unreadable,
         }
@@ -98,8 +111,8 @@ impl State {
     fn review_at(self) -> Option<Time> {
         match self {
             Self::Live(live) => Some(live.deadline),
-            Self::Ended { forget_at } => Some(forget_at),
-            Self::Ending | Self::Forgetting | Self::Unreadable => None,
+            Self::Ended { forget_at, .. } => Some(forget_at),
+            Self::Ending { .. } | Self::Forgetting | Self::Unreadable => None,
         }
     }
 }
@@ -118,11 +131,36 @@ impl Table {
         self.leases.range::<Name, _>((start, Bound::Unbounded)).map(|(id, lease)| (id, lease.state))
     }
 
-    pub(super) fn set(&mut self, id: &Name, state: State) {
+    /// Whether what happened at this revision came before the lease began or ended.
+    pub(super) fn is_stale(&self, id: &str, revision: i64) -> bool {
+        self.leases.get(id).is_some_and(|lease| lease.since.is_none_or(|since| revision <= since))
+    }
+
+    pub(super) fn since(&self, id: &str) -> Since {
+        self.leases.get(id).map_or(Some(0), |lease| lease.since)
+    }
+
+    /// Takes a key that was last written at this revision.
+    pub(super) fn load(&mut self, id: &Name, record: Option<Record>, revision: i64) {
+        let since =
+            record.and_then(|(Record::Live { since, .. } | Record::Ended { since, .. })| since);
+        self.set(id, State::stored(record)).since = since.or(Some(revision));
+    }
+
+    /// Begins or ends a lease.
+    pub(super) fn turn(&mut self, id: &Name, state: State, since: Since) {
+        let lease = self.set(id, state);
+        (lease.turned, lease.since) = (true, since);
+        self.write_soon(id);
+    }
+
+    pub(super) fn set(&mut self, id: &Name, state: State) -> &mut Lease {
         let blank = || Lease {
             state: State::Forgetting,
             review: None,
             unwritten: false,
+            turned: false,
+            since: None,
             callers: Vec::new(),
         };
         let lease = self.leases.entry(id.clone()).or_insert_with(blank);
@@ -136,6 +174,7 @@ impl Table {
             }
             self.reviews.extend(wanted.map(|wanted| (wanted, id.clone())));
         }
+        lease
     }
 
     /// Puts a lease in line for the next batch.
@@ -151,36 +190,69 @@ impl Table {
         !self.unwritten.is_empty()
     }
 
+    /// Once [`Self::taken`] has reached this, all that is now in line has been given out.
+    pub(super) fn end_of_line(&self) -> usize {
+        self.taken + self.unwritten.len()
+    }
+
+    pub(super) fn taken(&self) -> usize {
+        self.taken
+    }
+
     /// What to store for the next lease in line. `None` within is a deletion.
-    pub(super) fn next_write(&mut self, clock: Time) -> Option<(Name, Option<Record>)> {
+    pub(super) fn next_write(
+        &mut self,
+        clock: Time,
+        with_since: bool,
+    ) -> Option<(Name, Option<Record>)> {
         loop {
             let id = self.unwritten.pop_front()?;
+            self.taken += 1;
             let Some(lease) = self.leases.get_mut(&id) else { continue };
-            lease.unwritten = false;
+            (lease.unwritten, lease.turned) = (false, false);
+            let since = lease.since.filter(|_| with_since);
             let record = match lease.state {
                 State::Live(live) => Some(Record::Live {
                     ttl_seconds: live.seconds,
                     ceiling_ms: live.ceiling(clock).into(),
                     nonce: live.nonce,
+                    job: live.job,
+                    since,
                 }),
-                State::Ending => Some(Record::Ended { ended_ms: clock.into() }),
+                State::Ending { killing } => {
+                    Some(Record::Ended { ended_ms: clock.into(), killing, since })
+                }
+                State::Ended { forget_at, killing } => {
+                    let ended = Time::ZERO + (forget_at - Time::ZERO).saturating_sub(REMEMBERED);
+                    Some(Record::Ended { ended_ms: ended.into(), killing, since })
+                }
                 State::Forgetting => None,
-                State::Ended { .. } | State::Unreadable => continue,
+                State::Unreadable => continue,
             };
             return Some((id, record));
         }
     }
 
     /// Notes that a write is durable, and returns those who waited for it.
-    pub(super) fn written(&mut self, id: &Name, record: Option<Record>) -> Vec<CallId> {
-        let Some(lease) = self.leases.get_mut(id) else { return Vec::new() };
+    pub(super) fn written(
+        &mut self,
+        id: &Name,
+        record: Option<Record>,
+        revision: i64,
+    ) -> Vec<CallId> {
+        let Some(lease) = self.leases.get_mut(id).filter(|lease| !lease.turned) else {
+            return Vec::new();
+        };
         let callers = std::mem::take(&mut lease.callers);
+        lease.since.get_or_insert(revision);
         match (lease.state, record) {
             (State::Live(live), Some(Record::Live { ttl_seconds, ceiling_ms, .. })) => {
                 lease.state =
                     State::Live(Live { stored: Some((ttl_seconds, ceiling_ms.into())), ..live });
             }
-            (State::Ending, Some(Record::Ended { .. })) => self.set(id, State::stored(record)),
+            (State::Ending { .. }, Some(Record::Ended { .. })) => {
+                _ = self.set(id, State::stored(record))
+            }
             (State::Forgetting, None) if !lease.unwritten => _ = self.leases.remove(id),
             _ => {}
         }
@@ -191,10 +263,9 @@ impl Table {
         self.reviews.first().map(|(at, id)| (*at, id))
     }
 
-    /// Moves the first review to where the lease's state now puts it.
-    pub(super) fn reschedule_first(&mut self, state: State) {
+    /// Drops the first review. The lease gets another when it is next set.
+    pub(super) fn drop_first_review(&mut self) {
         let Some((_, id)) = self.reviews.pop_first() else { return };
         self.leases.get_mut(&id).expect("a review is of a known lease").review = None;
-        self.set(&id, state);
     }
 }

@@ -4,8 +4,9 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::api::{Outcome, Response, Verb};
-use crate::functions::{FUNCTION_CONTAINER_MARK, is_own_annotation};
-use crate::{Command, Input};
+use crate::etcd::{Change, Reply};
+use crate::functions::{self, FUNCTION_CONTAINER_MARK};
+use crate::{Command, Input, instances, pats};
 
 /// Replaces environment values, arguments and annotations with keyed digests.
 pub(super) struct Mask {
@@ -38,6 +39,19 @@ impl Mask {
             annotations
                 .filter(|(key, _)| !is_own_annotation(key))
                 .for_each(|(_, value)| self.text(value));
+        }
+        match &mut input {
+            Input::Etcd { reply: Reply::Page { entries, .. }, .. } => {
+                entries.iter_mut().for_each(instances::narrow)
+            }
+            Input::Etcd { reply: Reply::Changes(changes), .. } => {
+                for change in changes {
+                    if let Change::Put(entry) = change {
+                        instances::narrow(entry);
+                    }
+                }
+            }
+            _ => {}
         }
         input
     }
@@ -89,6 +103,10 @@ impl Mask {
             );
         }
     }
+}
+
+fn is_own_annotation(key: &str) -> bool {
+    functions::is_own_annotation(key) || key == pats::IDLE_PODS
 }
 
 #[cfg(test)]

@@ -1,20 +1,17 @@
-//! The flags of `ebb serve` that concern leases.
+//! The flags that say where the leases are kept.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use ebb_core::LeaseConfig;
 use http::Uri;
 
 use super::environment::Environment;
+use crate::crypto::Tls;
 use crate::etcd::Access;
 
-const TERM_MAX: Duration = Duration::from_secs(30 * 24 * 3600);
-
 #[derive(clap::Args)]
-#[command(next_help_heading = "Leases")]
-pub(super) struct LeaseArguments {
+pub(super) struct EtcdArguments {
     /// Keep leases in this etcd; give the URL of each member
     #[arg(long, env = "EBB_ETCD", value_name = "URL,...", value_delimiter = ',', value_parser = endpoint)]
     etcd: Vec<Uri>,
@@ -33,16 +30,13 @@ pub(super) struct LeaseArguments {
     /// Log in as this user, with the password in EBB_ETCD_PASSWORD
     #[arg(long, env = "EBB_ETCD_USER", value_name = "NAME")]
     etcd_user: Option<String>,
-    /// The term of a lease that names none
-    #[arg(long, env = "EBB_LEASE_TERM", value_name = "DURATION", default_value = "5m", value_parser = term)]
-    lease_term: Duration,
-    /// How long to hold expiry when no lease at all is being renewed; 0 turns that off
-    #[arg(long, env = "EBB_SILENCE_GRACE", value_name = "DURATION", default_value = "30m", value_parser = humantime::parse_duration)]
-    silence_grace: Duration,
+    /// The azPrefix of openYuanrong's routerEtcd, such as az1
+    #[arg(long, env = "EBB_YUANRONG_AZ_PREFIX", value_name = "NAME")]
+    yuanrong_az_prefix: Option<String>,
 }
 
-impl LeaseArguments {
-    /// `None` if leases are off.
+impl EtcdArguments {
+    /// `None` if no etcd is named.
     pub(super) fn resolve(
         self,
         environment: &Environment,
@@ -58,32 +52,23 @@ impl LeaseArguments {
             .transpose()?;
         let mut config = LeaseConfig::default();
         config.prefix = self.etcd_prefix.trim_end_matches('/').to_owned();
-        (config.term, config.silence_grace) = (self.lease_term, self.silence_grace);
-        Ok(Some((
-            config,
-            Access {
-                endpoints: self.etcd,
-                authority: self.etcd_ca,
-                identity: self.etcd_cert.zip(self.etcd_key),
-                login,
-            },
-        )))
+        let zone = self.yuanrong_az_prefix.as_deref().map(|zone| zone.trim_matches('/'));
+        config.az_prefix =
+            zone.filter(|zone| !zone.is_empty()).map(|zone| format!("/{zone}")).unwrap_or_default();
+        let tls = Tls { authority: self.etcd_ca, identity: self.etcd_cert.zip(self.etcd_key) };
+        Ok(Some((config, Access { endpoints: self.etcd, tls, login })))
     }
 }
 
 fn endpoint(text: &str) -> Result<Uri, &'static str> {
-    let url = text
-        .trim()
-        .parse::<Uri>()
-        .ok()
-        .filter(|url| matches!(url.scheme_str(), Some("http" | "https")) && url.path() == "/");
-    url.filter(|_| !text.contains('@'))
+    url(text)
+        .filter(|url| url.path() == "/")
         .ok_or("expected a URL such as https://etcd.example:2379, with no user in it")
 }
 
-pub(super) fn term(text: &str) -> Result<Duration, &'static str> {
-    let term = humantime::parse_duration(text)
-        .ok()
-        .filter(|term| term.subsec_nanos() == 0 && !term.is_zero() && *term <= TERM_MAX);
-    term.ok_or("expected whole seconds from 1s to 30d, such as 90s or 5m")
+/// One with a password in it would reach the log.
+pub(super) fn url(text: &str) -> Option<Uri> {
+    let url =
+        text.trim().parse::<Uri>().ok().filter(|url| url.query().is_none() && !text.contains('@'));
+    url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
 }

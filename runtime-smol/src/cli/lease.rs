@@ -10,8 +10,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::client::{Client, Reply, escape};
-use super::etcd::term;
-use super::hold;
+use super::etcd::EtcdArguments;
+use super::leasing::term;
+use super::{export, hold};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -45,6 +46,8 @@ enum Action {
         #[arg(long)]
         yes: bool,
     },
+    /// Write openYuanrong's leases to the state key of its own manager, straight in etcd
+    Export(Box<EtcdArguments>),
 }
 
 #[derive(clap::Args)]
@@ -73,6 +76,7 @@ impl Arguments {
             Action::List => table(&client.list("/v1/leases")?),
             Action::Hold { lease, command } => return hold::run(client, &lease, &command),
             Action::Prune { yes } => prune(client, yes)?,
+            Action::Export(etcd) => export::run(*etcd)?,
         };
         // A reader that has left, such as `head`, is no error.
         _ = std::io::stdout().write_all(text.as_bytes());

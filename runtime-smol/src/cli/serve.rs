@@ -11,8 +11,9 @@ use ebb_core::api::Name;
 use ebb_core::{Config, PullPolicy};
 
 use super::environment::Environment;
-use super::etcd::LeaseArguments;
+use super::leasing::LeaseArguments;
 use crate::etcd::Access;
+use crate::frontend::Frontend;
 use crate::http::Guard;
 
 /// Each takes seven watches, and one connection carries a thousand.
@@ -49,7 +50,7 @@ pub(crate) struct Arguments {
     /// A service account that a podspec may name; repeat it for several
     #[arg(long, env = "EBB_ALLOW_SERVICE_ACCOUNT", value_name = "NAME", value_delimiter = ',')]
     allow_service_account: Vec<String>,
-    /// Serve leases alone, with no Kubernetes
+    /// Run no Functions; without --pats, ebb then needs no Kubernetes
     #[arg(long, env = "EBB_NO_FUNCTIONS", value_parser = BoolishValueParser::new())]
     no_functions: bool,
     /// Record the core's inputs here, for `ebb-sim replay`; an earlier recording is kept as FILE.1
@@ -78,6 +79,7 @@ pub(crate) struct Settings {
     pub(crate) core: Config,
     pub(crate) kubeconfig: Option<PathBuf>,
     pub(crate) etcd: Option<Access>,
+    pub(crate) frontend: Option<Frontend>,
     pub(crate) listen: SocketAddr,
     pub(crate) metrics_listen: SocketAddr,
     pub(crate) guard: Guard,
@@ -110,7 +112,7 @@ impl Arguments {
         ensure!(token.is_none_or(|token| !token.is_empty()), "EBB_API_TOKEN is blank");
         let verbose = environment.is_true("DEBUG_ENV").then_some(tracing::Level::DEBUG);
         let mut core = self.core(environment)?;
-        let (leases, etcd) = self.leases.resolve(environment)?.unzip();
+        let (leases, etcd, frontend) = self.leases.resolve(environment)?;
         core.leases = leases;
         ensure!(
             !self.no_functions || etcd.is_some(),
@@ -119,6 +121,7 @@ impl Arguments {
         Ok(Settings {
             core,
             etcd,
+            frontend,
             kubeconfig: self.kubeconfig,
             listen,
             metrics_listen,
@@ -276,6 +279,22 @@ mod tests {
         assert_eq!((&core.default_workload_namespace, core.drain_timeout.as_secs()), (&None, 90));
         assert_eq!(settings.ignored_variables, ["ADOPT_EXISTING_RESOURCES", "FETCHER_IMAGE"]);
         assert_eq!(namespaces(&resolve(&["-n", "flag"], &variables).unwrap()), ["flag"]);
+    }
+
+    #[test]
+    fn openyuanrongs_flags_are_refused_where_they_cannot_work() {
+        let etcd = "--etcd=http://127.0.0.1:1";
+        for (flags, cause) in [
+            (&["--pats"][..], "--pats needs --etcd"),
+            (&["--yuanrong-frontend=http://127.0.0.1:1"], "needs --etcd"),
+            (&[etcd, "--yuanrong-frontend=https://127.0.0.1:1"], "needs --yuanrong-ca"),
+            (&[etcd, "--yuanrong-frontend=frontend:8888"], "expected a URL"),
+            (&[etcd, "--pats", "--etcd-prefix=/sn/lease"], "outside openYuanrong's /sn"),
+            (&[etcd, "--lease-term=0s"], "from 1s to 30d"),
+        ] {
+            let error = resolve(flags, &[]).err().unwrap().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
     }
 
     #[test]

@@ -27,10 +27,23 @@ pub(super) struct Range {
     pub(super) range_end: Vec<u8>,
     #[prost(int64, tag = "3")]
     pub(super) limit: i64,
+    #[prost(int64, tag = "4")]
+    pub(super) revision: i64,
+    #[prost(int32, tag = "5")]
+    pub(super) sort_order: i32,
+    #[prost(int32, tag = "6")]
+    pub(super) sort_target: i32,
+    #[prost(bool, tag = "8")]
+    pub(super) keys_only: bool,
 }
+
+pub(super) const SORT_DESCENDING: i32 = 2;
+pub(super) const SORT_BY_MOD_REVISION: i32 = 3;
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct RangeReply {
+    #[prost(message, optional, tag = "1")]
+    pub(super) header: Option<Header>,
     #[prost(message, repeated, tag = "2")]
     pub(super) kvs: Vec<KeyValue>,
     #[prost(bool, tag = "3")]
@@ -45,7 +58,7 @@ pub(super) struct Put {
     pub(super) value: Vec<u8>,
 }
 
-/// One of the three is set.
+/// One of the four is set.
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Operation {
     #[prost(message, optional, tag = "1")]
@@ -54,6 +67,8 @@ pub(super) struct Operation {
     pub(super) put: Option<Put>,
     #[prost(message, optional, tag = "3")]
     pub(super) delete: Option<Range>,
+    #[prost(message, optional, tag = "4")]
+    pub(super) transaction: Option<Transaction>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -93,6 +108,43 @@ pub(super) struct TransactionReply {
     pub(super) succeeded: bool,
     #[prost(message, repeated, tag = "3")]
     pub(super) responses: Vec<OperationReply>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Watch {
+    #[prost(message, optional, tag = "1")]
+    pub(super) create: Option<CreateWatch>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct CreateWatch {
+    #[prost(bytes, tag = "1")]
+    pub(super) key: Vec<u8>,
+    #[prost(bytes, tag = "2")]
+    pub(super) range_end: Vec<u8>,
+    #[prost(int64, tag = "3")]
+    pub(super) start_revision: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct WatchReply {
+    #[prost(bool, tag = "4")]
+    pub(super) canceled: bool,
+    #[prost(int64, tag = "5")]
+    pub(super) compact_revision: i64,
+    #[prost(string, tag = "6")]
+    pub(super) cancel_reason: String,
+    #[prost(message, repeated, tag = "11")]
+    pub(super) events: Vec<Event>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Event {
+    /// An enum of two: put and delete.
+    #[prost(bool, tag = "1")]
+    pub(super) deleted: bool,
+    #[prost(message, optional, tag = "2")]
+    pub(super) kv: Option<KeyValue>,
 }
 
 #[derive(Clone, PartialEq, Message)]

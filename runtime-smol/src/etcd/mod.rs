@@ -2,6 +2,7 @@
 
 mod connect;
 mod messages;
+mod translate;
 
 use std::cell::{Cell, RefCell};
 use std::error::Error;
@@ -9,16 +10,16 @@ use std::error::Error;
 use async_compat::Compat;
 pub(crate) use connect::Access;
 use connect::Transport;
-use ebb_core::etcd::{Bytes, Entry, Reply, Request};
+use ebb_core::etcd::{Reply, Request};
 use http::Uri;
 use http::uri::PathAndQuery;
-use messages::{
-    Compare, KeyValue, Login, LoginReply, Operation, Put, Range, RangeReply, Transaction,
-    TransactionReply,
-};
+use messages::{CreateWatch, Login, LoginReply, Range, RangeReply, Watch, WatchReply};
 use smol::future::FutureExt;
+use smol::stream::{self, StreamExt};
+use tonic::client::Grpc;
 use tonic::metadata::AsciiMetadataValue;
-use tonic::{Code, Status};
+use tonic::{Code, Status, Streaming};
+use tonic_prost::ProstCodec;
 
 const REPLY_BYTES_MAX: usize = 64 << 20;
 
@@ -29,6 +30,11 @@ pub(crate) struct Etcd {
     current: Cell<usize>,
     login: Option<Login>,
     token: RefCell<Option<AsciiMetadataValue>>,
+}
+
+enum Answer {
+    Whole(Reply),
+    Stream(Box<Streaming<WatchReply>>),
 }
 
 impl Etcd {
@@ -43,64 +49,102 @@ impl Etcd {
         })
     }
 
-    pub(crate) async fn exchange(&self, request: Request) -> Reply {
+    /// Returns the last reply. A watch's earlier ones go to `deliver`.
+    pub(crate) async fn exchange(&self, request: Request, deliver: impl Fn(Reply)) -> Reply {
         let (index, timeout) = (self.current.get(), request.timeout());
         let timeout = async {
             smol::Timer::after(timeout).await;
             Err(Status::deadline_exceeded("no answer in time"))
         };
-        Compat::new(self.send(&self.endpoints[index], request)).or(timeout).await.unwrap_or_else(
-            |status| {
-                self.current.set((index + 1) % self.endpoints.len());
-                // etcd has more than one way to say that a token is no good.
-                if matches!(
-                    status.code(),
-                    Code::Unauthenticated | Code::InvalidArgument | Code::PermissionDenied
-                ) {
-                    self.token.take();
-                }
-                let cause = std::iter::successors(status.source(), |&error| error.source()).last();
-                Reply::Unknown(
-                    cause.map_or_else(|| status.message().to_owned(), ToString::to_string),
-                )
-            },
-        )
+        let exchange = async {
+            let mut stream = match self.send(&self.endpoints[index], request).or(timeout).await? {
+                Answer::Whole(reply) => return Ok(reply),
+                Answer::Stream(stream) => stream,
+            };
+            while let Some(reply) = stream.message().await? {
+                deliver(Reply::Changes(translate::changes(reply)?));
+                smol::future::yield_now().await;
+            }
+            Err(Status::unavailable("etcd closed the watch"))
+        };
+        Compat::new(exchange).await.unwrap_or_else(|status| self.on_failure(index, &status))
     }
 
-    async fn send(&self, endpoint: &Uri, request: Request) -> Result<Reply, Status> {
+    fn on_failure(&self, endpoint: usize, status: &Status) -> Reply {
+        if self.current.get() == endpoint {
+            self.current.set((endpoint + 1) % self.endpoints.len());
+        }
+        // etcd has more than one way to say that a token is no good.
+        if matches!(
+            status.code(),
+            Code::Unauthenticated | Code::InvalidArgument | Code::PermissionDenied
+        ) {
+            self.token.take();
+        }
+        let cause = std::iter::successors(status.source(), |&error| error.source()).last();
+        Reply::Unknown(cause.map_or_else(|| status.message().to_owned(), ToString::to_string))
+    }
+
+    async fn send(&self, endpoint: &Uri, request: Request) -> Result<Answer, Status> {
         if let Some(login) = self.login.clone().filter(|_| self.token.borrow().is_none()) {
             let LoginReply { token } =
                 self.call(endpoint, "/etcdserverpb.Auth/Authenticate", login).await?;
             self.token.replace(token.parse().ok());
         }
-        let entry = |stored: KeyValue| {
-            Entry::new(Bytes(stored.key), Bytes(stored.value), stored.mod_revision)
+        let read = async |range: Range| {
+            let RangeReply { header, kvs, more } =
+                self.call(endpoint, "/etcdserverpb.KV/Range", range).await?;
+            let entries = kvs.into_iter().map(translate::entry).collect();
+            Ok::<_, Status>((entries, more, header.unwrap_or_default().revision))
         };
-        match request {
+        let commit = async |transaction| {
+            self.call(endpoint, "/etcdserverpb.KV/Txn", transaction).await.map(translate::outcome)
+        };
+        Ok(Answer::Whole(match request {
             Request::Range { start, end, limit } => {
-                let range = Range { key: start.0, range_end: end.0, limit: limit.into() };
-                let RangeReply { kvs, more } =
-                    self.call(endpoint, "/etcdserverpb.KV/Range", range).await?;
-                Ok(Reply::Range { entries: kvs.into_iter().map(entry).collect(), more })
+                let (entries, more, _) = read(translate::range(start, end, limit)).await?;
+                Reply::Range { entries, more }
+            }
+            Request::List { start, end, limit, revision } => {
+                let (entries, more, revision) =
+                    read(Range { revision, ..translate::range(start, end, limit) }).await?;
+                Reply::Page { entries, more, revision }
+            }
+            Request::Newest { start, end } => {
+                let (sort_order, sort_target) =
+                    (messages::SORT_DESCENDING, messages::SORT_BY_MOD_REVISION);
+                let newest = Range {
+                    sort_order,
+                    sort_target,
+                    keys_only: true,
+                    ..translate::range(start, end, 1)
+                };
+                let (entries, more, _) = read(newest).await?;
+                Reply::Range { entries, more }
             }
             Request::Transaction { guard, revision, writes } => {
-                let reply: TransactionReply = self
-                    .call(endpoint, "/etcdserverpb.KV/Txn", transaction(guard, revision, writes))
-                    .await?;
-                let mut found = reply
-                    .responses
-                    .into_iter()
-                    .filter_map(|reply| reply.range)
-                    .flat_map(|range| range.kvs);
-                Ok(match reply.header.filter(|_| reply.succeeded) {
-                    Some(header) => Reply::Committed(header.revision),
-                    None => Reply::Refused(found.next().map(entry)),
-                })
+                commit(translate::transaction(guard, revision, writes, Vec::new())).await?
+            }
+            Request::Consuming { guard, revision, writes, consumed } => {
+                commit(translate::transaction(guard, revision, writes, consumed)).await?
+            }
+            Request::Watch { start, end, after } => {
+                let create =
+                    CreateWatch { key: start.0, range_end: end.0, start_revision: after + 1 };
+                return self.watch(endpoint, create).await;
             }
             other => unreachable!(
                 "this runtime is built with its core, and knows every request: {other:?}"
             ),
-        }
+        }))
+    }
+
+    async fn watch(&self, endpoint: &Uri, create: CreateWatch) -> Result<Answer, Status> {
+        let requests = stream::once(Watch { create: Some(create) }).chain(stream::pending());
+        let (mut client, request) = self.prepare(endpoint, requests).await?;
+        let method = PathAndQuery::from_static("/etcdserverpb.Watch/Watch");
+        let response = client.streaming(request, method, ProstCodec::default()).await?;
+        Ok(Answer::Stream(response.into_inner().into()))
     }
 
     async fn call<Q: prost::Message + 'static, A: prost::Message + Default + 'static>(
@@ -109,40 +153,26 @@ impl Etcd {
         method: &'static str,
         message: Q,
     ) -> Result<A, Status> {
+        let (mut client, request) = self.prepare(endpoint, message).await?;
+        let response =
+            client.unary(request, PathAndQuery::from_static(method), ProstCodec::default());
+        response.await.map(tonic::Response::into_inner)
+    }
+
+    async fn prepare<Q>(
+        &self,
+        endpoint: &Uri,
+        message: Q,
+    ) -> Result<(Grpc<Transport>, tonic::Request<Q>), Status> {
         let mut request = tonic::Request::new(message);
         // A member that is cut off from its leader then fails at once, and the next is tried.
         request.metadata_mut().insert("hasleader", AsciiMetadataValue::from_static("true"));
         if let Some(token) = self.token.borrow().clone() {
             request.metadata_mut().insert("token", token);
         }
-        let mut client = tonic::client::Grpc::with_origin(self.transport.clone(), endpoint.clone())
+        let mut client = Grpc::with_origin(self.transport.clone(), endpoint.clone())
             .max_decoding_message_size(REPLY_BYTES_MAX);
         client.ready().await.map_err(|error| Status::from_error(error.into()))?;
-        let codec = tonic_prost::ProstCodec::default();
-        client
-            .unary(request, PathAndQuery::from_static(method), codec)
-            .await
-            .map(tonic::Response::into_inner)
-    }
-}
-
-fn transaction(
-    Bytes(guard): Bytes,
-    revision: i64,
-    writes: Vec<(Bytes, Option<Bytes>)>,
-) -> Transaction {
-    let only = |key| Some(Range { key, ..Range::default() });
-    let write = |(Bytes(key), value)| match value {
-        Some(Bytes(value)) => Operation { put: Some(Put { key, value }), ..Operation::default() },
-        None => Operation { delete: only(key), ..Operation::default() },
-    };
-    Transaction {
-        compare: vec![Compare {
-            target: messages::TARGET_MOD_REVISION,
-            key: guard.clone(),
-            mod_revision: Some(revision),
-        }],
-        success: writes.into_iter().map(write).collect(),
-        failure: vec![Operation { range: only(guard), ..Operation::default() }],
+        Ok((client, request))
     }
 }

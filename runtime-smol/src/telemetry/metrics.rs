@@ -13,6 +13,8 @@ const HTTP_BUCKETS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 
 const WAKE_BUCKETS: [f64; 13] =
     [0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0];
 
+/// By one label.
+type Counters = Family<[(&'static str, &'static str); 1], Counter>;
 type Histograms<L> = Family<L, Histogram, fn() -> Histogram>;
 
 /// Label values are Kubernetes names or come from fixed sets, so no caller can add a series.
@@ -25,7 +27,9 @@ pub(crate) struct Metrics {
     scale_downs: Counter,
     problems: Gauge,
     leases: Gauge,
-    lease_ends: Family<[(&'static str, &'static str); 1], Counter>,
+    lease_ends: Counters,
+    lease_events: Counters,
+    kills: Counters,
     api_requests: Family<ApiRequest, Counter>,
     http_requests: Family<HttpAnswer, Counter>,
     http_durations: Histograms<HttpRoute>,
@@ -69,72 +73,40 @@ impl From<&ObjectName> for Function {
 
 impl Metrics {
     pub(crate) fn new() -> Self {
-        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-            registry.register(name, help, metric.clone());
-            metric
-        }
         let running: fn() -> Histogram = || Histogram::new(exponential_buckets(1.0, 2.0, 16));
         let http: fn() -> Histogram = || Histogram::new(HTTP_BUCKETS);
         let mut registry = Registry::default();
         let r = &mut registry;
         Self {
-            cold_starts: add(
-                r,
-                "fission_function_cold_starts",
-                "Starts from no pod",
-                Family::default(),
-            ),
-            cold_start_errors: add(
-                r,
-                "fission_function_cold_start_errors",
-                "Starts from no pod that met a fault",
-                Family::default(),
-            ),
-            running: add(
+            cold_starts: add(r, "fission_function_cold_starts", "Starts from no pod"),
+            cold_start_errors: add(r, "fission_function_cold_start_errors", "Failed starts"),
+            running: register(
                 r,
                 "fission_function_running_seconds",
                 "Time from first pod to sleep",
                 Family::new_with_constructor(running),
             ),
-            wakes: add(
+            wakes: register(
                 r,
                 "ebb_wake_duration_seconds",
                 "Time from wanting a pod to serving",
                 Histogram::new(WAKE_BUCKETS),
             ),
-            scale_downs: add(
-                r,
-                "ebb_scale_downs",
-                "Idle functions scaled to their minimum",
-                Counter::default(),
-            ),
-            problems: add(
-                r,
-                "ebb_problems",
-                "Logged problems that an operator must mend",
-                Gauge::default(),
-            ),
-            leases: add(r, "ebb_leases", "Live leases", Gauge::default()),
-            lease_ends: add(
-                r,
-                "ebb_lease_ends",
-                "Leases that expired or were ended",
-                Family::default(),
-            ),
-            api_requests: add(
-                r,
-                "ebb_api_requests",
-                "Finished requests to the API server",
-                Family::default(),
-            ),
-            http_requests: add(r, "http_requests", "Answered requests", Family::default()),
-            http_durations: add(
+            scale_downs: add(r, "ebb_scale_downs", "Idle functions scaled to their minimum"),
+            problems: add(r, "ebb_problems", "Logged problems that an operator must mend"),
+            leases: add(r, "ebb_leases", "Live leases"),
+            lease_ends: add(r, "ebb_lease_ends", "Leases that expired or were ended"),
+            lease_events: add(r, "ebb_lease_events", "Events of openYuanrong's frontend"),
+            kills: add(r, "ebb_job_kills", "Requests to the frontend to kill a job"),
+            api_requests: add(r, "ebb_api_requests", "Finished requests to the API server"),
+            http_requests: add(r, "http_requests", "Answered requests"),
+            http_durations: register(
                 r,
                 "http_requests_duration_seconds",
                 "Time to answer",
                 Family::new_with_constructor(http),
             ),
-            http_in_flight: add(r, "http_requests_in_flight", "Open requests", Family::default()),
+            http_in_flight: add(r, "http_requests_in_flight", "Open requests"),
             registry,
         }
     }
@@ -161,12 +133,12 @@ impl Metrics {
             Notice::LiveLeases(count) => {
                 _ = self.leases.set(i64::try_from(*count).unwrap_or(i64::MAX))
             }
-            Notice::LeaseEnded { expired, .. } => {
-                _ = self
-                    .lease_ends
-                    .get_or_create(&[("cause", if *expired { "expired" } else { "ended" })])
-                    .inc()
-            }
+            Notice::LeaseEnded { expired: true, .. } => bump(&self.lease_ends, "cause", "expired"),
+            Notice::LeaseEnded { .. } => bump(&self.lease_ends, "cause", "ended"),
+            Notice::LeaseEvent { .. } => bump(&self.lease_events, "form", "valid"),
+            Notice::MalformedEvent(_) => bump(&self.lease_events, "form", "malformed"),
+            Notice::Killed { error: None, .. } => bump(&self.kills, "outcome", "accepted"),
+            Notice::Killed { .. } => bump(&self.kills, "outcome", "failed"),
             Notice::Problem(_) => _ = self.problems.inc(),
             Notice::Mended(_) => _ = self.problems.dec(),
             Notice::Forgot { function } => {
@@ -230,4 +202,17 @@ impl Drop for HttpTimer<'_> {
             .observe(self.began.elapsed().as_secs_f64());
         metrics.http_requests.get_or_create(&HttpAnswer { path, method, code: self.code }).inc();
     }
+}
+
+fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    register(registry, name, help, M::default())
+}
+
+fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn bump(counters: &Counters, label: &'static str, value: &'static str) {
+    counters.get_or_create(&[(label, value)]).inc();
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::case::{Policy, is_container_function};
 use super::witness::{Witness, target};
+use super::{Breach, promise};
 use crate::fact::{Fact, Stage, Writer, lease_writes};
 use crate::scenario::Ref;
 use crate::world::Scene;
@@ -19,12 +20,6 @@ const WINDOW: Duration = Duration::from_secs(3);
 const STEADY: Duration = Duration::from_millis(1100);
 /// What each takeover may add to a dead client's lease.
 const ALLOWANCE: Duration = Duration::from_secs(6);
-
-type Breach = Result<(), (&'static str, String)>;
-
-fn require(holds: bool, promise: &'static str, otherwise: impl FnOnce() -> String) -> Breach {
-    if holds { Ok(()) } else { Err((promise, otherwise())) }
-}
 
 #[derive(Default)]
 pub(super) struct LeaseChecker {
@@ -50,6 +45,8 @@ struct Lease {
     /// When it was last asked for, the time served by then, and the takeovers.
     heard: (Time, Duration, u32),
     end_asked: bool,
+    /// It is one of openYuanrong's, so it expires only once ebb has caught up with the events.
+    job: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -81,6 +78,25 @@ impl LeaseChecker {
             Fact::Stage(Stage::Quiet) => self.everything_is_released(scene),
             _ => Ok(()),
         }
+    }
+
+    /// Whether this process may be serving now.
+    fn leads(&self, process: Writer, now: Time) -> bool {
+        self.last_write
+            .is_some_and(|(last, at)| last == process && now - at <= WINDOW + WINDOW / 99)
+    }
+
+    /// Notes something that may renew a lease, and promises nothing.
+    pub(super) fn hear(&mut self, now: Time, id: &str) {
+        self.leases.entry(id.into()).or_default().heard = (now, self.served_min, self.takeovers);
+    }
+
+    pub(super) fn allow_end(&mut self, id: &str) {
+        self.leases.entry(id.into()).or_default().end_asked = true;
+    }
+
+    pub(super) fn is_end_asked(&self, id: &str) -> bool {
+        self.leases.get(id).is_some_and(|lease| lease.end_asked)
     }
 
     fn on_ask(
@@ -124,24 +140,22 @@ impl LeaseChecker {
         operation: LeaseOperation,
         answer: Option<(Writer, &Answer)>,
     ) -> Breach {
+        let leads = answer.is_some_and(|(by, _)| self.leads(by, scene.now));
         let blockers = self.blocked.remove(&call).unwrap_or_default();
         let lease = self.leases.entry(id.clone()).or_default();
         lease.heard = (scene.now, self.served_min, self.takeovers);
         match answer {
             // A reply that is slow in coming may tell of an end after which another leader has gone on.
             Some((by, Answer::Done)) if self.last_write.is_some_and(|(last, _)| last == by) => {
-                require(lease.stored == Stored::Ended, "L4", || {
+                promise(lease.stored == Stored::Ended, "L4", || {
                     format!("the end of lease {id} was acknowledged before it was in etcd")
                 })
             }
             Some((by, Answer::Lease(report))) => {
-                let leads = self
-                    .last_write
-                    .is_some_and(|(last, at)| last == by && scene.now - at <= WINDOW + WINDOW / 99);
-                require(leads, "L6", || {
+                promise(leads, "L6", || {
                     format!("lease {id} was acknowledged by an ebb that may no longer lead")
                 })?;
-                require(lease.stored == Stored::Live, "L4", || {
+                promise(lease.stored == Stored::Live, "L4", || {
                     format!("lease {id} was acknowledged, and is not live in etcd")
                 })?;
                 let unreleased =
@@ -149,7 +163,7 @@ impl LeaseChecker {
                 let early = report.created
                     && unreleased
                     && matches!((by, operation), (Writer::Ebb(_), LeaseOperation::Hold(_)));
-                require(!early, "L5", || {
+                promise(!early, "L5", || {
                     format!("the id {id} was taken again before its Functions were released")
                 })?;
                 // A term is measured on the clock of the ebb that acknowledged it.
@@ -184,6 +198,7 @@ impl LeaseChecker {
             None => Stored::Absent,
         };
         let before = std::mem::replace(&mut lease.stored, stored);
+        lease.job = record["job"] == true;
         if stored == Stored::Live {
             if before != Stored::Live {
                 (lease.created, lease.promised) = (scene.now, Default::default());
@@ -194,13 +209,13 @@ impl LeaseChecker {
         } else if before == Stored::Live && !lease.end_asked {
             let (early, unserved) =
                 (lease.promised.0 - scene.now, lease.promised.1.saturating_sub(self.served_max));
-            require(early.is_zero(), "L1", || format!("lease {id} expired {early:.2?} early"))?;
-            require(unserved.is_zero(), "L2", || {
+            promise(early.is_zero(), "L1", || format!("lease {id} expired {early:.2?} early"))?;
+            promise(unserved.is_zero(), "L2", || {
                 format!(
                     "lease {id} expired, though ebb was not serving for {unserved:.1?} of its term"
                 )
             })?;
-            require(stored == Stored::Ended, "L5", || {
+            promise(stored == Stored::Ended, "L5", || {
                 format!("lease {id} was forgotten with no record of its end")
             })?;
         }
@@ -220,14 +235,21 @@ impl LeaseChecker {
         let mut live =
             self.leases.iter().filter(|(_, lease)| lease.stored == Stored::Live && grace.is_none());
         live.try_for_each(|(id, lease)| {
+            if lease.job {
+                // A fault may have hidden a manager, which earns each job another term.
+                let late = scene.now - (lease.heard.0.max(scene.calm_from) + lease.term * 2);
+                return promise(late <= ALLOWANCE, "L3", || {
+                    format!("job {id} has outlived its client by more than two terms")
+                });
+            }
             let (heard_at, served_then, takeovers_then) = lease.heard;
             let allowed = lease.term * 2 + ALLOWANCE * (1 + self.takeovers - takeovers_then);
-            require(self.served_min - served_then <= allowed, "L3", || {
+            promise(self.served_min - served_then <= allowed, "L3", || {
                 format!("lease {id} has outlived its client by more than two terms")
             })?;
             let late = scene.now - (heard_at + lease.term);
             let steady = scene.calm_from < lease.created;
-            require(!steady || late < Duration::from_millis(100), "L3", || {
+            promise(!steady || late < Duration::from_millis(100), "L3", || {
                 format!("lease {id} is live {late:.1?} after its deadline")
             })
         })
@@ -236,7 +258,7 @@ impl LeaseChecker {
     fn deletes_only_on_record(&self, scene: &Scene, request: &Request) -> Breach {
         let Verb::Delete { version, .. } = &request.verb else { return Ok(()) };
         let name = Ref(target(request));
-        require(version.is_some(), "L5", || {
+        promise(version.is_some(), "L5", || {
             format!("{name} was deleted with no resource version")
         })?;
         let function = scene
@@ -251,14 +273,14 @@ impl LeaseChecker {
                 .and_then(|id| self.leases.get(id.as_str()));
             lease.is_some_and(|lease| lease.stored == Stored::Ended)
         };
-        require(function.is_none_or(ended), "L5", || {
+        promise(function.is_none_or(ended), "L5", || {
             format!("{name} was deleted with no record of its lease's end")
         })
     }
 
     fn everything_is_released(&self, scene: &Scene) -> Breach {
         self.leases.iter().try_for_each(|(id, lease)| {
-            require(lease.stored != Stored::Live, "L3", || {
+            promise(lease.stored != Stored::Live, "L3", || {
                 format!("lease {id} is still live, long after its client")
             })?;
             let left = tenants(scene, id).next().filter(|_| lease.stored == Stored::Ended);

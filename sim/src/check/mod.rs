@@ -7,7 +7,9 @@ mod answers;
 mod case;
 mod convergence;
 mod deletion;
+mod jobs;
 mod leases;
+mod pats;
 mod scaling;
 mod witness;
 
@@ -61,6 +63,8 @@ enum Moment<'a> {
 pub(crate) struct Checker {
     witness: Witness,
     leases: leases::LeaseChecker,
+    jobs: jobs::JobChecker,
+    pats: pats::PatChecker,
     /// The first promise that was broken, and how.
     pub(crate) broken: Option<(&'static str, String)>,
 }
@@ -76,12 +80,22 @@ impl Checker {
                 .iter()
                 .find_map(|&(name, promise)| Some((name, promise(witness, scene, &moment).err()?)))
         });
-        self.broken =
-            self.broken.take().or_else(|| self.leases.observe(witness, scene, fact).err());
+        self.broken = self.broken.take().or_else(|| {
+            let leases = self.leases.observe(witness, scene, fact);
+            let jobs = leases.and_then(|()| self.jobs.observe(&mut self.leases, scene, fact));
+            jobs.and_then(|()| self.pats.observe(scene, fact)).err()
+        });
         self.witness.note(scene, fact);
     }
 }
 
 fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Verdict {
     if holds { Ok(()) } else { Err(otherwise()) }
+}
+
+/// The error names the promise too.
+type Breach = Result<(), (&'static str, String)>;
+
+fn promise(holds: bool, name: &'static str, otherwise: impl FnOnce() -> String) -> Breach {
+    require(holds, otherwise).map_err(|seen| (name, seen))
 }

@@ -246,7 +246,9 @@ impl Witness {
                 }
             }
             Command::Report(Notice::Problem(_)) => self.problems += 1,
-            Command::Report(Notice::DoingWithout(_)) => self.gave_up_conditions = true,
+            Command::Report(Notice::DoingWithout(what)) => {
+                self.gave_up_conditions |= !what.contains("faasmanager")
+            }
             Command::Report(Notice::Mended(_)) => self.problems -= 1,
             _ => {}
         }

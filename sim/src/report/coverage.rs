@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use ebb_core::api::{Kind, ObjectName, Outcome, Refusal, Request, Response, Verb};
+use ebb_core::etcd::Reply;
 use ebb_core::{Answer, Call, Command, Input, Notice, Reason};
 use strum::{VariantArray, VariantNames};
 
 use super::owner;
-use crate::fact::{Actor, Change, Fact, Writer};
+use crate::fact::{Actor, Change, Fact, PatState, Writer};
 use crate::scenario::{Action, ApiFault};
 use crate::world::{Scene, workload_at};
 
@@ -40,6 +41,14 @@ enum Path {
     IdStillReleasing,
     RenewalByTheRival,
     ExpiryHeldInSilence,
+    StateImported,
+    EventMalformed,
+    KillRetried,
+    EtcdWatchGivenUp,
+    EtcdWatchCompacted,
+    PatRevived,
+    PatDeleted,
+    PatOfAnotherRole,
 }
 
 /// How often each step, API fault and rare path was reached. Its `Display` is a table.
@@ -122,7 +131,10 @@ impl Surveyor {
             Fact::Told(Input::Response { response, .. }, Some(request)) => {
                 self.on_response(request, response)
             }
-            Fact::Commanded(command) => self.on_command(command),
+            Fact::Told(Input::Etcd { reply: Reply::Unknown(why), .. }, _) => {
+                (why == "compacted").then_some(Path::EtcdWatchCompacted)
+            }
+            Fact::Commanded(command) => self.on_command(command).or_else(|| for_yuanrong(command)),
             Fact::LeaseAnswered { answer: Some((Writer::Rival(_), Answer::Lease(_))), .. } => {
                 Some(Path::RenewalByTheRival)
             }
@@ -205,6 +217,21 @@ impl Surveyor {
     }
 }
 
+fn for_yuanrong(command: &Command) -> Option<Path> {
+    match command {
+        Command::Report(Notice::Leases(news)) => {
+            news.starts_with("imported").then_some(Path::StateImported)
+        }
+        Command::Report(Notice::MalformedEvent(_)) => Some(Path::EventMalformed),
+        Command::Report(Notice::Killed { error: Some(_), .. }) => Some(Path::KillRetried),
+        Command::EndWatch(_) => Some(Path::EtcdWatchGivenUp),
+        Command::Answer { answer: Answer::Failed(cause), .. } => {
+            cause.message.contains("exists with another").then_some(Path::PatOfAnotherRole)
+        }
+        _ => None,
+    }
+}
+
 fn emptied(request: &Request) -> Option<ObjectName> {
     let Verb::Patch { name, patch, .. } = &request.verb else { return None };
     (patch["spec"]["replicas"] == 0)
@@ -216,6 +243,15 @@ fn on_change(scene: &Scene, change: &Change, by: Actor) -> Option<Path> {
         object.as_ref().and_then(|it| it.metadata.annotations.get("ebb/fence").cloned())
     };
     match (by, change.scaling()) {
+        (Actor::Ebb, _) if change.kind == Kind::Pat => {
+            let required = |pat: &Option<ebb_core::api::Object>| {
+                pat.as_ref().map(|it| PatState::of(it).required)
+            };
+            match (required(&change.before), required(&change.after)) {
+                (_, None) => Some(Path::PatDeleted),
+                (before, _) => (before == Some(0)).then_some(Path::PatRevived),
+            }
+        }
         (Actor::Autoscaler, _) => Some(Path::AutoscalerScaled),
         (Actor::DeadEbb, Some((_, 0))) => Some(Path::DeadProcessScaledDown),
         (Actor::Ebb, Some((0, _))) => {

@@ -1,6 +1,7 @@
 //! What a run leaves behind: a time line, a summary, a picture, and a count of what it reached.
 
 mod coverage;
+mod lease_narration;
 mod narration;
 mod picture;
 mod summary;

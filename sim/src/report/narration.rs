@@ -1,14 +1,14 @@
 //! Puts facts into words.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use ebb_core::api::{Kind, Name, ObjectName, Outcome, Refusal, Request, Verb};
-use ebb_core::etcd::Bytes;
-use ebb_core::{Answer, Call, CallId, Command, Input, Notice, Reason, Time};
+use ebb_core::api::{Kind, ObjectName, Outcome, Refusal, Request, Verb};
+use ebb_core::{Answer, Call, CallId, Command, Input, Notice, Time};
 use serde_json::json;
 
+use super::lease_narration::LeaseNarrator;
 use super::owner;
-use crate::fact::{Actor, Change, Fact, Stage, Writer, lease_writes, replicas};
+use crate::fact::{Actor, Change, Fact, Stage, replicas};
 use crate::scenario::{Action, Ref, Step};
 use crate::world::Scene;
 
@@ -20,14 +20,14 @@ pub(super) struct Narrator {
     calls: BTreeMap<CallId, (ObjectName, Time)>,
     /// The last step was a call, whose answer is told even if it comes at once.
     direct: bool,
-    last_writer: Option<Writer>,
-    live: BTreeSet<String>,
-    /// The lease of the last refusal, whose repeats are not told.
-    refused: Option<Name>,
+    leases: LeaseNarrator,
 }
 
 impl Narrator {
     pub(super) fn tell(&mut self, scene: &Scene, fact: &Fact<'_>) -> Said {
+        if let Some(text) = self.leases.tell(fact) {
+            return Some((None, text));
+        }
         let general = |text: &str| Some((None, text.to_owned()));
         match *fact {
             Fact::Step { step, first } => {
@@ -71,14 +71,7 @@ impl Narrator {
                 };
                 Some(describe_request(scene, request, &format!("is refused: {why}")))
             }
-            Fact::Committed(writer, writes) => self.describe_commit(writer, writes),
-            Fact::LeaseAnswered { lease, answer: Some((_, Answer::Failed(cause))), .. }
-                if cause.reason != Reason::Unavailable =>
-            {
-                (self.refused.replace(lease.clone()).as_ref() != Some(lease))
-                    .then(|| (None, format!("a client is told {cause}")))
-            }
-            Fact::Changed(change, by) => {
+            Fact::Changed(change, by) if change.kind != Kind::Pat => {
                 describe_change(change, by).map(|text| (owner(change), text))
             }
             Fact::Visited { function, waited, failure, cold } => {
@@ -95,40 +88,6 @@ impl Narrator {
             }
             _ => None,
         }
-    }
-
-    fn describe_commit(&mut self, writer: Writer, writes: &[(Bytes, Option<Bytes>)]) -> Said {
-        let who = if matches!(writer, Writer::Rival(_)) { "the rival" } else { "ebb" };
-        if self.last_writer.replace(writer) != Some(writer) {
-            return Some((None, format!("{who} takes the leases")));
-        }
-        let news: Vec<_> = lease_writes(writes)
-            .filter_map(|(id, record)| match record["state"].as_str()? {
-                "live" => self.live.insert(id.to_owned()).then(|| format!("lease {id}")),
-                _ => {
-                    self.live.remove(id);
-                    Some(format!("the end of lease {id}"))
-                }
-            })
-            .collect();
-        // In a crowd the ids are left out, so that the lines merge.
-        let crowd = self.live.len() > 3 || news.len() > 3;
-        (!news.is_empty()).then(|| {
-            (
-                None,
-                format!(
-                    "{who} stores {}",
-                    if crowd {
-                        news[0]
-                            .rsplit_once(' ')
-                            .map_or("", |(what, _)| what)
-                            .replace("lease", "a lease")
-                    } else {
-                        news.join(", ")
-                    }
-                ),
-            )
-        })
     }
 
     fn describe_answer(&mut self, now: Time, call: CallId, answer: &Answer) -> Said {

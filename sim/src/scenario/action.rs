@@ -3,7 +3,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::scalars::or_name;
-use super::{Manifest, PodFailure, Ref, Span, is_default};
+use super::yuanrong::{FrontendTrouble, Instance, Job, LeaseEvent, OperatorTrouble};
+use super::{EbbSettings, Manifest, PodFailure, Ref, Span, is_default};
 
 /// What a step does. docs/simulator.md describes each.
 #[derive(
@@ -69,6 +70,15 @@ pub(crate) enum Action {
     CutClients(Span),
     Etcd(EtcdTrouble),
     Rival(Span),
+
+    // openYuanrong
+    Job(Job),
+    Event(LeaseEvent),
+    Manager(Span),
+    Frontend(FrontendTrouble),
+    Compact(Span),
+    Instance(Instance),
+    StallOperator(OperatorTrouble),
 
     // ebb's process
     Crash(Crash),
@@ -195,25 +205,37 @@ pub(crate) enum EtcdFault {
     Delay,
     LostReply,
     LateWrite,
+    /// Watches deliver nothing, and do not say so.
+    SilentWatch,
 }
 
 impl Action {
-    pub(crate) fn needs_leases(&self) -> bool {
-        matches!(
-            self,
+    /// The setting that it needs and that is off.
+    pub(crate) fn lacks(&self, ebb: &EbbSettings) -> Option<&'static str> {
+        let (on, setting) = match self {
             Self::Hold(_)
-                | Self::EndLease(_)
-                | Self::CutClients(_)
-                | Self::Etcd(_)
-                | Self::Rival(_)
-        )
+            | Self::EndLease(_)
+            | Self::CutClients(_)
+            | Self::Etcd(_)
+            | Self::Rival(_)
+            | Self::Compact(_) => (ebb.has_leases(), "leases"),
+            Self::Job(_) | Self::Event(_) | Self::Manager(_) | Self::Frontend(_) => {
+                (ebb.yuanrong, "yuanrong")
+            }
+            Self::Instance(_)
+            | Self::StallOperator(_)
+            | Self::Patch { kind: Kind::Pat, .. }
+            | Self::Delete(Target { kind: Kind::Pat, .. }) => (ebb.pats, "pats"),
+            _ => return None,
+        };
+        (!on).then_some(setting)
     }
 
     /// The function that it needs, for a check of the name and for the time line.
     pub(crate) fn function(&self) -> Option<&Ref> {
         match self {
             Self::Patch { kind, name, .. } | Self::Delete(Target { kind, name, .. }) => {
-                (!matches!(kind, Kind::Secret | Kind::ConfigMap)).then_some(name)
+                (!matches!(kind, Kind::Secret | Kind::ConfigMap | Kind::Pat)).then_some(name)
             }
             Self::Recreate(function)
             | Self::Tap(function)
@@ -233,6 +255,10 @@ impl Action {
             | Self::StallController(span)
             | Self::CutClients(span)
             | Self::Rival(span)
+            | Self::Manager(span)
+            | Self::Compact(span)
+            | Self::Frontend(FrontendTrouble { r#for: span, .. })
+            | Self::StallOperator(OperatorTrouble { r#for: span, .. })
             | Self::Etcd(EtcdTrouble { r#for: span, .. })
             | Self::Outage(span)
             | Self::Restart(span)

@@ -6,6 +6,7 @@ mod read;
 mod scalars;
 mod settings;
 mod step;
+mod yuanrong;
 
 use std::fmt;
 use std::time::Duration;
@@ -20,6 +21,7 @@ pub(crate) use scalars::{Ref, Span};
 use serde::Serialize;
 pub(crate) use settings::{EbbSettings, Image, PodFailure, WorldSettings};
 pub(crate) use step::Step;
+pub(crate) use yuanrong::{Instance, Job, LeaseEvent};
 
 const FORMAT: u32 = 1;
 

@@ -15,6 +15,7 @@ use super::{
 
 const FILE_BYTES_MAX: u64 = 16 << 20;
 const REPEATS_MAX: u128 = 1_000_000_000;
+const LISTED_WITHIN: Duration = Duration::from_secs(240);
 const REPEAT_SHORTEST: Duration = Duration::from_millis(1);
 
 /// A mistake in a scenario. Its `Display` gives the file, the line and the cause.
@@ -151,8 +152,8 @@ impl Scenario {
             check_timing(step, self.duration)
                 .and_then(|()| check_action(&step.action, &known))
                 .map_err(|message| (index, message))?;
-            if step.action.needs_leases() && !self.ebb.leases {
-                return Err((index, "this step needs `ebb: {leases: true}`".into()));
+            if let Some(setting) = step.action.lacks(&self.ebb) {
+                return Err((index, format!("this step needs `ebb: {{{setting}: true}}`")));
             }
             let span = step.until.unwrap_or(self.duration).min(self.duration).0 - step.at.0;
             repeats += step.every.map_or(1, |every| span.as_nanos() / every.0.as_nanos());
@@ -220,12 +221,19 @@ fn check_action(action: &Action, known: &BTreeSet<(Kind, Ref)>) -> Result<(), St
         }
         Action::Patch { kind, name, .. } | Action::Delete(Target { kind, name, .. }) => {
             match action.function() {
+                None if *kind == Kind::Pat => Ok(()),
                 None => defined(*kind, name),
                 Some(_) => check_kind(*kind),
             }
         }
         Action::Api(trouble) if trouble.percent.is_some_and(|percent| percent > 100) => {
             Err("`percent` is above 100".into())
+        }
+        Action::Etcd(trouble) if trouble.percent.is_some_and(|percent| percent > 100) => {
+            Err("`percent` is above 100".into())
+        }
+        Action::Instance(instance) if instance.listed_after.0 > LISTED_WITHIN => {
+            Err("`listedAfter` is at most 4m, since ebb reserves pods for 5m".into())
         }
         Action::Api(trouble) => check_permission(&trouble.only),
         _ => Ok(()),
@@ -235,7 +243,7 @@ fn check_action(action: &Action, known: &BTreeSet<(Kind, Ref)>) -> Result<(), St
 fn check_permission(only: &str) -> Result<(), String> {
     const VERBS: &str = "get list watch create patch delete";
     const RESOURCES: &str = "functions functions/status services deployments deployments/scale \
-        horizontalpodautoscalers pods secrets configmaps events";
+        horizontalpodautoscalers pods secrets configmaps events pats";
     let is = |known: &str, word: &str| known.split(' ').any(|known| known == word);
     let fits = match only.split_whitespace().collect::<Vec<_>>()[..] {
         [] => true,

@@ -32,9 +32,19 @@ pub(crate) struct EbbSettings {
     pub(crate) leases: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) silence_grace: Option<Span>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) yuanrong: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) az_prefix: Option<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) pats: bool,
 }
 
 impl EbbSettings {
+    pub(crate) fn has_leases(&self) -> bool {
+        self.leases || self.yuanrong || self.pats
+    }
+
     pub(crate) fn config(&self) -> Config {
         let mut config = Config::default();
         config.namespaces = (!self.namespaces.is_empty()).then(|| self.namespaces.clone());
@@ -46,9 +56,12 @@ impl EbbSettings {
         config.owner_references = !self.disable_owner_references;
         config.api_rate = self.api_rate.map_or(config.api_rate, Into::into);
         config.api_burst = self.api_burst.map_or(config.api_burst, Into::into);
-        config.leases = self.leases.then(|| {
+        config.leases = self.has_leases().then(|| {
             let mut leases = LeaseConfig::default();
             leases.silence_grace = self.silence_grace.map_or(leases.silence_grace, |grace| grace.0);
+            (leases.yuanrong, leases.pats) = (self.yuanrong, self.pats);
+            leases.az_prefix =
+                self.az_prefix.as_ref().map(|zone| format!("/{zone}")).unwrap_or_default();
             leases
         });
         config

@@ -62,7 +62,14 @@ impl World<'_> {
     }
 
     pub(crate) fn longest_term(&self) -> Duration {
-        self.clients.all.iter().map(|client| client.interval * 3).max().unwrap_or_default()
+        let jobs = self.scene.config.leases.iter().filter(|it| it.yuanrong).map(|it| it.term);
+        self.clients
+            .all
+            .iter()
+            .map(|client| client.interval * 3)
+            .chain(jobs)
+            .max()
+            .unwrap_or_default()
     }
 
     pub(super) fn end_lease(&mut self, lease: &Name) {

@@ -40,7 +40,10 @@ impl World<'_> {
         match action {
             Action::Api(trouble) => faults.api.push((until, trouble.clone())),
             Action::StallWatch { kind, .. } => faults.stalls.push((until, *kind)),
-            Action::Etcd(trouble) => self.etcd.troubles.push((until, trouble.clone())),
+            Action::Etcd(trouble) => self.trouble_etcd(until, trouble),
+            Action::Compact(_) => self.compact(until),
+            Action::Frontend(trouble) => self.frontend.trouble = Some((until, trouble.hangs)),
+            Action::StallOperator(trouble) => self.operator.stall = (until, trouble.but.into()),
             Action::CutClients(_) => self.clients.cut_until = self.clients.cut_until.max(until),
             Action::Quota(_) => faults.quota_until = faults.quota_until.max(until),
             Action::StallController(_) => {
@@ -59,7 +62,7 @@ impl World<'_> {
         let hits = |(until, trouble): &&(Time, ApiTrouble)| {
             let fits = match trouble.fault {
                 ApiFault::Conflict | ApiFault::LateWrite => request.is_write(),
-                ApiFault::MissingCrd => resource.starts_with("functions"),
+                ApiFault::MissingCrd => resource.starts_with("functions") || resource == "pats",
                 // A real server never answers a first list from the past, and nothing could tell if it did.
                 ApiFault::StaleRelist => {
                     matches!(request.verb, Verb::List { page: None, .. })

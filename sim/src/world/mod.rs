@@ -14,6 +14,7 @@ mod rival;
 mod routers;
 mod script;
 mod users;
+mod yuanrong;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -24,6 +25,7 @@ use ebb_core::api::{Kind, Object, ObjectName};
 use ebb_core::{Config, Time};
 pub(crate) use kubelet::Pod;
 pub(crate) use process::Caller;
+use yuanrong::{frontend, manager, operator, scheduler};
 
 use crate::check::Checker;
 use crate::fact::{Actor, Fact};
@@ -50,6 +52,10 @@ pub(crate) struct World<'a> {
     etcd: etcd::Etcd,
     clients: clients::Clients,
     rival: rival::Rival,
+    frontend: frontend::Frontend,
+    manager: manager::Manager,
+    operator: operator::Operator,
+    scheduler: scheduler::Scheduler,
     script: script::Script,
     next_tick: Time,
 }
@@ -82,6 +88,10 @@ enum Event {
     Etcd(etcd::Event),
     Client(clients::Event),
     Rival(rival::Event),
+    Frontend(frontend::Event),
+    Manager(manager::Event),
+    Operator(operator::Event),
+    Scheduler(scheduler::Event),
     #[from(skip)]
     CollectGarbage,
 }
@@ -113,6 +123,10 @@ impl<'a> World<'a> {
             etcd: etcd::Etcd::default(),
             clients: clients::Clients::default(),
             rival: rival::Rival::default(),
+            frontend: frontend::Frontend::default(),
+            manager: manager::Manager::default(),
+            operator: operator::Operator::default(),
+            scheduler: scheduler::Scheduler::default(),
             script: script::Script::default(),
             next_tick: Time::ZERO,
         }
@@ -145,6 +159,10 @@ impl<'a> World<'a> {
                 Event::Etcd(event) => self.on_etcd(event),
                 Event::Client(event) => self.on_client(event),
                 Event::Rival(event) => self.on_rival(event),
+                Event::Frontend(event) => self.on_frontend(event),
+                Event::Manager(event) => self.on_manager(event),
+                Event::Operator(event) => self.on_operator(event),
+                Event::Scheduler(event) => self.on_scheduler(event),
                 Event::CollectGarbage => self.write(Actor::Cluster, ApiServer::collect_garbage),
             }
         }
@@ -175,6 +193,7 @@ impl<'a> World<'a> {
             self.notify_deployments(&change, by);
             self.notify_kubelet(&change);
             self.notify_autoscaler(&change, by);
+            self.notify_operator(&change);
             let orphaning = change.kind == Kind::Function && change.after.is_none();
             if orphaning || (change.before.is_none() && self.scene.may_be_garbage(change.object()))
             {

@@ -40,6 +40,8 @@ pub(crate) enum Caller {
     Direct,
     Router(usize, ObjectName),
     Client(Ticket),
+    /// For the instance of this number.
+    Scheduler(usize),
     Taps {
         addresses: Vec<Name>,
         attempt: u32,
@@ -219,13 +221,33 @@ impl World<'_> {
                     self.count_down(|crash| &mut crash.after_writes);
                 }
             }
-            Command::Etcd { id, request } => {
-                self.send_to_etcd(Writer::Ebb(self.process.life), id, request)
-            }
             Command::Answer { call, answer } => self.deliver_answer(call, answer),
             Command::Exit { .. } => self.go_down(false, self.process.down_after_exit),
+            other => self.perform_for_leases(Writer::Ebb(self.process.life), other),
+        }
+    }
+
+    /// The commands that the rival gives too.
+    pub(super) fn perform_for_leases(&mut self, by: Writer, command: Command) {
+        match command {
+            Command::Etcd { id, request } => self.send_to_etcd(by, id, request),
+            Command::EndWatch(id) => self.end_watch(by, id),
+            Command::Kill { id, job, timeout, .. } => self.kill_job(by, id, &job, timeout),
             _ => {}
         }
+    }
+
+    /// Tells a process, if it still runs.
+    pub(super) fn tell_writer(&mut self, to: Writer, input: Input) {
+        match to {
+            _ if !self.runs(to) => {}
+            Writer::Ebb(_) => self.tell(input, None),
+            Writer::Rival(_) => self.tell_rival(input),
+        }
+    }
+
+    pub(super) fn runs(&self, process: Writer) -> bool {
+        [Writer::Ebb(self.process.life), Writer::Rival(self.rival.life)].contains(&process)
     }
 
     fn deliver_answer(&mut self, call: CallId, answer: Answer) {

@@ -29,6 +29,7 @@ impl World<'_> {
         self.kill_rival();
         let (span, mut config) = (span.min(self.storm_left()), self.scene.config.clone());
         (config.namespaces, config.seed) = (Some(BTreeSet::new()), self.random.u64(..));
+        config.leases.iter_mut().for_each(|leases| leases.pats = false);
         self.rival.rate =
             if self.scenario.world.jitter { self.random.u32(990..=1010) } else { 1000 };
         self.rival.core = Some(Core::new(self.rival_time(), config));
@@ -64,13 +65,12 @@ impl World<'_> {
         core.handle(now, input);
         while let Some(command) = self.rival.core.as_mut().and_then(Core::poll_command) {
             match command {
-                Command::Etcd { id, request } => self.send_to_etcd(me, id, request),
                 Command::Answer { call, answer } => {
                     let ticket =
                         self.rival.callers.remove(&call).expect("an answer is to an open call");
                     self.on_lease_answer(ticket, Some((me, &answer)));
                 }
-                _ => {}
+                other => self.perform_for_leases(me, other),
             }
         }
         let wait = self

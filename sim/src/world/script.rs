@@ -82,6 +82,10 @@ impl World<'_> {
             Action::Hold(holding) => self.hold(holding),
             Action::EndLease(lease) => self.end_lease(lease),
             Action::Rival(span) => self.start_rival(span.0),
+            Action::Job(job) => self.start_job(job),
+            Action::Event(event) => self.write_event(event),
+            Action::Manager(span) => self.start_manager(span.0),
+            Action::Instance(instance) => self.schedule(instance),
             Action::Crash(crash) => self.arm_crash(crash),
             Action::Restart(down) => self.terminate(down.0),
             Action::Pause(span) => self.pause(span.0),
@@ -91,6 +95,9 @@ impl World<'_> {
             | Action::StallController(_)
             | Action::Api(_)
             | Action::Etcd(_)
+            | Action::Compact(_)
+            | Action::Frontend(_)
+            | Action::StallOperator(_)
             | Action::CutClients(_)
             | Action::Outage(_)
             | Action::StallWatch { .. } => {

@@ -123,6 +123,18 @@ impl Etcd {
             .unwrap()
     }
 
+    pub(crate) fn put(&self, key: &str, value: &Value) {
+        self.control(&["put", key, &value.to_string()]);
+    }
+
+    pub(crate) fn value(&self, key: &str) -> Value {
+        serde_json::from_str(&self.control(&["get", "--print-value-only", key])).unwrap_or_default()
+    }
+
+    pub(crate) fn count(&self, prefix: &str) -> usize {
+        self.control(&["get", "--prefix", "--keys-only", prefix]).split_whitespace().count()
+    }
+
     /// Runs `etcdctl`.
     #[track_caller]
     pub(crate) fn control(&self, arguments: &[&str]) -> String {

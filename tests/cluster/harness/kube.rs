@@ -50,13 +50,7 @@ pub(crate) fn crd() -> &'static Value {
     static CRD: LazyLock<Value> = LazyLock::new(|| {
         let yaml = match std::env::var_os("EBB_TEST_CRD") {
             Some(path) => std::fs::read(path).unwrap(),
-            None => {
-                std::process::Command::new(super::process::binary())
-                    .arg("crd")
-                    .output()
-                    .unwrap()
-                    .stdout
-            }
+            None => super::ebb(&["crd"]).stdout,
         };
         serde_saphyr::from_slice(&yaml).unwrap()
     });

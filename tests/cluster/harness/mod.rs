@@ -2,6 +2,7 @@
 
 mod audit;
 mod etcd;
+mod frontend;
 mod http;
 mod kube;
 mod process;
@@ -10,9 +11,10 @@ mod site;
 use std::time::{Duration, Instant};
 
 pub(crate) use etcd::{Etcd, free_address};
+pub(crate) use frontend::Frontend;
 pub(crate) use http::{Connection, Reply, request};
 pub(crate) use kube::{crd, crd_is_ebbs, kube};
-pub(crate) use process::Ebb;
+pub(crate) use process::{Ebb, ebb};
 use serde_json::{Value, json};
 pub(crate) use site::Site;
 
@@ -63,4 +65,9 @@ pub(crate) fn strategy(fields: &Value) -> Value {
 pub(crate) fn merged(mut base: Value, patch: &Value) -> Value {
     json_patch::merge(&mut base, patch);
     base
+}
+
+/// Where openYuanrong lists an instance.
+pub(crate) fn instance_key(function: &str, id: &str) -> String {
+    format!("/sn/instance/business/yrk/tenant/t/function/{function}/version/v/defaultaz/r/{id}")
 }

@@ -15,7 +15,7 @@ pub(crate) struct Ebb {
     metrics: String,
 }
 
-pub(super) fn binary() -> PathBuf {
+fn binary() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("ebb")
 }
 
@@ -139,4 +139,9 @@ impl Drop for Ebb {
             eprintln!("ebb's log:\n{}", self.log());
         }
     }
+}
+
+/// Runs a command that needs no server.
+pub(crate) fn ebb(arguments: &[&str]) -> std::process::Output {
+    Command::new(binary()).args(arguments).output().unwrap()
 }

@@ -1,6 +1,6 @@
-//! `/v1/leases`, and the same operations in openYuanrong's form under `/v1/call`.
+//! `/v1/leases`.
 
-use ebb_core::{Answer, LeaseOperation, LeaseReport, Reason};
+use ebb_core::{Answer, LeaseOperation, LeaseReport};
 use http::request::Parts;
 use http::{Method, StatusCode};
 use serde::Deserialize;
@@ -9,9 +9,6 @@ use serde_json::{Value, json};
 use super::json_reply;
 use crate::http::Guard;
 use crate::http::reply::{Refusal, Reply};
-
-const SUCCESS: u32 = 6030;
-const FAILURE: u32 = 6031;
 
 /// What a request to `/v1/leases/{id}` asks for.
 pub(super) fn operation(head: &Parts, body: &[u8]) -> Result<LeaseOperation, Refusal> {
@@ -64,48 +61,4 @@ pub(super) fn respond(
 
 fn describe(lease: &LeaseReport) -> Value {
     json!({"id": lease.id, "ttlSeconds": lease.ttl_seconds, "remainingSeconds": lease.remaining_seconds})
-}
-
-/// The operation behind one of openYuanrong's names, or the reply that refuses the call.
-pub(super) fn upstream_operation(
-    name: &str,
-    data: Vec<u8>,
-) -> Result<(LeaseOperation, String), Value> {
-    let operation = match name {
-        "NewLease" => LeaseOperation::HoldAnyId,
-        "KeepAlive" => LeaseOperation::Renew,
-        "DelLease" => LeaseOperation::End,
-        _ => return Err(coded(FAILURE, "operation not supported")),
-    };
-    Ok((
-        operation,
-        String::from_utf8(data).map_err(|_| coded(FAILURE, "the client id is not UTF-8"))?,
-    ))
-}
-
-pub(super) fn upstream_reply(
-    answer: Answer,
-    operation: LeaseOperation,
-    id: &str,
-) -> Result<Value, Refusal> {
-    Ok(match &answer {
-        Answer::Lease(_) if operation == LeaseOperation::Renew => {
-            coded(SUCCESS, "Succeed to renew lease")
-        }
-        Answer::Lease(lease) => {
-            coded(SUCCESS, if lease.created { "Succeed to create lease" } else { "lease existed" })
-        }
-        Answer::Done => coded(SUCCESS, "Succeed to delete lease"),
-        Answer::Failed(cause) if cause.reason == Reason::NotFound => {
-            coded(FAILURE, &format!("{id} remote client id not exist"))
-        }
-        Answer::Failed(cause) if matches!(cause.reason, Reason::BadCall | Reason::Conflict) => {
-            coded(FAILURE, &cause.message)
-        }
-        _ => return Err(answer.into()),
-    })
-}
-
-fn coded(code: u32, message: &str) -> Value {
-    json!({"code": code, "message": message})
 }

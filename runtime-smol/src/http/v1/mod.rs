@@ -1,5 +1,6 @@
 //! ebb's own API.
 
+mod call;
 mod functions;
 mod leases;
 
@@ -103,15 +104,7 @@ impl Route {
                 );
             }
             Self::Call(name) => {
-                let coded = match leases::upstream_operation(&name, body) {
-                    Err(refusal) => refusal,
-                    Ok((operation, id)) => {
-                        let answer = driver
-                            .call(Call::Lease { id: id.as_str().into(), operation, nonce, trace })
-                            .await;
-                        leases::upstream_reply(answer, operation, &id)?
-                    }
-                };
+                let coded = call::serve(driver, &name, body, trace).await?;
                 return Ok(json_reply(StatusCode::OK, &coded));
             }
             Self::Lease(id) => (id, leases::operation(head, &body)?),

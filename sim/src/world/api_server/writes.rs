@@ -118,7 +118,7 @@ impl ApiServer {
 }
 
 fn has_generation(kind: Kind) -> bool {
-    matches!(kind, Kind::Function | Kind::Deployment)
+    matches!(kind, Kind::Function | Kind::Deployment | Kind::Pat)
 }
 
 pub(super) fn decode(object: &Value) -> Result<Object, Rejection> {

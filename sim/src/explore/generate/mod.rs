@@ -1,6 +1,8 @@
 //! Makes a world from a seed. The seed also switches kinds of step off and sets their rates, since a
 //! world with every fault in it never gets far enough to reach the rare paths.
 
+mod leases;
+
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -83,6 +85,7 @@ pub(super) fn generate(seed: u64) -> Scenario {
     }
     if d.random.u8(..4) == 0 {
         steps.extend(d.leases(&mut scenario, storm));
+        steps.extend(d.yuanrong(&mut scenario));
     }
     scenario.steps = steps.into_iter().map(typed).collect();
     scenario.steps.sort_by_key(|step| step.at);
@@ -246,38 +249,6 @@ impl Dice {
         let fault = ApiFault::VARIANTS[self.random.usize(..ApiFault::VARIANTS.len())];
         let only = self.pick(["", "", "", "", "deployments/scale", "functions", "list", "create"]);
         json!({"api": {"fault": fault, "for": self.span(300), "percent": self.pick([None, Some(50), Some(10)]), "only": only}})
-    }
-
-    fn leases(&mut self, scenario: &mut Scenario, storm: u64) -> Vec<Value> {
-        const LEASE_MAKERS: [Maker; 9] = [
-            |d| json!({"hold": {"lease": d.lease(), "term": d.pick(["1s", "5s", "30s", "120s"]), "for": d.span(300), "ends": d.random.bool()}}),
-            |d| json!({"hold": {"lease": d.lease(), "term": d.pick(["3s", "20s"]), "for": d.span(40)}}),
-            |d| json!({"patch": {"name": d.function(), "merge": {"metadata": {"labels": {"ebb/lease": d.lease()}}}}}),
-            |d| json!({"endLease": d.lease()}),
-            |d| json!({"etcd": {"fault": d.pick(["outage", "delay", "lostReply", "lateWrite"]), "for": d.span(100), "percent": d.pick([None, Some(50)])}}),
-            |d| json!({"rival": d.span(400)}),
-            |d| json!({"pause": d.span(15)}),
-            |d| json!({"crash": {"down": d.span(3)}, "every": d.pick([None, Some("9s")])}),
-            |d| json!({"cutClients": d.span(60)}),
-        ];
-        (scenario.ebb.leases, scenario.ebb.silence_grace) =
-            (true, Some(Span::seconds(self.pick([0, 120]))));
-        let mut steps = Vec::new();
-        if self.random.u8(..5) == 0 {
-            steps.push(json!({"hold": {"lease": "crowd", "clients": 22, "term": "30s", "for": self.span(storm)}}));
-        }
-        for (index, maker) in LEASE_MAKERS.into_iter().enumerate() {
-            for _ in 0..if index < 3 { self.pick([2, 5]) } else { self.pick([0, 1, 3]) } {
-                let mut step = maker(self);
-                step["at"] = json!(self.span(storm));
-                steps.push(step);
-            }
-        }
-        steps
-    }
-
-    fn lease(&mut self) -> &'static str {
-        self.pick(["x", "y", "z"])
     }
 
     /// Adds a function whose sleep can be foreseen, and aims calls and faults at that instant.

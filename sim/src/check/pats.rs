@@ -1,0 +1,157 @@
+//! P1 and P2, judged by what the scheduler is told and what happens to the Pats.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use ebb_core::api::{Kind, Object, ObjectName, Verb};
+use ebb_core::{Answer, Call, CallId, Command, Input, Reason, Time};
+use serde_json::Value;
+
+use super::witness::target;
+use super::{Breach, promise};
+use crate::fact::{Actor, Change, Fact, PatState, Stage, handed_out};
+use crate::world::Scene;
+
+const RESERVED: Duration = Duration::from_secs(300);
+const EMPTY_FOR: Duration = Duration::from_secs(600);
+const PATIENCE: Duration = Duration::from_secs(30);
+const SLACK: Duration = Duration::from_secs(20);
+
+#[derive(Default)]
+pub(super) struct PatChecker {
+    /// The Pat that each open call is for, the role that it names, and when it arrived.
+    calls: BTreeMap<CallId, (ObjectName, Value, Time)>,
+    handed_out: BTreeMap<String, Time>,
+    instances: BTreeMap<usize, Vec<String>>,
+    empty_since: BTreeMap<ObjectName, Time>,
+    /// When anyone but ebb and the operator last wrote a Pat.
+    meddled_at: Time,
+}
+
+impl PatChecker {
+    pub(super) fn observe(&mut self, scene: &Scene, fact: &Fact<'_>) -> Breach {
+        match *fact {
+            Fact::Stopped { .. } => self.calls.clear(),
+            Fact::Instance { number, pods } => _ = self.instances.insert(number, pods.to_vec()),
+            Fact::Told(Input::Call { id, call: Call::Pat { request, .. } }, _) => {
+                let mut request: Value = serde_json::from_str(request).unwrap_or_default();
+                // The digest of no security groups.
+                let name =
+                    format!("pat-{}-e3b0c442", request["subnetID"].as_str().unwrap_or_default());
+                self.calls.insert(
+                    *id,
+                    (ObjectName::new("default", name), request["xrole"].take(), scene.now),
+                );
+            }
+            Fact::Commanded(Command::Answer { call, answer }) => {
+                return self.on_answer(scene, *call, answer);
+            }
+            Fact::Commanded(Command::Request { request, .. }) if request.kind == Kind::Pat => {
+                let name = target(request);
+                let takes_away = match &request.verb {
+                    Verb::Delete { .. } => true,
+                    Verb::Patch { patch, .. } => patch["spec"]["require_count"] == 0,
+                    _ => false,
+                };
+                let awaited = self.calls.values().any(|(wanted, ..)| *wanted == name);
+                return promise(!(takes_away && awaited), "P1", || {
+                    format!("Pat {name} was emptied or deleted while a caller waited")
+                });
+            }
+            Fact::Changed(change, by) if change.kind == Kind::Pat => {
+                return self.on_change(scene, change, by);
+            }
+            Fact::Tick => return self.on_time(scene),
+            Fact::Stage(Stage::Quiet) => {
+                let left = scene.api.all(Kind::Pat).find(|pat| pat.spec["require_count"].is_u64());
+                return left.map_or(Ok(()), |pat| {
+                    Err(("P2", format!("Pat {} outlives all use", pat.name())))
+                });
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn on_answer(&mut self, scene: &Scene, call: CallId, answer: &Answer) -> Breach {
+        let Some((name, role, arrived)) = self.calls.remove(&call) else { return Ok(()) };
+        let undisturbed = scene.calm_from < arrived && self.meddled_at + SLACK < arrived;
+        let pat = scene.api.get(Kind::Pat, &name);
+        match answer {
+            Answer::PatPods(reply) => {
+                let pods = handed_out(reply);
+                self.handed_out.extend(pods.iter().map(|pod| (pod.clone(), scene.now)));
+                let is_sound = |pat: &Object| {
+                    let state = PatState::of(pat);
+                    let kept = |pod| state.active.contains(pod) && !state.marked.contains(pod);
+                    !pods.is_empty() && pods.iter().all(kept) && pat.spec["delegate_role"] == role
+                };
+                // ebb cannot know at once what others have done.
+                let excused = self.meddled_at > Time::ZERO && !undisturbed;
+                promise(excused || pat.is_some_and(is_sound), "P1", || {
+                    format!(
+                        "a caller of Pat {name} got {pods:?}, which are idle, gone or another role's"
+                    )
+                })
+            }
+            Answer::Failed(cause)
+                if matches!(
+                    cause.reason,
+                    Reason::Conflict | Reason::BadCall | Reason::Undecodable
+                ) =>
+            {
+                Ok(())
+            }
+            _ => promise(!undisturbed, "P2", || {
+                format!("with no fault, a caller of Pat {name} got {answer:?}")
+            }),
+        }
+    }
+
+    fn on_change(&mut self, scene: &Scene, change: &Change, by: Actor) -> Breach {
+        let (name, after) = (&change.name, change.after.as_ref().map(PatState::of));
+        let empty_since = self.empty_since.remove(name);
+        if after.as_ref().is_some_and(PatState::is_empty) {
+            self.empty_since.insert(name.clone(), empty_since.unwrap_or(scene.now));
+        }
+        if by == Actor::User {
+            self.meddled_at = scene.now;
+        }
+        let (Actor::Ebb | Actor::DeadEbb, Some(before)) =
+            (by, change.before.as_ref().map(PatState::of))
+        else {
+            return Ok(());
+        };
+        let Some(after) = after else {
+            let empty = empty_since.map(|since| scene.now - since).unwrap_or_default();
+            return promise(empty >= EMPTY_FOR, "P2", || {
+                format!("Pat {name} was deleted after {empty:.0?} of being empty")
+            });
+        };
+        let is_needed = |pod: &&String| {
+            self.instances.values().flatten().any(|used| used == *pod)
+                || self.handed_out.get(*pod).is_some_and(|&at| scene.now - at < RESERVED)
+        };
+        let needed: Vec<_> = after.pods.iter().filter(is_needed).collect();
+        let marks_one =
+            needed.iter().any(|pod| after.marked.contains(pod) && !before.marked.contains(pod));
+        let too_few = after.required < needed.len().min(before.required);
+        promise(!marks_one && !too_few, "P1", || {
+            format!("Pat {name} was scaled below its need of {needed:?}")
+        })
+    }
+
+    fn on_time(&self, scene: &Scene) -> Breach {
+        self.calls.values().try_for_each(|(name, _, arrived)| {
+            let late = scene.now > (*arrived + PATIENCE).max(scene.calm_from);
+            promise(!late, "P2", || {
+                format!("a caller of Pat {name} still waits after its deadline")
+            })
+        })?;
+        self.empty_since.iter().try_for_each(|(name, &since)| {
+            let late =
+                scene.now > since.max(scene.calm_from).max(self.meddled_at) + EMPTY_FOR + SLACK;
+            promise(!late, "P2", || format!("Pat {name} has been empty for over ten minutes"))
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! The steps of worlds with leases, and with openYuanrong.
+
+use serde_json::{Value, json};
+
+use super::{Dice, Maker};
+use crate::scenario::{Scenario, Span};
+
+/// Each list begins with so many kinds of traffic, which are never switched off.
+type Makers = (usize, &'static [Maker]);
+
+const LEASES: Makers = (
+    3,
+    &[
+        |d| json!({"hold": {"lease": d.lease(), "term": d.pick(["1s", "5s", "30s", "120s"]), "for": d.span(300), "ends": d.random.bool()}}),
+        |d| json!({"hold": {"lease": d.lease(), "term": d.pick(["3s", "20s"]), "for": d.span(40)}}),
+        |d| json!({"patch": {"name": d.function(), "merge": {"metadata": {"labels": {"ebb/lease": d.lease()}}}}}),
+        |d| json!({"endLease": d.lease()}),
+        |d| json!({"etcd": {"fault": d.pick(["outage", "delay", "lostReply", "lateWrite"]), "for": d.span(100), "percent": d.pick([None, Some(50)])}}),
+        |d| json!({"rival": d.span(400)}),
+        |d| json!({"pause": d.span(15)}),
+        |d| json!({"crash": {"down": d.span(3)}, "every": d.pick([None, Some("9s")])}),
+        |d| json!({"cutClients": d.span(60)}),
+    ],
+);
+
+const JOBS: Makers = (
+    1,
+    &[
+        |d| json!({"job": {"id": d.job(), "for": d.span(1200), "ends": d.random.u8(..3) == 0, "skew": d.pick([0, 0, -400, 86_400])}}),
+        |d| json!({"event": {"type": d.pick(["KeepAlive", "DelLease", "NewLease", "Other"]), "id": d.job(), "key": d.pick([None, None, Some("j1")]), "skew": d.pick([0, -300])}}),
+        |d| json!({"manager": d.span(700)}),
+        |d| json!({"frontend": {"for": d.span(200), "hangs": d.random.bool()}}),
+        |d| json!({"etcd": {"fault": d.pick(["silentWatch", "silentWatch", "outage"]), "for": d.span(500)}}),
+        |d| json!({"compact": d.span(20)}),
+        |d| json!({"cutClients": d.span(400)}),
+    ],
+);
+
+const PATS: Makers = (
+    2,
+    &[
+        |d| json!({"instance": {"subnet": d.subnet(), "for": d.span(900), "listedAfter": d.span(240), "narrowsAfter": d.pick([None, Some("30s")]), "finalStatus": d.pick([None, Some(8), Some(-1)])}}),
+        |d| json!({"instance": {"subnet": d.subnet(), "for": d.span(20), "role": d.pick(["", "", "", "", "other"])}}),
+        |d| json!({"stallOperator": {"for": d.span(900), "but": d.pick([0, 1])}}),
+        |d| json!({"api": {"fault": d.pick(["lateWrite", "lostReply", "delay"]), "for": d.span(600), "only": "pats", "percent": 50}}),
+        |d| json!({"stallWatch": {"kind": "Pat", "for": d.span(700)}}),
+        |d| json!({"patch": {"kind": "Pat", "name": format!("pat-{}-e3b0c442", d.subnet()), "merge": {"spec": {"require_count": 3}}}}),
+        |d| json!({"delete": {"kind": "Pat", "name": format!("pat-{}-e3b0c442", d.subnet()), "lingers": d.pick(["0s", "20s"])}}),
+        |d| json!({"etcd": {"fault": "silentWatch", "for": d.span(500)}}),
+        |d| json!({"compact": d.span(20)}),
+    ],
+);
+
+impl Dice {
+    pub(super) fn leases(&mut self, scenario: &mut Scenario, storm: u64) -> Vec<Value> {
+        (scenario.ebb.leases, scenario.ebb.silence_grace) =
+            (true, Some(Span::seconds(self.pick([0, 120]))));
+        let mut steps = Vec::new();
+        if self.random.u8(..5) == 0 {
+            steps.push(json!({"hold": {"lease": "crowd", "clients": 22, "term": "30s", "for": self.span(storm)}}));
+        }
+        steps.extend(self.scatter(LEASES, storm));
+        steps
+    }
+
+    /// Terms and a Pat's waits are minutes long, so the storm is made longer.
+    pub(super) fn yuanrong(&mut self, scenario: &mut Scenario) -> Vec<Value> {
+        let (jobs, pats) =
+            self.pick([(false, false), (false, false), (true, false), (false, true), (true, true)]);
+        if !jobs && !pats {
+            return Vec::new();
+        }
+        (scenario.ebb.yuanrong, scenario.ebb.pats) = (jobs, pats);
+        scenario.ebb.az_prefix = self.pick([None, Some("az1".into())]);
+        let storm = self.random.u64(900..2400);
+        scenario.duration = Span::seconds(storm);
+        let mut steps = Vec::new();
+        if jobs {
+            steps.extend(self.scatter(JOBS, storm));
+        }
+        if pats {
+            steps.extend(self.scatter(PATS, storm));
+            steps.extend(self.pat_race());
+        }
+        steps
+    }
+
+    /// Aims a request and faults at the instant at which a Pat's only reservation ends.
+    fn pat_race(&mut self) -> Vec<Value> {
+        let at = |millis: u64| Span(std::time::Duration::from_millis(millis));
+        let instance = json!({"subnet": "raced", "for": "1s", "listedAfter": "100s"});
+        let (sheds, within) = (320_000, self.pick([20, 20, 30_000]));
+        let fault = self.pick(["lateWrite", "lostReply", "lateReply"]);
+        let mut steps = vec![
+            json!({"at": "5s", "instance": instance}),
+            json!({"at": "20s", "instance": instance}),
+            json!({"at": at(sheds + self.random.u64(..within)), "instance": instance}),
+        ];
+        for step in [
+            json!({"at": at(sheds - 500), "api": {"fault": fault, "for": "600ms", "only": "patch pats"}}),
+            json!({"at": at(sheds - 500), "crash": {"down": "100ms", "afterWrites": 1}}),
+        ] {
+            steps.extend(self.random.bool().then_some(step));
+        }
+        steps
+    }
+
+    fn scatter(&mut self, (traffic, makers): Makers, storm: u64) -> Vec<Value> {
+        let mut steps = Vec::new();
+        for (index, maker) in makers.iter().enumerate() {
+            for _ in 0..if index < traffic { self.pick([2, 5]) } else { self.pick([0, 1, 3]) } {
+                let mut step = maker(self);
+                step["at"] = json!(self.span(storm));
+                steps.push(step);
+            }
+        }
+        steps
+    }
+
+    fn lease(&mut self) -> &'static str {
+        self.pick(["x", "y", "z"])
+    }
+
+    /// One is also a lease that is called for directly, and that Functions name.
+    fn job(&mut self) -> &'static str {
+        self.pick(["j1", "j2", "j3", "j4", "z"])
+    }
+
+    fn subnet(&mut self) -> &'static str {
+        self.pick(["s1", "s2"])
+    }
+}

@@ -1,0 +1,9 @@
+# A failed read is not an empty state, and a restart does not import it again.
+version: 1
+duration: 8m
+ebb: {yuanrong: true}
+steps:
+  - {at: 0s, manager: 30s}
+  - {at: 1s, job: {id: a, for: 5s}}
+  - {at: 30s, etcd: {fault: outage, for: 20s}}
+  - {at: 2m, restart: 1s}

@@ -1,0 +1,7 @@
+# The name covers the subnet and the security groups alone.
+version: 1
+duration: 1m
+ebb: {pats: true}
+steps:
+  - {at: 1s, instance: {subnet: s, for: 30s, role: first}}
+  - {at: 10s, instance: {subnet: s, for: 30s, role: second}}
