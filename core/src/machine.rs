@@ -98,9 +98,11 @@ impl Core {
             }
             Input::HangUp(id) => {
                 self.functions.hang_up(cx, id);
+                self.functions.end_visit(cx, id);
                 self.pats.iter_mut().for_each(|pats| pats.hang_up(cx, id));
                 self.leases.iter_mut().for_each(|leases| _ = leases.hang_up(&mut cx.env, id));
             }
+            Input::Connected(id) => self.functions.on_connected(id),
             Input::Shutdown if matches!(self.stage, Stage::Draining | Stage::Exited) => {}
             Input::Shutdown => {
                 self.stage = Stage::Draining;
@@ -138,6 +140,10 @@ impl Core {
             Call::Address { function, uid, trace } => {
                 return self.functions.address(cx, id, function, uid, trace);
             }
+            Call::Forward { function, token, trace } => {
+                return self.functions.forward(cx, id, &function, token.as_deref(), trace.as_ref());
+            }
+            Call::Reroute => return self.functions.reroute(cx, id),
             Call::Tap(addresses) => self.functions.tap(cx, &addresses),
             Call::Describe(function) => self.functions.describe(cx, &function),
             Call::List { namespace, after, limit } => {
@@ -254,6 +260,7 @@ impl Core {
                 }
                 Some(Timer::Workload(key)) => self.functions.mark(key),
                 Some(Timer::Caller(id)) => self.functions.time_out(cx, id),
+                Some(Timer::Visit(id)) => self.functions.time_out_visit(cx, id),
                 Some(Timer::LeaseCaller(id)) => {
                     self.leases.iter_mut().for_each(|leases| leases.time_out(&mut cx.env, id))
                 }
@@ -277,6 +284,7 @@ impl Core {
     fn exit(&mut self) {
         self.stage = Stage::Exited;
         self.functions.dismiss_callers(&mut self.cx, &shutting_down());
+        self.functions.dismiss_visits(&mut self.cx, &shutting_down());
         self.leases
             .iter_mut()
             .for_each(|leases| leases.dismiss_callers(&mut self.cx.env, &shutting_down()));

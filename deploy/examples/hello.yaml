@@ -2,6 +2,7 @@ apiVersion: fission.io/v1
 kind: Function
 metadata:
   name: hello
+  annotations: {ebb/expose: "true"}
 spec:
   InvokeStrategy:
     ExecutionStrategy: {ExecutorType: container, MinScale: 0, MaxScale: 3}

@@ -93,12 +93,12 @@ impl Driver {
 
     /// Asks the core. Dropping the future hangs up.
     pub(crate) async fn call(self: &Rc<Self>, call: Call) -> Answer {
+        self.line().ask(call).await
+    }
+
+    pub(crate) fn line(self: &Rc<Self>) -> Line {
         let id = CallId(self.calls.replace(self.calls.get() + 1));
-        let (sender, answer) = async_channel::bounded(1);
-        self.callers.borrow_mut().insert(id, sender);
-        let _line = Line { driver: self, id };
-        self.handle(Input::Call { id, call });
-        answer.recv().await.expect("the sender is kept until it has sent")
+        Line { driver: self.clone(), id, open: Cell::new(false) }
     }
 
     pub(crate) fn handle(self: &Rc<Self>, input: Input) {
@@ -191,16 +191,34 @@ impl Driver {
     }
 }
 
-/// Tells the core of a caller who leaves before the answer.
-struct Line<'a> {
-    driver: &'a Rc<Driver>,
+/// One call's id. Dropping it tells the core of a caller who has left, or of a request's end.
+pub(crate) struct Line {
+    driver: Rc<Driver>,
     id: CallId,
+    /// The core has it on its books.
+    open: Cell<bool>,
 }
 
-impl Drop for Line<'_> {
+impl Line {
+    pub(crate) async fn ask(&self, call: Call) -> Answer {
+        let (sender, answer) = async_channel::bounded(1);
+        self.driver.callers.borrow_mut().insert(self.id, sender);
+        self.open.set(true);
+        self.driver.handle(Input::Call { id: self.id, call });
+        let answer = answer.recv().await.expect("the sender is kept until it has sent");
+        self.open.set(matches!(answer, Answer::Target(_)));
+        answer
+    }
+
+    pub(crate) fn report_connection(&self) {
+        self.driver.handle(Input::Connected(self.id));
+    }
+}
+
+impl Drop for Line {
     fn drop(&mut self) {
-        let unanswered = self.driver.callers.borrow_mut().remove(&self.id).is_some();
-        if unanswered {
+        if self.open.get() {
+            self.driver.callers.borrow_mut().remove(&self.id);
             self.driver.handle(Input::HangUp(self.id));
         }
     }

@@ -6,28 +6,20 @@ mod crypto;
 mod driver;
 mod etcd;
 mod frontend;
+mod gateway;
 mod http;
 mod kubernetes;
+mod listener;
 mod recording;
 mod serve;
 mod telemetry;
 
-use std::io::Write;
 use std::process::ExitCode;
 
-use cli::{Cli, Subcommand};
+use cli::Cli;
 
 fn main() -> ExitCode {
-    let done = |()| ExitCode::SUCCESS;
-    let result = match Cli::read().subcommand {
-        Subcommand::Serve(arguments) => {
-            arguments.resolve(&std::env::vars_os().collect()).and_then(serve::run).map(done)
-        }
-        Subcommand::Lease(arguments) => arguments.run(),
-        Subcommand::Crd { kind } => {
-            std::io::stdout().write_all(kind.manifest()).map(done).map_err(Into::into)
-        }
-    };
+    let result = Cli::read().subcommand.run();
     match result {
         Ok(code) => code,
         Err(error) => {

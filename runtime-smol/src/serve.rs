@@ -7,14 +7,16 @@ use anyhow::{Context, Result, anyhow};
 use async_signal::{Signal, Signals};
 use ebb_core::Input;
 use smol::LocalExecutor;
-use smol::future::FutureExt;
+use smol::future::{FutureExt, pending};
 use smol::stream::StreamExt;
 
 use crate::cli::Settings;
 use crate::driver::{Driver, Servers};
 use crate::etcd::Etcd;
-use crate::http::{Listener, Routes};
+use crate::gateway::Gateway;
+use crate::http::{Routes, converse};
 use crate::kubernetes::Kubernetes;
+use crate::listener::{Listener, share_descriptors};
 use crate::recording::Recording;
 use crate::telemetry::{self, Metrics};
 
@@ -36,32 +38,20 @@ pub(crate) fn run(settings: Settings) -> Result<()> {
     smol::block_on(executor.run(serve(settings, executor.clone())))
 }
 
-async fn serve(settings: Settings, executor: Rc<LocalExecutor<'static>>) -> Result<()> {
+async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> Result<()> {
     let mut signals = Signals::new([Signal::Term, Signal::Int]).context("cannot handle signals")?;
-    let functions = settings.core.namespaces.as_ref().is_none_or(|watched| !watched.is_empty());
-    let pats = settings.core.leases.as_ref().is_some_and(|leases| leases.pats);
-    let kubernetes = if functions || pats {
-        Some(Kubernetes::connect(settings.kubeconfig.as_deref()).await?)
-    } else {
-        None
-    };
-    let servers = Servers {
-        kubernetes,
-        etcd: settings.etcd.map(Etcd::new).transpose()?,
-        frontend: settings.frontend,
-    };
-    let api = Listener::bind(settings.listen, "--listen")?;
-    let scrapes = Listener::bind(settings.metrics_listen, "--metrics-listen")?;
-    tracing::info!(api = %api.address(), metrics = %scrapes.address(), version = env!("CARGO_PKG_VERSION"), "listening");
-    match &settings.core.namespaces {
-        Some(_) if !functions => {}
-        Some(listed) => tracing::info!(
-            "watching Functions in {}",
-            Vec::from_iter(listed.iter().cloned()).join(", ")
-        ),
-        None => tracing::info!("watching Functions in all namespaces"),
-    }
-    settings.guard.warn_of_closed_routes();
+    let servers = connect(&mut settings).await?;
+    let [api_max, gateway_max] = share_descriptors(settings.gateway.is_some())?;
+    let api = Listener::bind(settings.listen, "--listen", api_max)?;
+    let scrapes = Listener::bind(settings.metrics_listen, "--metrics-listen", api_max)?;
+    let door = settings
+        .gateway
+        .as_ref()
+        .map(|it| Listener::bind(it.listen, "--gateway-listen", gateway_max));
+    let door = door.transpose()?;
+    let gateway = door.as_ref().map(|door| tracing::field::display(door.address()));
+    tracing::info!(api = %api.address(), metrics = %scrapes.address(), gateway, version = env!("CARGO_PKG_VERSION"), "listening");
+    announce(&settings);
 
     let metrics = Rc::new(Metrics::new());
     let recording = settings
@@ -74,20 +64,70 @@ async fn serve(settings: Settings, executor: Rc<LocalExecutor<'static>>) -> Resu
         metrics.clone(),
         executor.clone(),
     );
-    let routes = Rc::new(Routes::new(driver.clone(), settings.guard, metrics));
-    let serving = api.serve(&executor, routes.clone(), Routes::api).or(scrapes.serve(
-        &executor,
-        routes,
-        Routes::metrics,
-    ));
+    let public = settings
+        .gateway
+        .zip(door.as_ref())
+        .map(|(it, door)| (it.addressing(door.address()), it.behind_proxy));
+    let addressing = public.as_ref().map(|(addressing, _)| addressing.clone());
+    let routes = Rc::new(Routes::new(driver.clone(), settings.guard, addressing, metrics.clone()));
+    let gateway = public.map(|public| {
+        Rc::new(Gateway::new(
+            driver.clone(),
+            public,
+            gateway_max,
+            metrics.gateway.clone(),
+            executor.clone(),
+        ))
+    });
+    let proxying = async {
+        let Some((door, gateway)) = door.as_ref().zip(gateway) else { return pending().await };
+        door.serve(&executor, |stream, peer, seat| gateway.clone().converse(stream, peer, seat))
+            .await
+    };
+    let serving = api
+        .serve(&executor, |stream, _, seat| converse(stream, seat, routes.clone(), Routes::api))
+        .or(scrapes.serve(&executor, |stream, _, seat| {
+            converse(stream, seat, routes.clone(), Routes::metrics)
+        }))
+        .or(proxying);
     let signalled = async {
         signals.next().await;
         tracing::info!("draining; a second signal ends ebb at once");
+        door.iter().for_each(Listener::dismiss);
         driver.handle(Input::Shutdown);
         signals.next().await;
         Some("interrupted".to_owned())
     };
     let error = driver.run().or(signalled).or(async { match serving.await {} }).await;
-    api.close().or(async { _ = smol::Timer::after(FLUSH_TIMEOUT).await }).await;
+    let flushed = async {
+        for listener in door.iter().chain([&api]) {
+            listener.close().await;
+        }
+    };
+    flushed.or(async { _ = smol::Timer::after(FLUSH_TIMEOUT).await }).await;
     error.map_or(Ok(()), |error| Err(anyhow!(error)))
+}
+
+async fn connect(settings: &mut Settings) -> Result<Servers> {
+    let functions = settings.core.namespaces.as_ref().is_none_or(|watched| !watched.is_empty());
+    let pats = settings.core.leases.as_ref().is_some_and(|leases| leases.pats);
+    let kubernetes = if functions || pats {
+        Some(Kubernetes::connect(settings.kubeconfig.as_deref()).await?)
+    } else {
+        None
+    };
+    let etcd = settings.etcd.take().map(Etcd::new).transpose()?;
+    Ok(Servers { kubernetes, etcd, frontend: settings.frontend.take() })
+}
+
+fn announce(settings: &Settings) {
+    match &settings.core.namespaces {
+        Some(listed) if listed.is_empty() => {}
+        Some(listed) => tracing::info!(
+            "watching Functions in {}",
+            Vec::from_iter(listed.iter().cloned()).join(", ")
+        ),
+        None => tracing::info!("watching Functions in all namespaces"),
+    }
+    settings.guard.warn_of_closed_routes();
 }

@@ -97,6 +97,13 @@ fn clients_move_from_openyuanrongs_manager_and_back() {
     pause(2);
     assert_eq!([etcd.count("/ebb/leases/"), etcd.count("/sn/lease/")], [1, 1]);
 
+    let export = ["lease", "export", "--etcd", &etcd.urls(), "--yuanrong-az-prefix=az1"];
+    let mistyped = ebb.command(&export).arg("--etcd-prefix=/typo").output().unwrap();
+    assert!(
+        String::from_utf8_lossy(&mistyped.stderr).contains("no ebb has kept leases under /typo")
+    );
+    assert!(ebb.command(&export).output().unwrap().stdout.starts_with(b"wrote 2 "));
+
     etcd.control(&["del", &manager]);
     until("the takeover", || is_live(&ebb, "a") && frontend.killed() == ["b"]);
     event(&etcd, "NewLease", "c");
@@ -110,7 +117,6 @@ fn clients_move_from_openyuanrongs_manager_and_back() {
     ebb.signal("-TERM");
     ebb.await_exit();
     let leader = etcd.value("/ebb/leader");
-    let export = ["lease", "export", "--etcd", &etcd.urls(), "--yuanrong-az-prefix=az1"];
     assert!(ebb.command(&export).output().unwrap().stdout.starts_with(b"wrote 3 "));
     let state = json!({"PatKeyList": {}, "RemoteClientList": {"a": {}, "c": {}, "d": {}}});
     assert_eq!([etcd.value(STATE), etcd.value(&format!("/az1{STATE}"))], [state.clone(), state]);
@@ -150,4 +156,19 @@ fn events_flow_through_a_compaction_and_the_loss_of_each_member() {
         etcd.control(&["endpoint", "health"]);
     }
     assert!(frontend.killed().is_empty());
+}
+
+#[test]
+fn an_ebb_that_cannot_hear_the_frontend_lets_no_job_expire() {
+    let (etcd, frontend) = (Etcd::start(1), Frontend::start());
+    let term = [("EBB_LEASE_TERM", "2s")];
+    let ebb = start(&etcd, &frontend, &term);
+    ebb.post("/v1/call/NewLease", "a").assert(200, "6030");
+    drop(ebb);
+    let deaf = etcd.ebb(&term);
+    deaf.await_log("leases do not expire");
+    assert!(is_live(&deaf, "a"));
+    drop(deaf);
+    let _ebb = start(&etcd, &frontend, &term);
+    until("the kill", || frontend.killed() == ["a"]);
 }

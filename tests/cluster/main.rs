@@ -2,9 +2,11 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
 mod adopt;
+mod commands;
 mod conformance;
 mod create;
 mod explain;
+mod gateway;
 mod guard;
 mod harness;
 mod jobs;

@@ -9,6 +9,7 @@ crate::scenarios! { "leases":
     a_release_is_retried_across_a_restart,
     a_renewal_at_the_deadline_holds_or_is_refused,
     a_second_creation_renews,
+    after_a_silence_each_lease_gets_its_own_term,
     an_etcd_outage_longer_than_the_term_costs_no_lease,
     an_id_is_not_taken_again_until_its_functions_are_gone,
     expiry_is_held_while_no_client_can_reach_ebb,

@@ -2,6 +2,7 @@
 
 mod defects;
 mod exploration;
+mod gateway;
 mod jobs;
 mod leases;
 mod pats;

@@ -13,6 +13,7 @@ pub(crate) enum Timer {
     Budget,
     Workload(Key),
     Caller(CallId),
+    Visit(CallId),
     Leases,
     LeaseCaller(CallId),
     LeaseEvents,

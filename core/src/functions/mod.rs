@@ -11,6 +11,7 @@ mod queries;
 mod queue;
 mod spec;
 mod tenancy;
+mod visits;
 mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,13 +20,15 @@ use callers::Callers;
 pub(crate) use objects::is_own_annotation;
 use queue::{Queue, Ticket};
 pub(crate) use spec::FUNCTION_CONTAINER_MARK;
+use visits::Visit;
+pub(crate) use workload::is_gateway_switch;
 use workload::{Sent, StatusGate, Workload};
 
 use crate::api::{Kind, Name, ObjectName, Outcome, RequestId};
 use crate::base::{Arena, Key, Timer};
 use crate::cluster::{Event, Priority};
 use crate::machine::Context;
-use crate::{Config, Time};
+use crate::{CallId, Config, Time};
 
 pub(crate) struct Functions {
     started: Time,
@@ -38,6 +41,7 @@ pub(crate) struct Functions {
     /// The leases whose standing the parent is to be asked for.
     named_leases: Vec<Name>,
     callers: Callers,
+    visits: BTreeMap<CallId, Visit>,
     /// To be reviewed in this turn.
     marked: BTreeSet<Key>,
     /// To be reviewed when the view or the status gate changes.
@@ -65,6 +69,7 @@ impl Functions {
             by_lease: BTreeMap::new(),
             named_leases: Vec::new(),
             callers: Callers::default(),
+            visits: BTreeMap::new(),
             marked: BTreeSet::new(),
             parked: BTreeSet::new(),
             queue: Queue::default(),
@@ -112,6 +117,7 @@ impl Functions {
 
     pub(crate) fn is_drained(&self) -> bool {
         self.callers.is_empty()
+            && self.visits.is_empty()
             && self.in_flight.is_empty()
             && self.queue.first().is_none_or(|it| it > Priority::Lookup)
     }
@@ -142,7 +148,12 @@ impl Functions {
         let Some(workload) = self.workloads.get_mut(key) else { return };
         workload.settle(cx);
         self.callers.answer_if_decided(cx, workload);
+        visits::release(&mut self.visits, cx, workload);
         let plan = workload.plan(cx, &self.status);
+        workload.traffic.note_queueing(
+            cx.env.now,
+            plan.step.is_some_and(|step| step.priority == Priority::Wake),
+        );
         self.queue.set(Ticket::Workload(key), plan.step.map(|step| step.priority));
         if workload.is_vacant(cx.env.now) {
             self.by_workload.remove(&workload.name);

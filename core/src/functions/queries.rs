@@ -104,7 +104,7 @@ impl Functions {
 }
 
 /// Present if the functions of a namespace cannot be served yet, with the trouble if there is any.
-fn gap<'a>(cx: &'a Context, home: &Name) -> Option<Option<&'a str>> {
+pub(super) fn gap<'a>(cx: &'a Context, home: &Name) -> Option<Option<&'a str>> {
     let here = cx.config.workload_namespace(home);
     let feeds = [
         (Kind::Function, home),
@@ -120,6 +120,6 @@ fn gap<'a>(cx: &'a Context, home: &Name) -> Option<Option<&'a str>> {
     Some(blind.find_map(|(kind, at)| cx.cluster.trouble(kind, at)))
 }
 
-fn unlisted(trouble: Option<&str>) -> Cause {
+pub(super) fn unlisted(trouble: Option<&str>) -> Cause {
     Cause::new(Reason::Unavailable, trouble.unwrap_or("ebb is still listing the cluster"))
 }

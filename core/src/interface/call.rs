@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Name, ObjectName};
-use crate::{LeaseOperation, LeaseReport, Standing};
+use crate::{LeaseOperation, LeaseReport, Standing, Target};
 
 /// Names an open call. The runtime picks it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -24,6 +24,18 @@ pub enum Call {
         /// The caller's trace id, for the log.
         trace: Option<Name>,
     },
+    /// A request has reached the gateway. Gets an [`Answer::Target`] once a pod can take it, and then
+    /// keeps the function awake until [`Input::HangUp`](crate::Input::HangUp).
+    Forward {
+        /// Which function.
+        function: ObjectName,
+        /// The SHA-256 of the request's bearer token, in lower-case hex.
+        token: Option<String>,
+        /// The caller's trace id, for the log.
+        trace: Option<Name>,
+    },
+    /// No connection could be made to the [`Target`] that this call's id last got. Gets another.
+    Reroute,
     /// Counts as use of the functions at these addresses. Gets [`Answer::Done`].
     Tap(Vec<Name>),
     /// Gets an [`Answer::Function`].
@@ -73,6 +85,8 @@ pub enum Call {
 pub enum Answer {
     /// The host name of a Service with a ready pod behind it, on port 80.
     Address(Name),
+    /// Where to send a request.
+    Target(Target),
     /// The state of one function.
     Function(Box<FunctionReport>),
     /// The state of several.
@@ -151,6 +165,10 @@ pub enum Reason {
     Overloaded,
     /// ebb cannot use the cluster or etcd, or is shutting down.
     Unavailable,
+    /// The request lacks the function's token.
+    Unauthorized,
+    /// A pod was ready, and accepted no connection in time.
+    NotListening,
 }
 
 /// One page of functions.
@@ -196,6 +214,21 @@ pub struct FunctionReport {
     pub lease_standing: Option<Standing>,
     /// What keeps it up.
     pub held_by: Vec<Hold>,
+    /// The requests that the gateway is carrying to it.
+    #[serde(default)]
+    pub open_requests: usize,
+    /// Whether the gateway serves it.
+    #[serde(default)]
+    pub exposed: bool,
+    /// The generation of the Function that all this speaks of.
+    #[serde(default)]
+    pub generation: u64,
+    /// Whether its Deployment matches that generation, and has finished rolling out.
+    #[serde(default)]
+    pub up_to_date: bool,
+    /// Why its HPA cannot scale it out, if it should be able to.
+    #[serde(default)]
+    pub autoscaler_problem: Option<Arc<str>>,
 }
 
 /// A function's state in a word.
@@ -232,4 +265,6 @@ pub enum Hold {
     Starting,
     /// ebb's view of the cluster is incomplete.
     BrokenView,
+    /// The gateway is carrying a request, a stream or a socket to it.
+    Requests,
 }

@@ -35,6 +35,8 @@ pub struct Config {
     pub api_burst: u32,
     /// How long open calls may take to finish at shutdown.
     pub drain_timeout: Duration,
+    /// Whether the gateway sends requests to Services, and not straight to pods.
+    pub gateway_via_service: bool,
     /// Turns leases on.
     pub leases: Option<LeaseConfig>,
     /// Seeds the jitter of retries, and names the process in etcd. No two processes may share one.
@@ -56,6 +58,7 @@ impl Default for Config {
             api_rate: 200,
             api_burst: 500,
             drain_timeout: Duration::from_secs(30),
+            gateway_via_service: false,
             leases: None,
             seed: 0,
         }

@@ -44,7 +44,7 @@ impl Default for LeaseConfig {
 pub enum LeaseOperation {
     /// Renews it, or creates it if its id is a label value. The term is in seconds.
     Hold(Option<u64>),
-    /// Renews it, or creates it whatever its id, as one of openYuanrong's.
+    /// Renews it, or creates it whatever its id. With [`LeaseConfig::yuanrong`] it is a job's.
     HoldAnyId,
     /// Renews it if it is live.
     Renew,

@@ -42,8 +42,11 @@ pub enum Input {
         /// The question.
         call: Call,
     },
-    /// The caller left and needs no answer. What it set in motion goes on.
+    /// The caller left and needs no answer, or its forwarded request is over. What it set in motion
+    /// goes on.
     HangUp(CallId),
+    /// A [scout](crate::Target::scout) has got a connection.
+    Connected(CallId),
     /// Finish the open calls and writes, then [`Command::Exit`].
     Shutdown,
 }

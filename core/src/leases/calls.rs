@@ -134,7 +134,8 @@ impl Leases {
         if self.callers.len() >= CALLERS_MAX {
             return Err(Cause::new(Reason::Overloaded, "too many callers are waiting for etcd"));
         }
-        let job = *operation == LeaseOperation::HoldAnyId;
+        let any_id = *operation == LeaseOperation::HoldAnyId;
+        let job = any_id && self.config.yuanrong;
         match (operation, self.table.state(id)) {
             (_, Some(State::Unreadable)) => Err(unreadable(id)),
             (_, Some(State::Live(live)))
@@ -146,10 +147,11 @@ impl Leases {
             (LeaseOperation::EndIfUnknown, Some(State::Live(_))) => {
                 Err(Cause::new(Reason::Conflict, format!("lease {id} is live")))
             }
-            (
-                LeaseOperation::End | LeaseOperation::EndIfUnknown,
-                Some(State::Ending { .. } | State::Ended { .. }),
-            ) => Ok(Some(Wait::End)),
+            (LeaseOperation::End | LeaseOperation::EndIfUnknown, _)
+                if self.is_ended_in_full(id) =>
+            {
+                Ok(Some(Wait::End))
+            }
             (LeaseOperation::End | LeaseOperation::EndIfUnknown, _) => {
                 self.make_room(id)?;
                 self.end(env, id, None, false, asking.trace.clone());
@@ -164,7 +166,7 @@ impl Leases {
                 Ok(Some(Wait::Renewal { created: false }))
             }
             (LeaseOperation::Renew, _) => Ok(Some(Wait::Renewal { created: false })),
-            _ if !job && !is_label_value(id) => {
+            _ if !any_id && !is_label_value(id) => {
                 let rule = "a new lease id is at most 63 letters, digits, `-`, `_` and `.`, and begins and ends with a letter or digit";
                 Err(Cause::new(Reason::BadCall, rule))
             }
@@ -179,7 +181,7 @@ impl Leases {
     /// It counts from now, so that the lease cannot expire while its write waits.
     pub(super) fn renew(&mut self, env: &mut Env, id: &Name, live: Live) {
         self.table.set(id, State::Live(self.renewed(live)));
-        self.silence.hear(env, self.clock);
+        self.silences[usize::from(live.job)].hear(env, self.clock);
     }
 
     /// Whether a new lease may have an id that no live one has.
@@ -211,7 +213,7 @@ impl Leases {
         let nonce = env.random.u64(..1 << 53);
         let live = Live { seconds, deadline: self.clock, nonce, job, stored: None };
         self.table.turn(id, State::Live(self.renewed(live)), since);
-        self.silence.hear(env, self.clock);
+        self.silences[usize::from(job)].hear(env, self.clock);
         self.changed.push(id.clone());
     }
 
@@ -223,12 +225,19 @@ impl Leases {
         expired: bool,
         trace: Option<Name>,
     ) {
-        let killing = self.config.yuanrong;
+        let is_job = matches!(self.table.state(id), Some(State::Live(Live { job: true, .. })));
+        let killing = self.config.yuanrong || is_job;
         self.table.turn(id, State::Ending { killing }, since);
-        if killing {
+        if self.config.yuanrong {
             self.frontend.kills.expect(id, trace.clone());
         }
         env.report(Notice::LeaseEnded { lease: id.clone(), expired, trace });
+    }
+
+    /// Whether ending it again would add nothing. A job may have started instances since its kill.
+    pub(super) fn is_ended_in_full(&self, id: &str) -> bool {
+        matches!(self.table.state(id), Some(State::Ending { .. } | State::Ended { .. }))
+            && (!self.config.yuanrong || self.frontend.kills.is_pending(id))
     }
 
     pub(super) fn make_room(&self, id: &str) -> Result<(), Cause> {

@@ -44,7 +44,10 @@ pub(crate) struct Leases {
     clock: Time,
     /// The real time at which the clock was last moved.
     clock_read: Time,
-    silence: Silence,
+    /// Calls and jobs come by different routes, so each has its own.
+    silences: [Silence; 2],
+    /// No lease expires before then.
+    respite: Time,
     frontend: Frontend,
     /// What the fence's open transaction holds.
     batch: Vec<(Name, Option<Record>)>,
@@ -74,7 +77,8 @@ impl Leases {
             table: Table::default(),
             clock: Time::ZERO,
             clock_read: env.now,
-            silence: Silence::default(),
+            silences: Default::default(),
+            respite: Time::ZERO,
             frontend: Frontend::default(),
             batch: Vec::new(),
             callers: BTreeMap::new(),
@@ -138,7 +142,8 @@ impl Leases {
             Some(Turn::Won(leader)) => {
                 self.clock = leader.clock_ms.into();
                 self.frontend = Frontend::resume(&leader);
-                self.silence = Silence::new(leader.heard_ms.into(), leader.respite_ms.into());
+                self.silences = [leader.calls, leader.jobs].map(Silence::resume);
+                self.respite = leader.respite_ms.into();
                 self.load =
                     Load::Reading { start: self.key(""), in_flight: None, not_before: env.now };
             }
@@ -147,7 +152,9 @@ impl Leases {
                 (self.load, self.table, self.batch) =
                     (Load::NotLeading, Table::default(), Vec::new());
                 std::mem::take(&mut self.frontend).close(env);
-                self.silence.end(env, "this ebb no longer holds expiry back");
+                for silence in &mut self.silences {
+                    silence.end(env, "this ebb no longer holds expiry back");
+                }
                 self.dismiss_callers(env, &Cause::new(Reason::Unavailable, self.fence.excuse()));
             }
             None => {}
@@ -177,8 +184,9 @@ impl Leases {
         } else if !leaving {
             self.fence.pursue(env);
         }
-        if std::mem::replace(&mut self.counted, self.table.live) != self.table.live {
-            env.report(Notice::LiveLeases(self.table.live));
+        let live = self.table.live.iter().sum();
+        if std::mem::replace(&mut self.counted, live) != live {
+            env.report(Notice::LiveLeases(live));
         }
         env.timers.set(Timer::Leases, Some(self.next_turn(env, leaving)));
     }
@@ -199,8 +207,7 @@ impl Leases {
         // A timer is always near, since a late timer is how a frozen process finds out.
         let next_second = Time::ZERO + Duration::from_secs((env.now - Time::ZERO).as_secs() + 1);
         let review = self.table.next_review().filter(|_| self.is_serving(env) && !leaving);
-        let review =
-            review.map(|(at, _)| env.now + (at.max(self.silence.held_until()) - self.clock));
+        let review = review.map(|(at, _)| env.now + (at.max(self.respite) - self.clock));
         let page = match self.load {
             Load::Reading { in_flight: None, not_before, .. } => Some(not_before),
             _ => None,
@@ -219,10 +226,8 @@ impl Leases {
         releasing: impl Fn(&str) -> bool,
     ) {
         for _ in 0..REVIEWS_PER_TURN_MAX {
-            let Some((_, id)) = self
-                .table
-                .next_review()
-                .filter(|&(at, _)| at.max(self.silence.held_until()) <= self.clock)
+            let Some((_, id)) =
+                self.table.next_review().filter(|&(at, _)| at.max(self.respite) <= self.clock)
             else {
                 return;
             };
@@ -233,13 +238,16 @@ impl Leases {
                     if self.spares_job(env, instances, &id, *live) {
                         continue;
                     }
-                    let (live_leases, grace) = (self.table.live, self.config.silence_grace);
-                    if self.silence.holds(env, self.clock, live.term(), live_leases, grace) {
-                        return;
-                    }
-                    // An event that races the expiry is then not stale, and begins a new lease.
-                    self.end(env, &id, self.table.since(&id), true, None);
-                    continue;
+                    let (route, grace) = (usize::from(live.job), self.config.silence_grace);
+                    let peers = self.table.live[route];
+                    let Some(deadline) =
+                        self.silences[route].spares(env, self.clock, live.term(), peers, grace)
+                    else {
+                        // An event that races the expiry is then not stale, and begins a new lease.
+                        self.end(env, &id, self.table.since(&id), true, None);
+                        continue;
+                    };
+                    live.deadline = deadline;
                 }
                 State::Ended { forget_at, .. } if *forget_at <= self.clock => {
                     if releasing(&id) || self.frontend.kills.is_pending(&id) {
@@ -271,8 +279,9 @@ impl Leases {
         let leader = Leader {
             holder: None,
             clock_ms: self.clock.into(),
-            heard_ms: self.silence.heard.into(),
-            respite_ms: self.silence.respite_until.into(),
+            calls: self.silences[0].stored(),
+            respite_ms: self.respite.into(),
+            jobs: self.silences[1].stored(),
             imported: self.frontend.import.settle(self.table.taken()),
             yielded_ms: self.frontend.yielded.map(Into::into),
         };

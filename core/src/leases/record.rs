@@ -47,16 +47,27 @@ pub(super) struct Leader {
     /// Absent once it has resigned.
     pub(super) holder: Option<Name>,
     pub(super) clock_ms: Millis,
-    /// When any lease was last renewed.
-    pub(super) heard_ms: Millis,
-    /// No lease expires before then.
+    #[serde(flatten)]
+    pub(super) calls: Heard,
+    /// No lease expires before then. It is only ever carried on.
     pub(super) respite_ms: Millis,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) jobs: Heard,
     /// The revision of openYuanrong's state key that has been imported.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) imported: i64,
     /// When openYuanrong's own manager may last have had its clients.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) yielded_ms: Option<Millis>,
+}
+
+/// When a lease was last renewed by one route, and when the last silence on it ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Heard {
+    pub(super) heard_ms: Millis,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) resumed_ms: Option<Millis>,
 }
 
 /// A reading of the lease clock.
@@ -115,7 +126,7 @@ mod tests {
         }
         for text in [
             r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8,"respiteMs":0}"#,
-            r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8,"respiteMs":0,"imported":3,"yieldedMs":2}"#,
+            r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8,"resumedMs":7,"respiteMs":0,"jobs":{"heardMs":6},"imported":3,"yieldedMs":2}"#,
         ] {
             let stored = Bytes::from(text.to_owned());
             assert_eq!(encode(&decode::<Leader>(&stored).unwrap()), stored);

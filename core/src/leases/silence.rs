@@ -1,68 +1,78 @@
 use std::time::Duration;
 
+use super::record::Heard;
 use crate::base::Env;
 use crate::{Notice, Time};
 
 /// With fewer leases, all their clients may well have gone together.
 const LEASES_MIN: usize = 20;
 
-/// Holds expiry while no lease at all is renewed: the fault is then more likely on the way to ebb
-/// than with every client. All times are on the lease clock.
+/// Holds expiry while nothing at all is renewed by one route: the fault is then more likely on the
+/// way to ebb than with every client. All times are on the lease clock.
 #[derive(Default)]
 pub(super) struct Silence {
-    pub(super) heard: Time,
-    /// After a silence, every client gets a whole term to be heard again.
-    pub(super) respite_until: Time,
-    /// The term of the lease whose expiry is being held, and until when.
-    holding: Option<(Duration, Time)>,
+    heard: Time,
+    /// When the last silence ended. Each lease then gets its whole term to be heard again.
+    resumed: Option<Time>,
+    /// Until when some expiry is being held.
+    holding: Option<Time>,
 }
 
 impl Silence {
-    pub(super) fn new(heard: Time, respite_until: Time) -> Self {
-        Self { heard, respite_until, holding: None }
+    pub(super) fn resume(stored: Heard) -> Self {
+        Self {
+            heard: stored.heard_ms.into(),
+            resumed: stored.resumed_ms.map(Into::into),
+            holding: None,
+        }
+    }
+
+    pub(super) fn stored(&self) -> Heard {
+        Heard { heard_ms: self.heard.into(), resumed_ms: self.resumed.map(Into::into) }
     }
 
     pub(super) fn hear(&mut self, env: &mut Env, clock: Time) {
         self.heard = clock;
-        if let Some((term, _)) = self.end(env, "leases are being renewed again") {
-            self.respite_until = clock + term;
+        if self.end(env, "leases are being renewed again") {
+            self.resumed = Some(clock);
         }
     }
 
-    /// No lease expires before then.
-    pub(super) fn held_until(&self) -> Time {
-        self.holding.map_or(self.respite_until, |(_, until)| until.max(self.respite_until))
-    }
-
-    /// Whether a lease that is past its deadline must wait.
+    /// The later deadline of a lease that is past its own, if it must wait.
     ///
     /// Half a term of silence is enough to begin: by the end of a whole one, every lease but the
     /// last to be renewed would have expired already.
-    pub(super) fn holds(
+    pub(super) fn spares(
         &mut self,
         env: &mut Env,
         clock: Time,
         term: Duration,
         live: usize,
         grace: Duration,
-    ) -> bool {
-        if clock < self.held_until() {
-            return true;
+    ) -> Option<Time> {
+        if let Some(respite) = self.resumed.map(|resumed| resumed + term).filter(|&it| it > clock) {
+            return Some(respite);
         }
-        self.end(env, "the silence grace is over, and leases expire again");
+        if self.holding.is_some_and(|until| until <= clock) {
+            self.end(env, "the silence grace is over, and leases expire again");
+        }
         let (silent, until) = (clock - self.heard, self.heard + term + grace);
-        if live >= LEASES_MIN && !grace.is_zero() && silent >= term / 2 && clock < until {
-            self.holding = Some((term, until));
+        if live < LEASES_MIN || grace.is_zero() || silent < term / 2 || clock >= until {
+            return None;
+        }
+        if self.holding.is_none() {
             env.report(Notice::Problem(format!(
                 "none of {live} leases has been renewed for {}s, so expiry is held for up to {}s; check the clients' way to ebb",
                 silent.as_secs(),
                 (until - clock).as_secs()
             )));
         }
-        self.holding.is_some()
+        self.holding = self.holding.max(Some(until));
+        Some(until.min(clock + term))
     }
 
-    pub(super) fn end(&mut self, env: &mut Env, why: &str) -> Option<(Duration, Time)> {
-        self.holding.take().inspect(|_| env.report(Notice::Mended(why.into())))
+    /// Returns whether expiry was being held.
+    pub(super) fn end(&mut self, env: &mut Env, why: &str) -> bool {
+        self.holding.take().inspect(|_| env.report(Notice::Mended(why.into()))).is_some()
     }
 }

@@ -21,7 +21,8 @@ pub(super) struct Table {
     unwritten: VecDeque<Name>,
     /// How many have left that line.
     taken: usize,
-    pub(super) live: usize,
+    /// How many live leases are not jobs, and how many are.
+    pub(super) live: [usize; 2],
 }
 
 pub(super) struct Lease {
@@ -164,9 +165,12 @@ impl Table {
             callers: Vec::new(),
         };
         let lease = self.leases.entry(id.clone()).or_insert_with(blank);
-        let is_live = |state| usize::from(matches!(state, State::Live(_)));
-        self.live =
-            self.live + is_live(state) - is_live(std::mem::replace(&mut lease.state, state));
+        if let State::Live(before) = std::mem::replace(&mut lease.state, state) {
+            self.live[usize::from(before.job)] -= 1;
+        }
+        if let State::Live(after) = state {
+            self.live[usize::from(after.job)] += 1;
+        }
         let wanted = state.review_at();
         if wanted.zip(lease.review).is_none_or(|(wanted, set)| wanted < set) {
             if let Some(set) = std::mem::replace(&mut lease.review, wanted) {

@@ -66,9 +66,9 @@ impl Observed {
     /// The pods that a caller may be given.
     pub(super) fn usable(&self) -> impl Iterator<Item = &Pod> {
         let wanted = self.require_count > 0 && !self.deleting;
-        self.pods
-            .iter()
-            .filter(move |pod| wanted && pod.is_active() && !self.marked.contains(&pod.name))
+        self.pods.iter().filter(move |pod| {
+            wanted && pod.is_named() && pod.is_active() && !self.marked.contains(&pod.name)
+        })
     }
 
     pub(super) fn reply(&self, namespace: &str) -> String {
@@ -78,6 +78,11 @@ impl Observed {
 }
 
 impl Pod {
+    /// One whose name the annotation cannot hold can be neither followed nor marked.
+    pub(super) fn is_named(&self) -> bool {
+        !self.name.is_empty() && !self.name.contains(',')
+    }
+
     fn is_active(&self) -> bool {
         self.status == "Active"
     }

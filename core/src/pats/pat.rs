@@ -85,7 +85,8 @@ impl Pat {
     }
 
     pub(super) fn pods(&self) -> impl Iterator<Item = ObjectName> {
-        let pods = self.observed.iter().flat_map(|observed| &observed.pods);
+        let pods =
+            self.observed.iter().flat_map(|observed| &observed.pods).filter(|pod| pod.is_named());
         pods.map(|pod| ObjectName::new(self.name.namespace.clone(), pod.name.clone()))
     }
 
@@ -274,4 +275,18 @@ impl Pat {
 
 fn listed(pods: &BTreeSet<Name>) -> String {
     Vec::from_iter(pods.iter().cloned()).join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_that_the_annotation_cannot_name_is_not_marked_over_and_over() {
+        let pods = json!([{"status": "Pending"}, {"pat_pod_name": "a,b"}]);
+        let object = json!({"spec": {"require_count": 0}, "status": {"pat_pods": pods}});
+        let mut pat = Pat::new(ObjectName::default());
+        pat.observe(Time::ZERO, Some(&serde_json::from_value(object).unwrap()));
+        assert!(!pat.undecodable && pat.plan(&Instances::default(), Time::ZERO).is_none());
+    }
 }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use crate::api::{Outcome, Response, Verb};
 use crate::etcd::{Change, Reply};
 use crate::functions::{self, FUNCTION_CONTAINER_MARK};
-use crate::{Command, Input, instances, pats};
+use crate::{Call, Command, Input, instances, pats};
 
 /// Replaces environment values, arguments and annotations with keyed digests.
 pub(super) struct Mask {
@@ -41,6 +41,8 @@ impl Mask {
                 .for_each(|(_, value)| self.text(value));
         }
         match &mut input {
+            // It stays equal to the annotation that it must match.
+            Input::Call { call: Call::Forward { token: Some(token), .. }, .. } => self.text(token),
             Input::Etcd { reply: Reply::Page { entries, .. }, .. } => {
                 entries.iter_mut().for_each(instances::narrow)
             }
@@ -106,7 +108,7 @@ impl Mask {
 }
 
 fn is_own_annotation(key: &str) -> bool {
-    functions::is_own_annotation(key) || key == pats::IDLE_PODS
+    functions::is_own_annotation(key) || functions::is_gateway_switch(key) || key == pats::IDLE_PODS
 }
 
 #[cfg(test)]

@@ -18,6 +18,9 @@ pub(crate) struct Client {
         default_value = "http://127.0.0.1:8888"
     )]
     server: String,
+    /// The request waits for a wake, which has a time-out of its own.
+    #[arg(skip)]
+    patient: bool,
 }
 
 /// An answer of any status.
@@ -27,13 +30,18 @@ pub(super) struct Reply {
 }
 
 impl Client {
+    pub(super) fn patient(&self) -> Self {
+        Self { patient: true, ..self.clone() }
+    }
+
     pub(super) fn send(&self, method: &str, path: &str, body: &Value) -> Result<Reply> {
         // This fails only if it has been done already.
         _ = crate::crypto::provider().install_default();
         let agent: ureq::Agent = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
-            .timeout_global(Some(TIMEOUT))
+            .timeout_connect(Some(TIMEOUT))
+            .timeout_global((!self.patient).then_some(TIMEOUT))
             .build()
             .into();
         let mut request = http::Request::builder()
@@ -54,12 +62,13 @@ impl Client {
 
     /// The items of every page.
     pub(super) fn list(&self, path: &str) -> Result<Vec<Value>> {
+        let joint = if path.contains('?') { '&' } else { '?' };
         let (mut items, mut token) = (Vec::new(), String::new());
         loop {
             let mut page = self
                 .send(
                     "GET",
-                    &format!("{path}?limit=1000&continue={}", escape(&token)),
+                    &format!("{path}{joint}limit=1000&continue={}", escape(&token)),
                     &Value::Null,
                 )?
                 .success()?;

@@ -7,6 +7,7 @@ use ebb_core::LeaseConfig;
 use http::Uri;
 
 use super::environment::Environment;
+use super::values::url;
 use crate::crypto::Tls;
 use crate::etcd::Access;
 
@@ -64,11 +65,4 @@ fn endpoint(text: &str) -> Result<Uri, &'static str> {
     url(text)
         .filter(|url| url.path() == "/")
         .ok_or("expected a URL such as https://etcd.example:2379, with no user in it")
-}
-
-/// One with a password in it would reach the log.
-pub(super) fn url(text: &str) -> Option<Uri> {
-    let url =
-        text.trim().parse::<Uri>().ok().filter(|url| url.query().is_none() && !text.contains('@'));
-    url.filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
 }

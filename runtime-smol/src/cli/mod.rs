@@ -3,12 +3,15 @@
 mod client;
 mod environment;
 mod etcd;
-mod export;
-mod hold;
+mod function;
 mod lease;
-mod leasing;
+mod output;
 mod serve;
+mod values;
 
+use std::process::ExitCode;
+
+use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
 pub(crate) use serve::{LogFormat, Settings};
 
@@ -38,6 +41,8 @@ fn without_empty_variables(command: clap::Command) -> clap::Command {
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Subcommand {
+    #[command(flatten)]
+    Function(function::Command),
     /// Run the control plane
     Serve(Box<serve::Arguments>),
     /// Create, renew, end and list leases
@@ -47,6 +52,28 @@ pub(crate) enum Subcommand {
         #[arg(default_value = "function")]
         kind: Crd,
     },
+    /// Print a script that completes ebb's commands
+    #[command(after_help = "Example:\n  source <(ebb completion bash)")]
+    Completion { shell: clap_complete::Shell },
+}
+
+impl Subcommand {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Lease(arguments) => return arguments.run(),
+            Self::Function(command) => command.run()?,
+            Self::Serve(arguments) => {
+                crate::serve::run(arguments.resolve(&std::env::vars_os().collect())?)?
+            }
+            Self::Crd { kind } => _ = output::print(kind.manifest()),
+            Self::Completion { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "ebb", &mut script);
+                output::print(&String::from_utf8_lossy(&script));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -58,10 +85,10 @@ pub(crate) enum Crd {
 }
 
 impl Crd {
-    pub(crate) fn manifest(self) -> &'static [u8] {
+    fn manifest(self) -> &'static str {
         match self {
-            Self::Function => include_bytes!("../../crds/function.yaml"),
-            Self::Pat => include_bytes!("../../crds/pat.yaml"),
+            Self::Function => include_str!("../../crds/function.yaml"),
+            Self::Pat => include_str!("../../crds/pat.yaml"),
         }
     }
 }

@@ -4,10 +4,10 @@ use std::net::IpAddr;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use hmac::{Hmac, KeyInit, Mac};
-use http::StatusCode;
 use http::header::{AUTHORIZATION, HOST, ORIGIN};
 use http::request::Parts;
 use http::uri::Authority;
+use http::{HeaderMap, StatusCode};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -61,16 +61,11 @@ impl Guard {
         let Some(token) = &self.token else {
             return self.admit_local(head, V1_CLOSED).map(|()| None);
         };
-        let credentials =
-            head.headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().split_at_checked(7));
-        let Some((_, given)) =
-            credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
-        else {
+        let Some(given) = bearer_token(&head.headers) else {
             return Err(Refusal::wrong_token(
                 "send `Authorization: Bearer` with the value of EBB_API_TOKEN",
             ));
         };
-        let given = given.trim_ascii();
         if Sha256::digest(given)[..].ct_eq(token).into() {
             return Ok(None);
         }
@@ -126,6 +121,11 @@ impl Guard {
             Ok(())
         }
     }
+}
+
+pub(crate) fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(7)?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then(|| token.trim_ascii())
 }
 
 fn is_local(host: &[u8]) -> bool {

@@ -1,8 +1,8 @@
 //! The HTTP servers: Fission's executor protocol (`/v2`), ebb's API (`/v1`), health and metrics.
 
 mod body;
+mod connection;
 mod guard;
-mod listener;
 mod reply;
 mod routes;
 mod signature;
@@ -10,6 +10,7 @@ mod trace;
 mod v1;
 mod v2;
 
-pub(crate) use guard::Guard;
-pub(crate) use listener::Listener;
+pub(crate) use connection::converse;
+pub(crate) use guard::{Guard, bearer_token};
 pub(crate) use routes::Routes;
+pub(crate) use trace::trace_id;

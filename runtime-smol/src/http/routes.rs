@@ -10,6 +10,7 @@ use super::body::Bodies;
 use super::reply::{Refusal, Reply, reply, text};
 use super::{Guard, trace, v1, v2};
 use crate::driver::Driver;
+use crate::gateway::Addressing;
 use crate::telemetry::Metrics;
 
 const PROBES: [&str; 2] = ["/healthz", "/readyz"];
@@ -18,13 +19,20 @@ const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
 pub(crate) struct Routes {
     driver: Rc<Driver>,
     guard: Guard,
+    /// Absent if there is no gateway.
+    addressing: Option<Addressing>,
     bodies: Bodies,
     metrics: Rc<Metrics>,
 }
 
 impl Routes {
-    pub(crate) fn new(driver: Rc<Driver>, guard: Guard, metrics: Rc<Metrics>) -> Self {
-        Self { driver, guard, bodies: Bodies::default(), metrics }
+    pub(crate) fn new(
+        driver: Rc<Driver>,
+        guard: Guard,
+        addressing: Option<Addressing>,
+        metrics: Rc<Metrics>,
+    ) -> Self {
+        Self { driver, guard, addressing, bodies: Bodies::default(), metrics }
     }
 
     pub(crate) async fn api(self: Rc<Self>, request: http::Request<Incoming>) -> Reply {
@@ -106,7 +114,14 @@ impl Routes {
             Refusal::new(StatusCode::NOT_FOUND, "no such route; try /v1/functions or /v1/leases")
         })?;
         let body = self.bodies.read(body).await?;
-        route.serve(&self.driver, &self.guard, v1::Admitted { head, body, nonce, trace }).await
+        route
+            .serve(
+                &self.driver,
+                &self.guard,
+                self.addressing.as_ref(),
+                v1::Admitted { head, body, nonce, trace },
+            )
+            .await
     }
 
     async fn v2(

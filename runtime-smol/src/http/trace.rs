@@ -4,7 +4,7 @@ use http::HeaderMap;
 const TRACE_ID_BYTES_MAX: usize = 128;
 
 /// The caller's trace id, if it sent one that is safe to log.
-pub(super) fn trace_id(headers: &HeaderMap) -> Option<Name> {
+pub(crate) fn trace_id(headers: &HeaderMap) -> Option<Name> {
     let header = |name| headers.get(name)?.to_str().ok();
     let w3c = header("traceparent").and_then(|parent| parent.split('-').nth(1));
     let id = w3c.or_else(|| {

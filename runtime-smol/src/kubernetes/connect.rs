@@ -15,8 +15,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) async fn client(kubeconfig: Option<&Path>) -> Result<Client> {
-    let mut config = load(kubeconfig).await?;
+pub(crate) fn client(mut config: Config) -> Result<Client> {
     let url = &config.cluster_url;
     let is_url = matches!(url.scheme_str(), Some("https" | "http")) && url.host().is_some();
     ensure!(is_url, "the kubeconfig's `server` must begin with https://");
@@ -28,12 +27,12 @@ pub(super) async fn client(kubeconfig: Option<&Path>) -> Result<Client> {
     multiplexed(&config).context("cannot use the cluster's credentials")
 }
 
-async fn load(path: Option<&Path>) -> Result<Config> {
+pub(crate) async fn load(path: Option<&Path>, context: Option<String>) -> Result<Config> {
     let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
     let named = std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
     let kubeconfig = match path {
         Some(path) => Kubeconfig::read_from(path),
-        None if in_pod && !named => {
+        None if in_pod && !named && context.is_none() => {
             return Config::incluster().context("cannot use the pod's service account");
         }
         None => Kubeconfig::read(),
@@ -45,7 +44,8 @@ async fn load(path: Option<&Path>) -> Result<Config> {
         }
         error => anyhow!("{error}; name a cluster with --kubeconfig or KUBECONFIG"),
     })?;
-    let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
+    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+    let config = Config::from_custom_kubeconfig(kubeconfig, &options).await;
     config.map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))
 }
 

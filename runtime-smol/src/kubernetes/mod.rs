@@ -1,6 +1,6 @@
 //! Sends the core's requests to the API server, once each, and hands back what arrives.
 
-mod connect;
+pub(crate) mod connect;
 
 use std::cell::Cell;
 use std::error::Error;
@@ -27,7 +27,8 @@ impl Kubernetes {
     /// Reads the configuration. No connection is made until the first request.
     pub(crate) async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
         // kube's client needs tokio's reactor, which `Compat` runs on a thread of its own.
-        Ok(Self { client: Compat::new(connect::client(kubeconfig)).await? })
+        let client = async { connect::client(connect::load(kubeconfig, None).await?) };
+        Ok(Self { client: Compat::new(client).await? })
     }
 
     /// Delivers every response but the last, and returns what that one should say.

@@ -9,17 +9,20 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
+use super::GatewayMetrics;
+
 const HTTP_BUCKETS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 const WAKE_BUCKETS: [f64; 13] =
     [0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0];
 
 /// By one label.
 type Counters = Family<[(&'static str, &'static str); 1], Counter>;
-type Histograms<L> = Family<L, Histogram, fn() -> Histogram>;
+pub(super) type Histograms<L> = Family<L, Histogram, fn() -> Histogram>;
 
 /// Label values are Kubernetes names or come from fixed sets, so no caller can add a series.
 pub(crate) struct Metrics {
     registry: Registry,
+    pub(crate) gateway: GatewayMetrics,
     cold_starts: Family<Function, Counter>,
     cold_start_errors: Family<Function, Counter>,
     running: Histograms<Function>,
@@ -78,6 +81,7 @@ impl Metrics {
         let mut registry = Registry::default();
         let r = &mut registry;
         Self {
+            gateway: GatewayMetrics::new(r),
             cold_starts: add(r, "fission_function_cold_starts", "Starts from no pod"),
             cold_start_errors: add(r, "fission_function_cold_start_errors", "Failed starts"),
             running: register(
@@ -142,6 +146,7 @@ impl Metrics {
             Notice::Problem(_) => _ = self.problems.inc(),
             Notice::Mended(_) => _ = self.problems.dec(),
             Notice::Forgot { function } => {
+                self.gateway.forget(function);
                 let labels = function.into();
                 self.cold_starts.remove(&labels);
                 self.cold_start_errors.remove(&labels);
@@ -204,11 +209,20 @@ impl Drop for HttpTimer<'_> {
     }
 }
 
-fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+pub(super) fn add<M: Metric + Clone + Default>(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+) -> M {
     register(registry, name, help, M::default())
 }
 
-fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+pub(super) fn register<M: Metric + Clone>(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+    metric: M,
+) -> M {
     registry.register(name, help, metric.clone());
     metric
 }

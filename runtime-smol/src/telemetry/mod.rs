@@ -1,7 +1,9 @@
 //! Logs and metrics.
 
+mod gateway;
 mod logs;
 mod metrics;
 
+pub(crate) use gateway::GatewayMetrics;
 pub(crate) use logs::{log, start_logging};
 pub(crate) use metrics::Metrics;

@@ -7,7 +7,7 @@ use super::case::Policy;
 use super::{Case, Moment, OpenCall, Verdict, Witness, require};
 use crate::fact::{Stage, replicas};
 use crate::scenario::PodFailure;
-use crate::world::{Scene, workload_at};
+use crate::world::{Scene, pod_at, workload_at};
 
 pub(super) fn once_and_in_time(witness: &Witness, scene: &Scene, moment: &Moment<'_>) -> Verdict {
     match moment {
@@ -29,7 +29,16 @@ pub(super) fn once_and_in_time(witness: &Witness, scene: &Scene, moment: &Moment
             else {
                 return Ok(());
             };
-            let late = scene.now - call.arrived.max(scene.calm_from).max(case.truth.changed_at);
+            let listening = scene
+                .endpoints(&case.workload)
+                .filter(|_| call.by_gateway)
+                .filter_map(|pod| pod.listens_at)
+                .max();
+            let since = [call.arrived, scene.calm_from, case.truth.changed_at]
+                .into_iter()
+                .chain(listening)
+                .max();
+            let late = scene.now - since.unwrap_or_default();
             require(late <= slack || !can_serve(scene, case), || {
                 format!("a caller of {case} still waits {late:.1?} after it could be served")
             })
@@ -39,31 +48,20 @@ pub(super) fn once_and_in_time(witness: &Witness, scene: &Scene, moment: &Moment
 }
 
 pub(super) fn truthfully(witness: &Witness, scene: &Scene, moment: &Moment<'_>) -> Verdict {
-    let &Moment::Answered(Some(call @ &OpenCall { case: Some(index), .. }), answer) = moment else {
-        return Ok(());
+    let &Moment::Answered(Some(call), answer) = moment else { return Ok(()) };
+    let Some(case) = call.case.map(|index| &witness.cases[index]) else {
+        return require(!matches!(answer, Answer::Target(_)), || {
+            "the gateway let in a request that it should have refused".into()
+        });
     };
-    let case = &witness.cases[index];
     match answer {
-        Answer::Address(address) => {
-            require(workload_at(address) == case.workload, || {
-                format!("a caller of {case} got the address {address}")
-            })?;
-            let version = scene
-                .api
-                .get(Kind::Deployment, &case.workload)
-                .map(|it| it.metadata.resource_version);
-            let in_doubt = version.is_some_and(|version| case.told.emptying_at.contains(&version));
-            require(!in_doubt, || {
-                format!("the address of {case} was given out while a scale-down could still land")
-            })?;
-            // ebb cannot know what others have just done, but must know what it has done itself.
-            let service = case.truth.versions.get(&Kind::Service).copied();
-            let excused = service > Some(witness.feed(Kind::Service, case).position)
-                || (!case.truth.put_to_sleep && is_behind(witness, scene, case));
-            require(excused || can_serve(scene, case), || {
-                format!("the address of {case} was given out with no lasting pod behind it")
-            })
-        }
+        Answer::Address(address) => leads_to_a_lasting_pod(witness, scene, case, address),
+        Answer::Target(target) => match pod_at(&target.address) {
+            Some((pod, _)) => is_a_lasting_pod(witness, scene, case, pod),
+            None => {
+                leads_to_a_lasting_pod(witness, scene, case, target.address.trim_end_matches(":80"))
+            }
+        },
         Answer::Failed(cause) if cause.reason == Reason::NotFound => {
             let watched = scene.watches(&case.function.namespace);
             let existed =
@@ -76,6 +74,51 @@ pub(super) fn truthfully(witness: &Witness, scene: &Scene, moment: &Moment<'_>) 
         }
         _ => Ok(()),
     }
+}
+
+fn leads_to_a_lasting_pod(witness: &Witness, scene: &Scene, case: &Case, address: &str) -> Verdict {
+    require(workload_at(address) == case.workload, || {
+        format!("a caller of {case} got the address {address}")
+    })?;
+    is_in_no_doubt(scene, case)?;
+    // ebb cannot know what others have just done, but must know what it has done itself.
+    let service = case.truth.versions.get(&Kind::Service).copied();
+    let excused = service > Some(witness.feed(Kind::Service, case).position)
+        || (!case.truth.put_to_sleep && is_behind(witness, scene, case));
+    require(excused || can_serve(scene, case), || {
+        format!("the address of {case} was given out with no lasting pod behind it")
+    })
+}
+
+fn is_a_lasting_pod(witness: &Witness, scene: &Scene, case: &Case, id: u64) -> Verdict {
+    is_in_no_doubt(scene, case)?;
+    let name = format!("{}-{id}", case.workload.name);
+    require(!witness.left.contains(name.as_str()), || {
+        format!("a request for {case} was sent to a terminating pod")
+    })?;
+    let pod = scene
+        .fleets
+        .get(&case.workload)
+        .and_then(|fleet| fleet.pods.iter().find(|pod| pod.id == id));
+    let emptied = scene.api.get(Kind::Deployment, &case.workload).map(replicas) == Some(0);
+    let lasts = !emptied && pod.is_some_and(|pod| pod.is_ready() && !pod.doomed);
+    // After a wake, a watch that lags shows old pods and not new ones, and the controller vouches for those.
+    let excused =
+        is_behind(witness, scene, case) && (!case.truth.put_to_sleep || can_serve(scene, case));
+    require(lasts || excused, || {
+        format!(
+            "a request for {case} was sent to a pod that is being scaled away, or is not its own"
+        )
+    })
+}
+
+fn is_in_no_doubt(scene: &Scene, case: &Case) -> Verdict {
+    let version =
+        scene.api.get(Kind::Deployment, &case.workload).map(|it| it.metadata.resource_version);
+    let in_doubt = version.is_some_and(|version| case.told.emptying_at.contains(&version));
+    require(!in_doubt, || {
+        format!("the address of {case} was given out while a scale-down could still land")
+    })
 }
 
 /// When all is quiet, a function whose pods can start serves, however invalid it or its neighbours

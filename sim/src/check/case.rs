@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use ebb_core::api::{Kind, Name, Object, ObjectName, Version};
+use ebb_core::api::{Kind, Labels, Name, Object, ObjectName, Version};
 use ebb_core::{Reason, Time};
 use serde_json::Value;
 
@@ -68,6 +69,9 @@ pub(super) struct Told {
     /// When an unfinished creation, wake or rollout was first shown.
     pub(super) starting: Option<Time>,
     pub(super) waiting: u32,
+    /// The requests that the gateway has been given a target for, and that have not ended.
+    pub(super) carrying: u32,
+    annotations: Arc<Labels>,
     /// Since its last possible use, a scale-down has been sent, and one has landed.
     pub(super) lowering_sent: bool,
     pub(super) lowering_landed: bool,
@@ -234,6 +238,13 @@ impl Told {
         self.ours.is_some_and(|(ours, _)| ours)
     }
 
+    /// Whether a request with this token may pass the gateway.
+    pub(super) fn admits(&self, token: Option<&String>) -> bool {
+        self.is_ours()
+            && self.annotations.get("ebb/expose").is_some_and(|it| it == "true")
+            && self.annotations.get("ebb/token-sha256").is_none_or(|wanted| token == Some(wanted))
+    }
+
     pub(super) fn perhaps_use(&mut self, now: Time) {
         (self.perhaps_used_at, self.lowering_sent, self.lowering_landed) = (now, false, false);
     }
@@ -253,6 +264,7 @@ impl Told {
             return;
         }
         self.function_version = function.metadata.resource_version;
+        self.annotations = function.metadata.annotations.clone();
         let ours = exists && is_container_function(function);
         if ours != self.is_ours() || function.metadata.generation != self.generation {
             self.perhaps_use(now);

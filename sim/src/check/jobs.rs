@@ -38,6 +38,8 @@ struct Job {
     stored: bool,
     /// When it last began or ended by a call, which makes earlier events stale.
     turned: Time,
+    /// The term in its key.
+    term: Duration,
     /// The manager has it in its state, and ebb has stored nothing of it.
     unimported: bool,
 }
@@ -132,6 +134,15 @@ impl JobChecker {
         promise(!job.unkilled || record["killing"] == true, "L5", || {
             format!("the kill of job {id} was given up, or its id taken again before it")
         })?;
+        let stale = job.event.is_some_and(|(_, written)| written < job.turned);
+        let by_event = job.live
+            && ended
+            && !record["since"].is_null()
+            && scene.now < job.turned + job.term / 2;
+        promise(!(stale && by_event), "L1", || {
+            format!("job {id} was ended by an event older than its lease")
+        })?;
+        job.term = Duration::from_secs(record["ttlSeconds"].as_u64().unwrap_or(0));
         if ended && (job.live || !job.stored) {
             promise(record["killing"] == true, "L5", || {
                 format!("job {id} ended with no kill on record")

@@ -23,6 +23,9 @@ pub(super) fn never_early(witness: &Witness, scene: &Scene, moment: &Moment<'_>)
         format!("{case} was scaled down {idle:.1?} after its last use, within its idle time")
     })?;
     require(told.waiting == 0, || format!("{case} was scaled down while a caller waited"))?;
+    require(told.carrying == 0, || {
+        format!("{case} was scaled down while the gateway carried a request to it")
+    })?;
 
     let seen = witness.feed(Kind::Pod, case).position;
     let pods = scene.fleets.get(&case.workload).into_iter().flat_map(|fleet| &fleet.pods);
@@ -58,7 +61,7 @@ pub(super) fn never_late(witness: &Witness, scene: &Scene, moment: &Moment<'_>) 
 /// By when a function above its minimum must have been scaled down, on the most lenient reading.
 fn latest_deadline(scene: &Scene, case: &Case) -> Option<Time> {
     let (Case { truth, told, .. }, policy, min) = (case, case.told.policy?, case.settled_min()?);
-    if truth.replicas? <= min || told.waiting > 0 || truth.ours_since.is_none() {
+    if truth.replicas? <= min || told.waiting + told.carrying > 0 || truth.ours_since.is_none() {
         return None;
     }
     // Someone may have taken away the HPA, and with it an invalid Function's minimum.

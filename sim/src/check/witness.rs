@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use ebb_core::api::{
@@ -21,6 +21,10 @@ pub(super) struct Witness {
     /// When the present process started.
     pub(super) started: Option<Time>,
     pub(super) calls: BTreeMap<CallId, OpenCall>,
+    /// The case of each request that the gateway carries.
+    carried: BTreeMap<CallId, usize>,
+    /// The pods that the present process has been told are terminating or gone.
+    pub(super) left: BTreeSet<Name>,
     /// By kind and namespace, or `""` for all.
     feeds: BTreeMap<(Kind, Name), Feed>,
     /// Logged problems that have not been logged as mended.
@@ -35,6 +39,7 @@ pub(super) struct OpenCall {
     pub(super) case: Option<usize>,
     /// The longest wait that its function has allowed since it arrived.
     pub(super) patience: Duration,
+    pub(super) by_gateway: bool,
 }
 
 /// A list and watch, as delivered.
@@ -98,14 +103,18 @@ impl Witness {
             Fact::Stage(stage) => self.stage = Some(stage),
             Fact::Started | Fact::Stopped { .. } => {
                 self.started = matches!(fact, Fact::Started).then_some(scene.now);
-                (self.calls, self.feeds, self.problems) = Default::default();
+                (self.calls, self.carried, self.left, self.feeds, self.problems) =
+                    Default::default();
                 for case in &mut self.cases {
                     (case.told, case.truth.put_to_sleep) = (Told::new(scene.now), false);
                 }
             }
             Fact::Changed(change, by) => self.on_change(scene, change, by),
             Fact::Told(Input::Call { id, call }, _) => self.on_call(scene, *id, call),
-            Fact::Told(Input::HangUp(id), _) => self.close(scene.now, *id),
+            Fact::Told(Input::HangUp(id), _) => {
+                self.close(scene.now, *id);
+                self.put_down(scene.now, *id);
+            }
             Fact::Told(Input::Response { response, .. }, Some(request)) => {
                 self.on_response(scene, request, response)
             }
@@ -170,8 +179,13 @@ impl Witness {
     }
 
     fn on_call(&mut self, scene: &Scene, id: CallId, call: &Call) {
-        let mut open =
-            OpenCall { arrived: scene.now, case: None, patience: Duration::from_secs(120) };
+        let by_gateway = matches!(call, Call::Forward { .. } | Call::Reroute);
+        let mut open = OpenCall {
+            arrived: scene.now,
+            case: None,
+            patience: Duration::from_secs(120),
+            by_gateway,
+        };
         let used: Vec<_> = match call {
             // The function is gone, but ebb may not know that yet.
             Call::Address { function, uid: None, .. } => {
@@ -183,6 +197,18 @@ impl Witness {
             }
             Call::Address { uid, .. } => {
                 open.case = uid.as_ref().and_then(|uid| self.by_uid.get(uid)).copied();
+                open.case.into_iter().collect()
+            }
+            Call::Forward { function, token, .. } => {
+                let known = self
+                    .cases
+                    .iter()
+                    .rposition(|case| case.function == *function && case.told.ours.is_some());
+                open.case = known.filter(|&index| self.cases[index].told.admits(token.as_ref()));
+                open.case.into_iter().collect()
+            }
+            Call::Reroute => {
+                open.case = self.put_down(scene.now, id);
                 open.case.into_iter().collect()
             }
             Call::Tap(addresses) => addresses
@@ -208,11 +234,27 @@ impl Witness {
         case.truth.changed_at = now;
     }
 
+    /// The end of a request counts as use.
+    fn put_down(&mut self, now: Time, id: CallId) -> Option<usize> {
+        let index = self.carried.remove(&id)?;
+        let Case { truth, told, .. } = &mut self.cases[index];
+        told.carrying -= 1;
+        told.on_demand(now, truth);
+        Some(index)
+    }
+
     fn on_command(&mut self, scene: &Scene, command: &Command) {
         match command {
             Command::Answer { call, answer } => {
+                let case = self.calls.get(call).and_then(|call| call.case);
                 self.close(scene.now, *call);
                 match answer {
+                    Answer::Target(_) => {
+                        if let Some(index) = case {
+                            self.cases[index].told.carrying += 1;
+                            self.carried.insert(*call, index);
+                        }
+                    }
                     Answer::Address(address) => {
                         // The call may have been made before its function existed.
                         if let Some(&index) = self.by_workload.get(&workload_at(address)) {
@@ -295,6 +337,9 @@ impl Witness {
     }
 
     fn on_object(&mut self, now: Time, kind: Kind, object: &Object, exists: bool) {
+        if kind == Kind::Pod && (!exists || object.metadata.deletion_timestamp.is_some()) {
+            self.left.insert(object.metadata.name.clone());
+        }
         let index = match kind {
             Kind::Function => self.by_uid.get(&object.metadata.uid),
             Kind::Deployment | Kind::HorizontalPodAutoscaler => {

@@ -23,6 +23,9 @@ enum Path {
     CallerHeardAPodsFault,
     CallerDismissedAtShutdown,
     TapOfASleeper,
+    RequestDuringScaleDown,
+    RequestRerouted,
+    RequestWithoutTheToken,
     ScaleDownConflicted,
     ScaleDownFenced,
     ScaleDownToAMinimum,
@@ -155,6 +158,16 @@ impl Surveyor {
                 let workload = scene.workload_of(scene.api.get(Kind::Function, function)?);
                 self.emptying.contains(&workload).then_some(Path::CallDuringScaleDown)
             }
+            Call::Forward { function, .. } => {
+                let workload = scene.workload_of(
+                    scene
+                        .api
+                        .get(Kind::Function, function)
+                        .filter(|_| !self.emptying.is_empty())?,
+                );
+                self.emptying.contains(&workload).then_some(Path::RequestDuringScaleDown)
+            }
+            Call::Reroute => Some(Path::RequestRerouted),
             Call::Tap(addresses) => {
                 let deployment =
                     scene.api.get(Kind::Deployment, &workload_at(addresses.first()?))?;
@@ -196,6 +209,7 @@ impl Surveyor {
             }
             Command::Answer { answer: Answer::Failed(cause), .. } => match cause.reason {
                 Reason::StartTimedOut => Some(Path::CallerTimedOut),
+                Reason::Unauthorized => Some(Path::RequestWithoutTheToken),
                 Reason::ImagePullFailed
                 | Reason::CrashLoop
                 | Reason::ContainerFailed

@@ -31,6 +31,7 @@ pub(crate) enum Action {
     // Traffic
     Request(#[serde(deserialize_with = "or_name")] Visit),
     Call(#[serde(deserialize_with = "or_name")] Call),
+    Gateway(#[serde(deserialize_with = "or_name")] Passage),
     Tap(Ref),
     Load {
         function: Ref,
@@ -44,6 +45,8 @@ pub(crate) enum Action {
         start: Option<Span>,
         #[serde(default, skip_serializing_if = "is_default")]
         fails: Option<PodFailure>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        listens_after: Span,
     },
     KillPod(Ref),
     Quota(Span),
@@ -106,6 +109,20 @@ pub(crate) struct Visit {
     pub(crate) function: Ref,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) lasting: Span,
+}
+
+/// An end user's request, through ebb's gateway.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Passage {
+    pub(crate) function: Ref,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) lasting: Span,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) hang_up_after: Option<Span>,
+    /// What is compared with the Function's `ebb/token-sha256`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) token: Option<String>,
 }
 
 /// A call straight to ebb, for a function's address.
@@ -243,6 +260,7 @@ impl Action {
             | Self::Scale { function, .. }
             | Self::Load { function, .. }
             | Self::Request(Visit { function, .. })
+            | Self::Gateway(Passage { function, .. })
             | Self::Call(Call { function, .. }) => Some(function),
             _ => None,
         }
@@ -281,6 +299,12 @@ impl From<Ref> for Target {
 impl From<Ref> for Visit {
     fn from(function: Ref) -> Self {
         Self { function, lasting: Span::default() }
+    }
+}
+
+impl From<Ref> for Passage {
+    fn from(function: Ref) -> Self {
+        Self { function, lasting: Span::default(), hang_up_after: None, token: None }
     }
 }
 

@@ -12,7 +12,7 @@ use std::fmt;
 use std::time::Duration;
 
 pub(crate) use action::{
-    Action, ApiFault, ApiTrouble, Crash, EtcdFault, EtcdTrouble, Holding, Target, Visit,
+    Action, ApiFault, ApiTrouble, Crash, EtcdFault, EtcdTrouble, Holding, Passage, Target, Visit,
 };
 use ebb_core::api::Kind;
 pub(crate) use manifest::Manifest;

@@ -29,6 +29,8 @@ pub(crate) struct EbbSettings {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) api_burst: Option<std::num::NonZeroU32>,
     #[serde(skip_serializing_if = "is_default")]
+    pub(crate) gateway_via_service: bool,
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) leases: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) silence_grace: Option<Span>,
@@ -52,6 +54,7 @@ impl EbbSettings {
         config.router_address_ttl =
             self.router_address_ttl.map_or(config.router_address_ttl, |ttl| ttl.0);
         config.start_asleep = self.start_asleep;
+        config.gateway_via_service = self.gateway_via_service;
         config.allowed_service_accounts = self.allow_service_accounts.clone();
         config.owner_references = !self.disable_owner_references;
         config.api_rate = self.api_rate.map_or(config.api_rate, Into::into);
@@ -101,12 +104,15 @@ impl Default for WorldSettings {
 
 /// How the pods of one image start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Image {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) start: Option<Span>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) fails: Option<PodFailure>,
+    /// For so long after it is ready, a pod refuses the gateway's connections.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) listens_after: Span,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

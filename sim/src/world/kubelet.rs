@@ -1,5 +1,6 @@
 //! Pods: how they start, fail and stop.
 
+use std::net::{Ipv6Addr, SocketAddrV6};
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -16,10 +17,10 @@ use crate::scenario::{Image, PodFailure};
 /// How long a process takes to exit once it is told to.
 const EXIT: Duration = Duration::from_secs(1);
 
+/// A pod's id is the rest of its address.
+const POD_NETWORK: u128 = 0xfd00 << 112;
+
 static STARTING: LazyLock<Arc<Value>> = LazyLock::new(|| json!({"phase": "Pending"}).into());
-static READY: LazyLock<Arc<Value>> = LazyLock::new(|| {
-    json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}).into()
-});
 
 pub(crate) struct Pod {
     /// The version at which it was created.
@@ -31,6 +32,8 @@ pub(crate) struct Pod {
     /// The controller has chosen it for deletion.
     pub(crate) doomed: bool,
     pub(super) terminating: bool,
+    /// When it begins to accept connections, once it has started.
+    pub(crate) listens_at: Option<Time>,
 }
 
 /// What the model reads of a pod template.
@@ -60,6 +63,12 @@ impl Pod {
 
     pub(crate) fn is_starting(&self) -> bool {
         self.outcome != Some(Ok(())) && !self.doomed
+    }
+
+    /// Whether a connection to this port, or through the Service, would be accepted.
+    pub(crate) fn listens(&self, now: Time, port: Option<u16>) -> bool {
+        self.listens_at.is_some_and(|at| at <= now)
+            && port.is_none_or(|port| self.template.port == port)
     }
 
     pub(super) fn is_behind(&self, service: &Value) -> bool {
@@ -152,6 +161,12 @@ impl World<'_> {
         let index = pods.iter().position(|pod| pod.id == id).expect("a stored pod is in its fleet");
         let template = pods[index].template.clone();
         let fate = self.scene.fate(&template);
+        let delay = self
+            .scene
+            .images
+            .get(&template.image)
+            .map(|image| image.listens_after.0)
+            .unwrap_or_default();
         let pods = &mut self.scene.fleets.get_mut(&fleet).expect("it was just read").pods;
         let after = match event {
             Event::Start(..)
@@ -163,9 +178,10 @@ impl World<'_> {
             }
             Event::Start(..) => {
                 pods[index].outcome = Some(fate);
+                pods[index].listens_at = fate.ok().map(|()| self.scene.now + delay);
                 object.status = fate.map_or_else(
                     |failure| failure_status(failure, &template).into(),
-                    |()| READY.clone(),
+                    |()| json!({"phase": "Running", "podIP": Ipv6Addr::from(POD_NETWORK | u128::from(id)), "conditions": [{"type": "Ready", "status": "True"}]}).into(),
                 );
                 Some(object)
             }
@@ -202,6 +218,7 @@ impl World<'_> {
             outcome: None,
             doomed: false,
             terminating: false,
+            listens_at: None,
         };
         self.scene.fleets.entry(fleet.clone()).or_default().pods.push(pod);
         self.write(Actor::Cluster, |api| _ = api.store(Kind::Pod, name, Some(object)));
@@ -238,6 +255,12 @@ impl World<'_> {
             }
         }
     }
+}
+
+/// The id and the port of the pod at an address, unless it is a Service's.
+pub(crate) fn pod_at(address: &str) -> Option<(u64, u16)> {
+    let address: SocketAddrV6 = address.parse().ok()?;
+    Some(((u128::from(*address.ip()) ^ POD_NETWORK).try_into().ok()?, address.port()))
 }
 
 fn pod_name(fleet: &ObjectName, id: u64) -> ObjectName {

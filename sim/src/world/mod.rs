@@ -7,6 +7,7 @@ mod clients;
 mod deployments;
 mod etcd;
 mod faults;
+mod gateway;
 mod kubelet;
 mod network;
 mod process;
@@ -23,7 +24,7 @@ use agenda::Agenda;
 use api_server::ApiServer;
 use ebb_core::api::{Kind, Object, ObjectName};
 use ebb_core::{Config, Time};
-pub(crate) use kubelet::Pod;
+pub(crate) use kubelet::{Pod, pod_at};
 pub(crate) use process::Caller;
 use yuanrong::{frontend, manager, operator, scheduler};
 
@@ -82,6 +83,7 @@ enum Event {
     Network(network::Event),
     Process(process::Event),
     Router(routers::Event),
+    Gateway(gateway::Event),
     Deployment(deployments::Event),
     Kubelet(kubelet::Event),
     Autoscaler(autoscaler::Event),
@@ -153,6 +155,7 @@ impl<'a> World<'a> {
                 Event::Network(event) => self.on_network(event),
                 Event::Process(event) => self.on_process(event),
                 Event::Router(event) => self.on_router(event),
+                Event::Gateway(event) => self.on_gateway(event),
                 Event::Deployment(event) => self.on_deployment(event),
                 Event::Kubelet(event) => self.on_kubelet(event),
                 Event::Autoscaler(event) => self.on_autoscaler(event),

@@ -10,7 +10,7 @@ use ebb_core::{Answer, Call, CallId, Command, Core, Input, Time};
 
 use super::clients::Ticket;
 use super::network::Exchange;
-use super::{EPOCH, World, routers};
+use super::{EPOCH, World, gateway, routers};
 use crate::fact::{Fact, Writer};
 use crate::scenario::Crash;
 
@@ -39,6 +39,7 @@ pub(crate) enum Caller {
     /// The scenario or the run itself. The checker and the journal see the answer.
     Direct,
     Router(usize, ObjectName),
+    Gateway(gateway::Request),
     Client(Ticket),
     /// For the instance of this number.
     Scheduler(usize),
@@ -163,15 +164,23 @@ impl World<'_> {
     }
 
     pub(crate) fn call(&mut self, call: Call, caller: Caller) -> CallId {
+        let id = self.next_call();
+        self.call_as(id, call, caller);
+        id
+    }
+
+    pub(super) fn next_call(&mut self) -> CallId {
         self.process.calls += 1;
-        let id = CallId(self.process.calls);
+        CallId(self.process.calls)
+    }
+
+    pub(super) fn call_as(&mut self, id: CallId, call: Call, caller: Caller) {
         if self.process.core.is_some() {
             self.process.callers.insert(id, caller);
             self.tell(Input::Call { id, call }, None);
         } else {
             self.after(Duration::ZERO, routers::Event::Answered(caller, None));
         }
-        id
     }
 
     pub(super) fn tell(&mut self, input: Input, request: Option<Rc<Request>>) {

@@ -77,6 +77,9 @@ impl World<'_> {
             {
                 self.after(call_pause(attempt), Event::SendTaps(addresses, attempt + 1));
             }
+            Event::Answered(Caller::Gateway(request), answer) => {
+                self.on_gateway_answer(request, answer)
+            }
             Event::Answered(Caller::Scheduler(instance), answer) => {
                 self.on_pat_answer(instance, answer)
             }

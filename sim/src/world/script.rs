@@ -73,10 +73,11 @@ impl World<'_> {
                 Caller::Direct,
                 call.hang_up_after.map(|span| span.0),
             ),
+            Action::Gateway(passage) => self.enter_gateway(passage),
             Action::Tap(function) => self.tap(&function.0),
             Action::Load { function, pods } => self.set_load(&function.0, *pods),
-            Action::Image { name, start, fails } => {
-                self.set_image(name, Image { start: *start, fails: *fails })
+            &Action::Image { ref name, start, fails, listens_after } => {
+                self.set_image(name, Image { start, fails, listens_after })
             }
             Action::KillPod(function) => self.kill_pod(&function.0),
             Action::Hold(holding) => self.hold(holding),

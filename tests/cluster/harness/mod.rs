@@ -6,6 +6,7 @@ mod frontend;
 mod http;
 mod kube;
 mod process;
+mod sample;
 mod site;
 
 use std::time::{Duration, Instant};
@@ -15,6 +16,7 @@ pub(crate) use frontend::Frontend;
 pub(crate) use http::{Connection, Reply, request};
 pub(crate) use kube::{crd, crd_is_ebbs, kube};
 pub(crate) use process::{Ebb, ebb};
+pub(crate) use sample::{sample, sample_image};
 use serde_json::{Value, json};
 pub(crate) use site::Site;
 

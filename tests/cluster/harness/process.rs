@@ -13,17 +13,21 @@ pub(crate) struct Ebb {
     namespace: String,
     pub(crate) api: String,
     metrics: String,
+    /// Its host and port, if it has one.
+    pub(crate) gateway: String,
 }
 
-fn binary() -> PathBuf {
+pub(super) fn binary() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("ebb")
 }
 
 impl Ebb {
-    /// Returns once it listens, which may be before it is ready.
+    /// Returns once it listens, which may be before it is ready. `OPEN_FILES` sets that limit.
     pub(super) fn spawn(namespace: &str, variables: &[(&str, &str)]) -> Self {
         let log = NamedTempFile::new().unwrap();
-        let mut command = Command::new(binary());
+        let files = variables.iter().find(|(name, _)| *name == "OPEN_FILES");
+        let mut command = Command::new("/usr/bin/prlimit");
+        command.args(files.map(|(_, count)| format!("--nofile={count}"))).arg(binary());
         command.args(["serve", "--metrics-listen=127.0.0.1:0", "--log-format=json"]);
         let child = command
             .env_clear()
@@ -38,10 +42,12 @@ impl Ebb {
             namespace: namespace.to_owned(),
             api: String::new(),
             metrics: String::new(),
+            gateway: String::new(),
         };
         let listening = ebb.await_log("listening");
         [ebb.api, ebb.metrics] =
             ["api", "metrics"].map(|key| format!("http://{}", listening[key].as_str().unwrap()));
+        ebb.gateway = listening["gateway"].as_str().unwrap_or_default().to_owned();
         ebb
     }
 
@@ -58,6 +64,22 @@ impl Ebb {
 
     pub(crate) fn post(&self, path: &str, body: &str) -> Reply {
         request("POST", &format!("{}{path}", self.api), &[], body)
+    }
+
+    /// A function's URL at the gateway. `path` begins with its name.
+    pub(crate) fn url(&self, path: &str) -> String {
+        format!("http://{}/{}/{path}", self.gateway, self.namespace)
+    }
+
+    /// Sums the series whose lines hold these words.
+    pub(crate) fn metric(&self, words: &str) -> u64 {
+        let value = |line: &str| line.rsplit(' ').next()?.parse::<u64>().ok();
+        self.metrics().lines().filter(|line| line.contains(words)).filter_map(value).sum()
+    }
+
+    pub(crate) fn peak_memory_kib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
     }
 
     pub(crate) fn await_ready(&self) {
@@ -93,6 +115,11 @@ impl Ebb {
         find(&format!("{name} to be {phase}"), || {
             Some(self.report(name)).filter(|report| report["phase"] == phase)
         })
+    }
+
+    #[track_caller]
+    pub(crate) fn await_all(&self, names: &[&str], phase: &str) {
+        names.iter().for_each(|name| _ = self.await_phase(name, phase));
     }
 
     pub(crate) fn metrics(&self) -> String {

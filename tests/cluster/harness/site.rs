@@ -86,6 +86,7 @@ impl Site {
             ("FISSION_DEFAULT_NAMESPACE", &self.namespace),
             ("EBB_ROUTER_ADDRESS_TTL", "1s"),
             ("EBB_LOG_LEVEL", "debug"),
+            ("EBB_GATEWAY_LISTEN", "127.0.0.1:0"),
         ];
         Ebb::spawn(&self.namespace, &[&defaults, variables].concat())
     }

@@ -4,7 +4,7 @@ mod pod;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-pub(super) use pod::Pod;
+pub(super) use pod::{Door, Pod, Shut};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
@@ -99,11 +99,24 @@ pub(super) struct Autoscaler {
     pub(super) max_replicas: u32,
     /// The `MinScale` that it was last brought in line with.
     pub(super) applied_min_scale: Option<u32>,
+    /// Why it does not scale as its metrics would have it.
+    pub(super) problem: Option<Name>,
 }
 
 impl Autoscaler {
     pub(super) fn read(object: &Object) -> Self {
+        let problem = items(&object.status["conditions"]).find(|it| {
+            match [&it["type"], &it["status"], &it["reason"]].map(text) {
+                // That is what it says of a function that sleeps.
+                [_, _, "ScalingDisabled"] => false,
+                ["AbleToScale" | "ScalingActive", "False", _]
+                | ["ScalingLimited", "True", "TooManyReplicas"] => true,
+                _ => false,
+            }
+        });
+        let in_words = |it: &Value| format!("{}: {}", text(&it["reason"]), text(&it["message"]));
         Self {
+            problem: problem.map(|it| Cause::new(Reason::Unavailable, in_words(it)).message),
             managed: Managed::read(object),
             max_replicas: number(&object.spec["maxReplicas"]).unwrap_or(u32::MAX),
             applied_min_scale: applied_min_scale(&object.metadata.annotations),

@@ -1,3 +1,5 @@
+use std::net::IpAddr;
+
 use serde_json::Value;
 
 use super::{condition, items, number, text};
@@ -19,6 +21,31 @@ pub(in crate::functions) struct Pod {
     pub(in crate::functions) fault: Option<Cause>,
     /// Why it has no node. That is no fault: the cluster may be growing.
     pub(in crate::functions) unscheduled: Option<Name>,
+    pub(in crate::functions) ip: Option<IpAddr>,
+    /// It was there while the Deployment was at zero, so it may be on its way out.
+    pub(in crate::functions) predates_wake: bool,
+    pub(in crate::functions) door: Door,
+}
+
+/// What the gateway has found of one pod, or of a Service.
+#[derive(Clone, Copy, Default)]
+pub(in crate::functions) struct Door {
+    pub(in crate::functions) requests: u32,
+    /// Present while it refuses connections.
+    pub(in crate::functions) shut: Option<Shut>,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::functions) struct Shut {
+    pub(in crate::functions) since: Time,
+    /// No request tries it before then.
+    pub(in crate::functions) until: Time,
+}
+
+impl Door {
+    pub(in crate::functions) fn is_open(&self, now: Time) -> bool {
+        self.shut.is_none_or(|shut| shut.until <= now)
+    }
 }
 
 impl Pod {
@@ -45,6 +72,9 @@ impl Pod {
             starting_since: (!ready).then_some(now),
             fault: containers.find_map(fault),
             unscheduled: unscheduled.map(|scheduled| text(&scheduled["message"]).into()),
+            ip: text(&status["podIP"]).parse().ok(),
+            predates_wake: false,
+            door: Door::default(),
         })
     }
 }

@@ -10,6 +10,7 @@ mod plan;
 mod report;
 mod request;
 mod settle;
+mod traffic;
 
 use std::collections::BTreeSet;
 
@@ -19,6 +20,9 @@ pub(super) use condition::StatusGate;
 use health::Health;
 use lane::{Job, Lanes};
 pub(super) use request::Sent;
+pub(super) use traffic::Route;
+use traffic::Traffic;
+pub(crate) use traffic::is_gateway_switch;
 
 use super::identity::{self, Identity};
 use super::objects::Builder;
@@ -44,6 +48,7 @@ pub(super) struct Workload {
     /// In the order in which they were first seen.
     pods: Vec<Pod>,
     pub(super) callers: BTreeSet<CallId>,
+    pub(super) traffic: Traffic,
     activity: Activity,
     health: Health,
     lanes: Lanes,
@@ -89,6 +94,7 @@ impl Workload {
             autoscaler: None,
             pods: Vec::new(),
             callers: BTreeSet::new(),
+            traffic: Traffic::default(),
             activity: Activity::new(started + config.router_address_ttl),
             health: Health::default(),
             lanes: Lanes::default(),
@@ -105,6 +111,7 @@ impl Workload {
             && !self.has_objects()
             && self.pods.is_empty()
             && !self.lanes.any_busy()
+            && self.traffic.open == 0
             && self.activity.address_until <= now
     }
 
@@ -176,6 +183,16 @@ impl Workload {
         self.sight(cx) < Sight::Live
             || cx.cluster.sight(Kind::HorizontalPodAutoscaler, &self.name.namespace) < Sight::Live
             || matches!(self.references, References::Unseen(_))
+    }
+
+    /// The callers and the gateway's requests that wait for it.
+    fn waiting(&self) -> usize {
+        self.callers.len() + self.traffic.held.len()
+    }
+
+    /// Whether one more use changes nothing but the time of its sleep.
+    fn is_plainly_awake(&self) -> bool {
+        self.activity.awake && self.activity.lowering.is_none() && self.replicas() > 0
     }
 
     fn has_objects(&self) -> bool {

@@ -115,6 +115,7 @@ impl Workload {
         };
         let replicas = deployment.replicas;
         if replicas_before == 0 && replicas > 0 {
+            self.pods.iter_mut().for_each(|pod| pod.predates_wake = true);
             (self.activity.raised_in_generation, self.activity.up_since) =
                 (deployment.generation, now);
         }
@@ -135,18 +136,22 @@ impl Workload {
         match (self.pods.iter().position(|known| &*known.name == name), pod) {
             (Some(index), Some(mut pod)) => {
                 pod.starting_since = self.pods[index].starting_since.filter(|_| !pod.ready);
+                (pod.predates_wake, pod.door) =
+                    (self.pods[index].predates_wake, self.pods[index].door);
                 self.pods[index] = pod;
             }
             (None, Some(pod)) => self.pods.push(pod),
-            (Some(index), None) => drop(self.pods.remove(index)),
+            (Some(index), None) => {
+                self.pods.remove(index);
+                self.traffic.departures += 1;
+            }
             (None, None) => {}
         }
     }
 
     /// Takes a call or a tap. Returns whether there may be something new to do.
     pub(in crate::functions) fn on_use(&mut self, env: &mut Env, trace: Option<&Name>) -> bool {
-        let routine =
-            self.activity.awake && self.activity.lowering.is_none() && self.replicas() > 0;
+        let routine = self.is_plainly_awake();
         self.activity.touch(env.now);
         if self.replicas() == 0 || self.activity.is_emptying() {
             // Holds the function awake until the wake has been written, however short its idle time.

@@ -53,7 +53,7 @@ impl Workload {
                 continue;
             };
             let lane = &self.lanes[job];
-            match lane.ready_at(!self.callers.is_empty(), self.is_repair(job, action)) {
+            match lane.ready_at(self.waiting() > 0, self.is_repair(job, action)) {
                 None => {}
                 Some(later) if later > now => {
                     plan.revisit = Some(plan.revisit.map_or(later, |other| other.min(later)))
@@ -90,7 +90,7 @@ impl Workload {
             (_, Action::Lower(_)) => Priority::Sleep,
             // A wake would only start pods that the update then replaces.
             (Job::Deployment, Action::Update) if self.replicas() < self.floor() => Priority::Wake,
-            _ if self.callers.is_empty() => Priority::Upkeep,
+            _ if self.waiting() == 0 => Priority::Upkeep,
             _ => Priority::Wake,
         }
     }

@@ -1,4 +1,4 @@
-use super::Workload;
+use super::{Job, Workload};
 use crate::cluster::Sight;
 use crate::machine::Context;
 use crate::{FunctionReport, Hold, Phase, Reason};
@@ -20,12 +20,13 @@ impl Workload {
         let timed = self.holds().map(|(hold, until)| (hold, awake && until > now));
         let untimed = [
             (Hold::MinScale, policy.min_scale > 0),
-            (Hold::Callers, !self.callers.is_empty()),
+            (Hold::Callers, self.waiting() > 0),
+            (Hold::Requests, self.traffic.open > 0),
             (Hold::BrokenView, awake && self.sight(cx) < Sight::Live),
         ];
         let will_sleep = awake
             && policy.scales_down
-            && self.callers.is_empty()
+            && self.waiting() + self.traffic.open == 0
             && self.replicas() > policy.min_scale;
         Some(FunctionReport {
             namespace: identity.function.namespace.clone(),
@@ -42,7 +43,17 @@ impl Workload {
                 .lease()
                 .and(self.function.as_ref())
                 .map(|function| function.standing),
-            waiting_callers: self.callers.len(),
+            waiting_callers: self.waiting(),
+            open_requests: self.traffic.open,
+            exposed: self.is_exposed(),
+            generation: self.function.as_ref()?.generation,
+            up_to_date: self.lanes[Job::Deployment].matches == Some(true)
+                && self.deployment.as_ref().is_some_and(|it| !it.is_rolling()),
+            autoscaler_problem: self
+                .autoscaler
+                .as_ref()
+                .filter(|it| it.max_replicas > policy.min_scale.max(1))
+                .and_then(|it| it.problem.clone()),
             sleeps_in_seconds: will_sleep.then(|| (self.idle_at() - now).as_secs()),
             held_by: untimed
                 .into_iter()

@@ -37,14 +37,17 @@ impl Workload {
     }
 
     pub(super) fn is_idle(&self, now: Time) -> bool {
-        self.callers.is_empty() && self.idle_at() <= now
+        self.waiting() + self.traffic.open == 0 && self.idle_at() <= now
     }
 
     /// The next moment at which time alone changes a conclusion.
     pub(super) fn settles_again_at(&self, now: Time) -> Option<Time> {
-        let idle = self.activity.awake.then(|| self.idle_at());
+        // The end of a request sets no timer, so one is kept for the earliest sleep that could follow.
+        let ending = if self.traffic.open > 0 { now + self.policy().idle } else { Time::ZERO };
+        let idle = self.activity.awake.then(|| self.idle_at().max(ending));
         [
             self.stall_deadline(),
+            self.next_knock(now),
             idle,
             self.function.is_none().then_some(self.activity.address_until),
         ]
@@ -165,7 +168,7 @@ impl Workload {
         }
         let Some(mut cold) = self.activity.cold_start.take() else { return };
         let (function, trace) = (self.function_name().clone(), cold.trace.clone());
-        if self.can_serve() {
+        if self.can_serve() || (!self.traffic.held.is_empty() && self.has_route(cx)) {
             return cx.env.report(Notice::Woke { function, took: cx.env.now - cold.since, trace });
         }
         let abandoned = self.floor() == 0;

@@ -88,7 +88,7 @@ impl Leases {
         match self.table.state(&id) {
             Some(State::Live(live)) if !event.ends => self.renew_job(env, &id, live),
             _ if self.table.is_stale(&id, event.revision) => {}
-            Some(State::Ending { .. } | State::Ended { .. }) if event.ends => {}
+            _ if event.ends && self.is_ended_in_full(&id) => {}
             _ if event.ends && self.make_room(&id).is_ok() => {
                 self.end(env, &id, since, false, event.trace)
             }

@@ -1,49 +1,76 @@
-use std::collections::BTreeSet;
-use std::ops::ControlFlow;
+use std::ops::ControlFlow::{self, Break, Continue};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::STATE_KEY;
+use super::import::clients;
 use crate::LeaseConfig;
+use crate::base::go_json::Fields;
 use crate::etcd::{Bytes, Entry, Reply, Request, range_under};
 use crate::leases::LOAD_PAGE;
-use crate::leases::record::{self, Record};
+use crate::leases::record::{self, Leader, Record};
+
+type Step = ControlFlow<Result<usize, String>, Request>;
 
 /// Writes openYuanrong's leases to the state key of its own manager. It only reads ebb's keys, and
 /// never takes the fence.
 pub struct Export {
-    az_prefix: String,
-    range: (Bytes, Bytes),
-    jobs: BTreeSet<String>,
+    config: LeaseConfig,
+    /// The revision of the state that ebb has imported, once the leader key has been read.
+    imported: Option<i64>,
+    clients: Fields,
 }
 
 impl Export {
     /// Also returns the first request to send.
     pub fn new(config: &LeaseConfig) -> (Self, Request) {
-        let range = range_under(&format!("{}/leases", config.prefix));
-        let export = Self { az_prefix: config.az_prefix.clone(), range, jobs: BTreeSet::new() };
-        let first = export.page(export.range.0.clone());
-        (export, first)
+        let export = Self { config: config.clone(), imported: None, clients: Fields::new() };
+        (export, Request::get(&format!("{}/leader", config.prefix)))
     }
 
-    /// Gives the next request, or at last the number of leases written or the cause of failure.
+    /// Gives the next request, or at last the number of clients written or the cause of failure.
     pub fn on_reply(&mut self, reply: Reply) -> ControlFlow<Result<usize, String>, Request> {
         match reply {
+            Reply::Range { entries, .. } if self.imported.is_none() => {
+                self.on_leader(entries.first())
+            }
             Reply::Range { entries, more } => {
-                let next = entries.last().filter(|_| more).map(|last| last.key.next());
                 let jobs: Vec<_> = entries.iter().filter_map(|entry| self.job(entry)).collect();
-                self.jobs.extend(jobs);
-                ControlFlow::Continue(next.map_or_else(|| self.write(0), |start| self.page(start)))
+                self.clients.extend(jobs.into_iter().map(|job| (job, json!({}))));
+                let next = entries.last().filter(|_| more).map(|last| last.key.next());
+                Continue(next.map_or_else(|| self.write(0), |start| self.page(start)))
             }
-            Reply::Refused(state) => {
-                ControlFlow::Continue(self.write(state.map_or(0, |state| state.revision)))
-            }
-            Reply::Committed(_) => ControlFlow::Break(Ok(self.jobs.len())),
-            Reply::Unknown(error) => ControlFlow::Break(Err(error)),
+            Reply::Refused(state) => self.on_state(state),
+            Reply::Committed(_) => Break(Ok(self.clients.len())),
+            Reply::Unknown(error) => Break(Err(error)),
             Reply::Page { .. } | Reply::Changes(_) => {
-                ControlFlow::Break(Err("etcd gave a reply of the wrong kind".into()))
+                Break(Err("etcd gave a reply of the wrong kind".into()))
             }
         }
+    }
+
+    fn on_leader(&mut self, leader: Option<&Entry>) -> Step {
+        let Some(leader) = leader.and_then(|leader| record::decode::<Leader>(&leader.value)) else {
+            return Break(Err(format!(
+                "no ebb has kept leases under {}; check --etcd-prefix",
+                self.config.prefix
+            )));
+        };
+        self.imported = Some(leader.imported);
+        Continue(self.page(self.leases().0))
+    }
+
+    /// The clients of a state that ebb never imported are known nowhere else, so they are kept.
+    fn on_state(&mut self, state: Option<Entry>) -> Step {
+        let revision = state.as_ref().map_or(0, |state| state.revision);
+        match state.filter(|_| self.imported != Some(revision)).as_ref().map(clients) {
+            Some(Err(why)) => {
+                return Break(Err(format!("{STATE_KEY} is left as it is, since {why}")));
+            }
+            Some(Ok(theirs)) => self.clients.extend(theirs),
+            None => {}
+        }
+        Continue(self.write(revision))
     }
 
     /// A job that has yet to be killed goes too: it expires over there, and is killed then.
@@ -53,18 +80,22 @@ impl Export {
         else {
             return None;
         };
-        String::from_utf8(entry.key.0.strip_prefix(&self.range.0.0[..])?.to_vec()).ok()
+        String::from_utf8(entry.key.0.strip_prefix(&self.leases().0.0[..])?.to_vec()).ok()
+    }
+
+    fn leases(&self) -> (Bytes, Bytes) {
+        range_under(&format!("{}/leases", self.config.prefix))
     }
 
     fn page(&self, start: Bytes) -> Request {
-        Request::Range { start, end: self.range.1.clone(), limit: LOAD_PAGE }
+        Request::Range { start, end: self.leases().1, limit: LOAD_PAGE }
     }
 
     fn write(&self, revision: i64) -> Request {
-        let clients: Value = self.jobs.iter().map(|job| (job.clone(), json!({}))).collect();
-        let state = json!({"PatKeyList": {}, "RemoteClientList": clients}).to_string();
+        let state = json!({"PatKeyList": {}, "RemoteClientList": self.clients}).to_string();
         // The manager reads its state under the prefix, and writes it without.
-        let keys = BTreeSet::from([STATE_KEY.to_owned(), format!("{}{STATE_KEY}", self.az_prefix)]);
+        let mut keys = vec![STATE_KEY.to_owned(), format!("{}{STATE_KEY}", self.config.az_prefix)];
+        keys.dedup();
         let writes = keys.into_iter().map(|key| (key.into(), Some(state.clone().into()))).collect();
         Request::Transaction { guard: STATE_KEY.to_owned().into(), revision, writes }
     }

@@ -106,9 +106,7 @@ impl Leases {
     }
 
     fn import(&mut self, env: &mut Env, state: &Entry, releasing: &impl Fn(&str) -> bool) {
-        let clients = match object(&state.value.0)
-            .and_then(|it| field::<Fields>(&it, "RemoteClientList"))
-        {
+        let clients = match clients(state) {
             Ok(clients) => clients,
             Err(why) => {
                 return env.report(Notice::DoingWithout(format!(
@@ -137,4 +135,8 @@ impl Leases {
             "imported {taken} of the {listed} clients in {STATE_KEY}"
         )));
     }
+}
+
+pub(super) fn clients(state: &Entry) -> Result<Fields, String> {
+    field(&object(&state.value.0)?, "RemoteClientList")
 }

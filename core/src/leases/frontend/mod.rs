@@ -103,6 +103,13 @@ impl Frontend {
         }
     }
 
+    fn turn_deaf(&mut self, env: &mut Env, clock: Time) {
+        self.yielded = Some(clock);
+        if self.manager.replace(true).is_none() {
+            env.report(Notice::DoingWithout("openYuanrong's leases do not expire, since without --yuanrong-frontend ebb cannot hear their renewals".into()));
+        }
+    }
+
     fn confirmations(&self, instances: &Instances) -> [Option<Time>; 2] {
         [self.feed.as_ref().and_then(Feed::confirmed), instances.confirmed()]
     }
@@ -155,8 +162,10 @@ impl Leases {
         id: &Name,
         live: Live,
     ) -> bool {
-        if !(self.config.yuanrong && live.job) {
+        if !live.job {
             return false;
+        } else if !self.config.yuanrong {
+            self.frontend.turn_deaf(env, self.clock);
         }
         let respite =
             self.frontend.yielded.map(|yielded| yielded + live.term().max(self.config.term));

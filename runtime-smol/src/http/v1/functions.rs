@@ -1,11 +1,12 @@
 //! `/v1/functions`.
 
 use ebb_core::api::ObjectName;
-use ebb_core::{Answer, Call};
+use ebb_core::{Answer, Call, FunctionReport};
 use http::StatusCode;
 use serde_json::json;
 
 use super::{Paging, json_reply};
+use crate::gateway::Addressing;
 use crate::http::reply::{Refusal, Reply};
 
 pub(super) fn list(query: &str) -> Result<Call, Refusal> {
@@ -19,11 +20,18 @@ pub(super) fn list(query: &str) -> Result<Call, Refusal> {
     Ok(Call::List { namespace, after: after.transpose()?, limit })
 }
 
-pub(super) fn respond(answer: Answer) -> Result<Reply, Refusal> {
+pub(super) fn respond(answer: Answer, addressing: Option<&Addressing>) -> Result<Reply, Refusal> {
+    let describe = |report: &FunctionReport| {
+        let (mut body, function) =
+            (json!(report), ObjectName::new(report.namespace.clone(), report.name.clone()));
+        body["url"] = addressing.filter(|_| report.exposed).map(|it| it.url_of(&function)).into();
+        body
+    };
     let body = match answer {
-        Answer::Function(report) => json!(report),
+        Answer::Function(report) => describe(&report),
         Answer::Functions(page) => {
-            json!({"items": page.items, "continue": page.next.map(|next| next.to_string())})
+            let items: Vec<_> = page.items.iter().map(describe).collect();
+            json!({"items": items, "continue": page.next.map(|next| next.to_string())})
         }
         other => return Err(other.into()),
     };

@@ -7,7 +7,7 @@ mod leases;
 use std::rc::Rc;
 
 use ebb_core::api::{Name, ObjectName};
-use ebb_core::{Call, LeaseOperation};
+use ebb_core::{Answer, Call, LeaseOperation};
 use http::request::Parts;
 use http::{Method, StatusCode};
 use serde_json::Value;
@@ -15,12 +15,14 @@ use serde_json::Value;
 use super::Guard;
 use super::reply::{Refusal, Reply, reply};
 use crate::driver::Driver;
+use crate::gateway::Addressing;
 
 const PAGE_DEFAULT: usize = 500;
 
 pub(super) enum Route {
     Functions,
     Function(ObjectName),
+    Wake(ObjectName),
     Leases,
     Lease(Name),
     KeepAlive(Name),
@@ -44,6 +46,7 @@ impl Route {
         Some(match path.strip_prefix("/v1/")?.splitn(4, '/').collect::<Vec<_>>()[..] {
             ["functions"] => Self::Functions,
             ["functions", namespace, name] => Self::Function(ObjectName::new(namespace, name)),
+            ["functions", namespace, name, "wake"] => Self::Wake(ObjectName::new(namespace, name)),
             ["leases"] => Self::Leases,
             ["leases", id] => Self::Lease(decode(id)?),
             ["leases", id, "keepalive"] => Self::KeepAlive(decode(id)?),
@@ -56,6 +59,7 @@ impl Route {
         match self {
             Self::Functions => "/v1/functions",
             Self::Function(_) => "/v1/functions/{namespace}/{name}",
+            Self::Wake(_) => "/v1/functions/{namespace}/{name}/wake",
             Self::Leases => "/v1/leases",
             Self::Lease(_) => "/v1/leases/{id}",
             Self::KeepAlive(_) => "/v1/leases/{id}/keepalive",
@@ -75,6 +79,7 @@ impl Route {
         self,
         driver: &Rc<Driver>,
         guard: &Guard,
+        addressing: Option<&Addressing>,
         request: Admitted<'_>,
     ) -> Result<Reply, Refusal> {
         let Admitted { head, body, nonce, trace } = request;
@@ -86,14 +91,24 @@ impl Route {
             Self::Functions | Self::Function(_) | Self::Leases if !reads => {
                 return Err(Refusal::wrong_method("GET"));
             }
-            Self::KeepAlive(_) | Self::Call(_) if head.method != Method::POST => {
+            Self::Wake(_) | Self::KeepAlive(_) | Self::Call(_) if head.method != Method::POST => {
                 return Err(Refusal::wrong_method("POST"));
             }
             Self::Functions => {
-                return functions::respond(driver.call(functions::list(query)?).await);
+                return functions::respond(driver.call(functions::list(query)?).await, addressing);
             }
             Self::Function(name) => {
-                return functions::respond(driver.call(Call::Describe(name)).await);
+                return functions::respond(driver.call(Call::Describe(name)).await, addressing);
+            }
+            Self::Wake(function) => {
+                let answer = match driver
+                    .call(Call::Address { function: function.clone(), uid: None, trace })
+                    .await
+                {
+                    Answer::Address(_) => driver.call(Call::Describe(function)).await,
+                    failure => failure,
+                };
+                return functions::respond(answer, addressing);
             }
             Self::Leases => {
                 let Paging { after, limit, .. } = Paging::read(query)?;

@@ -77,12 +77,32 @@ impl Dice {
         let mut steps = Vec::new();
         if jobs {
             steps.extend(self.scatter(JOBS, storm));
+            steps.extend(self.job_race());
         }
         if pats {
             steps.extend(self.scatter(PATS, storm));
             steps.extend(self.pat_race());
         }
         steps
+    }
+
+    /// Hides an event behind a silent watch just when it matters, or fails the read of the state.
+    fn job_race(&mut self) -> Vec<Value> {
+        let event = |at, kind| json!({"at": at, "event": {"type": kind, "id": "raced"}});
+        let silence = |at| json!({"at": at, "etcd": {"fault": "silentWatch", "for": "10s"}});
+        self.pick([
+            vec![event("5s", "NewLease"), silence("296s"), event("297s", "KeepAlive")],
+            vec![
+                silence("5s"),
+                event("6s", "DelLease"),
+                json!({"at": "7s", "hold": {"lease": "raced", "for": "1s"}}),
+            ],
+            vec![
+                json!({"at": "1s", "manager": "50s"}),
+                event("5s", "NewLease"),
+                json!({"at": "51s", "etcd": {"fault": "lostReply", "for": "100ms"}}),
+            ],
+        ])
     }
 
     /// Aims a request and faults at the instant at which a Pat's only reservation ends.

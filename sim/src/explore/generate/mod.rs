@@ -14,7 +14,9 @@ use crate::scenario::{ApiFault, Scenario, Span};
 type Maker = fn(&mut Dice) -> Value;
 
 /// Each makes one action. A new kind of step needs only a line here to be explored.
-const MAKERS: [Maker; 22] = [
+const MAKERS: [Maker; 24] = [
+    |d| json!({"gateway": {"function": d.function(), "lasting": d.pick(["0s", "3s", "400s"]), "hangUpAfter": d.pick([None, None, Some("1s")]), "token": d.pick([None, Some("a")])}}),
+    |d| json!({"patch": {"name": d.function(), "merge": {"metadata": {"annotations": {"ebb/expose": d.pick(["true", "true", "no"]), "ebb/token-sha256": d.pick([None, Some("a")])}}}}}),
     |d| json!({"request": {"function": d.function(), "lasting": d.pick(["0s", "0s", "3s", "90s"])}}),
     |d| json!({"call": {"function": d.function(), "hangUpAfter": d.pick([None, None, Some("1ms"), Some("1s")])}}),
     |d| json!({"tap": d.function()}),
@@ -66,8 +68,10 @@ pub(super) fn generate(seed: u64) -> Scenario {
     for function in d.functions.clone() {
         scenario.manifests.push(typed(d.manifest(function)));
         if d.random.u8(..4) > 0 {
-            let (action, every) =
-                (d.pick(["request", "request", "call"]), d.pick(["5s", "20s", "70s", "150s"]));
+            let (action, every) = (
+                d.pick(["request", "gateway", "gateway", "call"]),
+                d.pick(["5s", "20s", "70s", "150s"]),
+            );
             steps.push(
                 json!({"at": d.span(storm / 2), "every": every, "random": true, action: function}),
             );
@@ -140,6 +144,7 @@ impl Dice {
             "functionNamespace": self.pick([None, None, None, None, Some("workloads")]),
             "routerAddressTtl": self.pick([None, None, Some("0s"), Some("10s")]),
             "startAsleep": self.random.bool(),
+            "gatewayViaService": self.random.u8(..5) == 0,
             "disableOwnerReferences": self.random.bool(),
             "apiRate": rate,
             "apiBurst": burst,
@@ -149,7 +154,7 @@ impl Dice {
     fn world(&mut self) -> Value {
         json!({
             "podStart": self.pick(["50ms", "2s", "2s", "20s"]),
-            "images": {"slow": {"start": self.pick(["100s", "150s"])}, "broken": {"fails": self.pick(["imagePull", "crashLoop", "unschedulable"])}},
+            "images": {"app:1": {"listensAfter": self.pick(["0s", "0s", "300ms", "8s"])}, "slow": {"start": self.pick(["100s", "150s"])}, "broken": {"fails": self.pick(["imagePull", "crashLoop", "unschedulable"])}},
             "routers": self.random.u8(1..=3),
             "endpointSlices": self.random.bool(),
             "jitter": true,
@@ -162,8 +167,10 @@ impl Dice {
         let mut manifest = strategy(
             json!({"ExecutorType": "container", "MinScale": self.pick([0, 0, 0, 1, 2]), "MaxScale": self.pick([2, 6])}),
         );
-        (manifest["kind"], manifest["metadata"]) =
-            (json!("Function"), json!({"namespace": namespace, "name": name}));
+        (manifest["kind"], manifest["metadata"]) = (
+            json!("Function"),
+            json!({"namespace": namespace, "name": name, "annotations": {"ebb/expose": "true"}}),
+        );
         let spec = &mut manifest["spec"];
         (spec["idletimeout"], spec["podspec"]) =
             (json!(self.pick([0, 5, 30, 60, 200])), json!({"containers": [self.container()]}));
@@ -257,7 +264,8 @@ impl Dice {
         let mut manifest = strategy(
             json!({"ExecutorType": "container", "MinScale": self.pick([0, 0, 0, 1]), "MaxScale": 4}),
         );
-        (manifest["kind"], manifest["metadata"]) = (json!("Function"), json!({"name": "raced"}));
+        (manifest["kind"], manifest["metadata"]) =
+            (json!("Function"), json!({"name": "raced", "annotations": {"ebb/expose": "true"}}));
         manifest["spec"]["idletimeout"] = json!(70);
         manifest["spec"]["podspec"] =
             json!({"containers": [{"image": "app:1", "ports": [{"containerPort": 80}]}]});
@@ -281,7 +289,7 @@ impl Dice {
             steps.extend((self.random.u8(..5) < 2).then_some(step));
         }
         let within = self.pick([10, 60, 60, 30_000]);
-        let action = self.pick(["call", "call", "tap"]);
+        let action = self.pick(["call", "gateway", "gateway", "tap"]);
         steps.push(json!({"at": at(sleep + self.random.u64(..within)), action: "raced"}));
         steps
     }

@@ -8,13 +8,12 @@ use clap::builder::BoolishValueParser;
 use ebb_core::LeaseConfig;
 use http::Uri;
 
-use super::environment::Environment;
-use super::etcd::{EtcdArguments, url};
+use crate::cli::environment::Environment;
+use crate::cli::etcd::EtcdArguments;
+use crate::cli::values::{term, url};
 use crate::crypto::Tls;
 use crate::etcd::Access;
 use crate::frontend::Frontend;
-
-const TERM_MAX: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Leases and openYuanrong")]
@@ -75,11 +74,4 @@ impl LeaseArguments {
 
 fn frontend(text: &str) -> Result<Uri, &'static str> {
     url(text).ok_or("expected a URL such as http://faas-frontend:8888, with no user in it")
-}
-
-pub(super) fn term(text: &str) -> Result<Duration, &'static str> {
-    let term = humantime::parse_duration(text)
-        .ok()
-        .filter(|term| term.subsec_nanos() == 0 && !term.is_zero() && *term <= TERM_MAX);
-    term.ok_or("expected whole seconds from 1s to 30d, such as 90s or 5m")
 }

@@ -13,8 +13,8 @@ use smol::future::FutureExt;
 use smol::process::{Child, Command};
 use smol::stream::StreamExt;
 
-use super::client::Client;
-use super::lease::{self, Wanted};
+use super::Wanted;
+use crate::cli::client::Client;
 
 const RETRY: Duration = Duration::from_millis(250);
 /// Between SIGTERM and SIGKILL, for a command whose lease is lost.
@@ -50,7 +50,7 @@ pub(super) fn run(client: &Client, wanted: &Wanted, command: &[OsString]) -> Res
     let Some(status) = result.transpose() else {
         bail!("lease {} was lost, so the command was stopped", wanted.id)
     };
-    if let Err(error) = lease::end(client, &wanted.id) {
+    if let Err(error) = super::end(client, &wanted.id) {
         eprintln!("warning: lease {} is left to expire: {error:#}", wanted.id);
     }
     let status = status?;
@@ -64,7 +64,7 @@ async fn renew_until_lost(client: &Client, id: &str, term: Duration) {
     loop {
         Timer::after(if failing { RETRY } else { term / 3 }).await;
         let (client, lease) = (client.clone(), id.to_owned());
-        let renewal = match smol::unblock(move || lease::renew(&client, &lease)).await {
+        let renewal = match smol::unblock(move || super::renew(&client, &lease)).await {
             Ok(reply) if reply.status == 404 => return,
             other => other.and_then(|reply| reply.success()),
         };

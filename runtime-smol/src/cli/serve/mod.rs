@@ -1,7 +1,10 @@
 //! The settings of `ebb serve`. A flag wins over its `EBB_*` variable, and that over Fission's.
 
+mod gateway;
+mod leases;
+
 use std::collections::BTreeSet;
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,9 +12,11 @@ use anyhow::{Result, anyhow, ensure};
 use clap::builder::BoolishValueParser;
 use ebb_core::api::Name;
 use ebb_core::{Config, PullPolicy};
+use gateway::{GatewayArguments, GatewaySettings};
+use leases::LeaseArguments;
 
 use super::environment::Environment;
-use super::leasing::LeaseArguments;
+use super::values::{address, name as namespace};
 use crate::etcd::Access;
 use crate::frontend::Frontend;
 use crate::http::Guard;
@@ -66,6 +71,8 @@ pub(crate) struct Arguments {
     #[arg(long, env = "EBB_LOG_LEVEL", value_name = "LEVEL")]
     log_level: Option<tracing::Level>,
     #[command(flatten)]
+    gateway: GatewayArguments,
+    #[command(flatten)]
     leases: LeaseArguments,
 }
 
@@ -82,6 +89,7 @@ pub(crate) struct Settings {
     pub(crate) frontend: Option<Frontend>,
     pub(crate) listen: SocketAddr,
     pub(crate) metrics_listen: SocketAddr,
+    pub(crate) gateway: Option<GatewaySettings>,
     pub(crate) guard: Guard,
     pub(crate) record: Option<PathBuf>,
     pub(crate) record_bytes_max: u64,
@@ -118,7 +126,9 @@ impl Arguments {
             !self.no_functions || etcd.is_some(),
             "--no-functions needs --etcd, or ebb has nothing to do"
         );
+        let gateway = self.gateway.resolve(&mut core)?;
         Ok(Settings {
+            gateway,
             core,
             etcd,
             frontend,
@@ -199,20 +209,6 @@ impl Arguments {
     }
 }
 
-fn namespace(text: &str) -> Result<Name, &'static str> {
-    let text = text.trim();
-    let plain = text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    let valid = plain && (1..=63).contains(&text.len());
-    valid
-        .then(|| text.into())
-        .ok_or("a namespace is 1 to 63 lower-case letters, digits and hyphens")
-}
-
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
-    first.ok_or("expected a host and a port, such as 127.0.0.1:8888")
-}
-
 /// Go takes a bare port to mean all interfaces.
 fn go_address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text.trim_start_matches(':').parse::<u16>();
@@ -282,10 +278,12 @@ mod tests {
     }
 
     #[test]
-    fn openyuanrongs_flags_are_refused_where_they_cannot_work() {
+    fn flags_are_refused_where_they_cannot_work() {
         let etcd = "--etcd=http://127.0.0.1:1";
         for (flags, cause) in [
-            (&["--pats"][..], "--pats needs --etcd"),
+            (&["--gateway-domain=fn.example"][..], "need --gateway-listen"),
+            (&["--gateway-listen=127.0.0.1:0", "--gateway-domain=*.example"], "expected a domain"),
+            (&["--pats"], "--pats needs --etcd"),
             (&["--yuanrong-frontend=http://127.0.0.1:1"], "needs --etcd"),
             (&[etcd, "--yuanrong-frontend=https://127.0.0.1:1"], "needs --yuanrong-ca"),
             (&[etcd, "--yuanrong-frontend=frontend:8888"], "expected a URL"),

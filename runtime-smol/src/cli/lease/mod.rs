@@ -1,8 +1,10 @@
 //! `ebb lease`.
 
+mod export;
+mod hold;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -11,8 +13,8 @@ use serde_json::{Value, json};
 
 use super::client::{Client, Reply, escape};
 use super::etcd::EtcdArguments;
-use super::leasing::term;
-use super::{export, hold};
+use super::output::{print, table, text};
+use super::values::term;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -73,13 +75,12 @@ impl Arguments {
             Action::New(lease) => format!("{}\n", lease.create(client)?),
             Action::Renew { id } => format!("{}\n", renew(client, &id)?.success()?),
             Action::End { id } => end(client, &id).map(|()| format!("lease {id} is ended\n"))?,
-            Action::List => table(&client.list("/v1/leases")?),
+            Action::List => list(&client.list("/v1/leases")?),
             Action::Hold { lease, command } => return hold::run(client, &lease, &command),
             Action::Prune { yes } => prune(client, yes)?,
             Action::Export(etcd) => export::run(*etcd)?,
         };
-        // A reader that has left, such as `head`, is no error.
-        _ = std::io::stdout().write_all(text.as_bytes());
+        print(&text);
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -96,20 +97,13 @@ fn path(id: &str) -> String {
     format!("/v1/leases/{}", escape(id))
 }
 
-fn table(leases: &[Value]) -> String {
-    let heading = ["ID", "TERM", "REMAINING"].map(str::to_owned);
-    let rows = leases.iter().map(|lease| {
-        [
-            text(&lease["id"]).to_owned(),
-            format!("{}s", lease["ttlSeconds"]),
-            format!("{}s", lease["remainingSeconds"]),
-        ]
-    });
-    let rows: Vec<_> = [heading].into_iter().chain(rows).collect();
-    let width = rows.iter().map(|[id, ..]| id.chars().count()).max().unwrap_or(0);
-    rows.iter()
-        .map(|[id, term, remaining]| format!("{id:width$}  {term:8}  {remaining}\n"))
-        .collect()
+fn list(leases: &[Value]) -> String {
+    let row = |lease: &Value| {
+        let [term, remaining] =
+            ["ttlSeconds", "remainingSeconds"].map(|key| format!("{}s", lease[key]));
+        [text(&lease["id"]).to_owned(), term, remaining]
+    };
+    table(["ID", "TERM", "REMAINING"], leases.iter().map(row)).concat()
 }
 
 /// Ends each unknown lease, so that its Functions go on a stored record like any others.
@@ -144,8 +138,4 @@ fn prune(client: &Client, yes: bool) -> Result<String> {
         report += &format!("lease {lease}: {fate} {}\n", functions.join(", "));
     }
     Ok(report)
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

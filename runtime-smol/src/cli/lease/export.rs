@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use anyhow::{Context, Result, anyhow};
 use ebb_core::Export;
 
-use super::etcd::EtcdArguments;
+use crate::cli::etcd::EtcdArguments;
 use crate::etcd::Etcd;
 
 pub(super) fn run(arguments: EtcdArguments) -> Result<String> {
@@ -25,8 +25,5 @@ pub(super) fn run(arguments: EtcdArguments) -> Result<String> {
     // Each failure moves on to the next member.
     let written = (1..members).fold(attempt(), |result, _| result.or_else(|_| attempt()));
     let count = written.map_err(|error| anyhow!("cannot export the leases: {error}"))?;
-    Ok(format!(
-        "wrote {count} of openYuanrong's leases from {} to its manager's state key\n",
-        config.prefix
-    ))
+    Ok(format!("wrote {count} clients to the state key of openYuanrong's manager\n"))
 }

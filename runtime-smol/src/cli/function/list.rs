@@ -1,0 +1,100 @@
+//! `ebb list`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::Format;
+use super::cluster::Place;
+use super::why::span;
+use crate::cli::client::Client;
+use crate::cli::output::{print, table, text};
+
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// List those of every namespace that ebb watches
+    #[arg(long, short = 'A')]
+    all_namespaces: bool,
+    /// Go on to print each function whose state changes
+    #[arg(long, short)]
+    watch: bool,
+    /// Print ebb's own reports. With --watch, one on each line
+    #[arg(long, short, value_name = "FORMAT")]
+    output: Option<Format>,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    client: Client,
+}
+
+impl Arguments {
+    pub(super) fn run(self) -> Result<()> {
+        let namespace = if self.all_namespaces { "".into() } else { self.place.namespace()? };
+        let path = format!("/v1/functions?namespace={namespace}");
+        let functions = self.client.list(&path)?;
+        if self.watch {
+            return self.follow(&path, functions);
+        } else if self.output.is_some() {
+            print(&format!("{:#}\n", json!({"items": functions})));
+        } else if functions.is_empty() {
+            eprintln!("there are no functions here");
+        } else {
+            print(&self.lines(&functions).concat());
+        }
+        Ok(())
+    }
+
+    fn follow(&self, path: &str, mut functions: Vec<Value>) -> Result<()> {
+        let mut before = BTreeMap::<String, Value>::new();
+        let mut heading = self.output.is_none();
+        loop {
+            let key = |it: &Value| format!("{}/{}", it["namespace"], it["name"]);
+            let now: BTreeMap<_, _> = functions.iter().map(|it| (key(it), it.clone())).collect();
+            let gone = before.iter().filter(|(key, _)| !now.contains_key(*key));
+            functions.extend(gone.map(|(_, it)| {
+                json!({"namespace": it["namespace"], "name": it["name"], "phase": "deleted", "replicas": 0, "readyReplicas": 0, "openRequests": 0})
+            }));
+            let state = |it: &Value| {
+                ["phase", "replicas", "readyReplicas", "reason"].map(|key| it[key].clone())
+            };
+            let lines = self.lines(&functions);
+            let mut news =
+                if std::mem::take(&mut heading) { lines[0].clone() } else { String::new() };
+            for (function, line) in functions.iter().zip(&lines[1..]) {
+                if before.get(&key(function)).map(state) != Some(state(function)) {
+                    news +=
+                        &if self.output.is_some() { format!("{function}\n") } else { line.clone() };
+                }
+            }
+            if !print(&news) {
+                return Ok(());
+            }
+            std::thread::sleep(POLL);
+            (before, functions) = (now, self.client.list(path)?);
+        }
+    }
+
+    fn lines(&self, functions: &[Value]) -> Vec<String> {
+        let row = |it: &Value| {
+            let namespace = self.all_namespaces.then(|| format!("{}/", text(&it["namespace"])));
+            [
+                namespace.unwrap_or_default() + text(&it["name"]),
+                // As wide as the longest, so that the lines of a watch align.
+                format!("{:7}", text(&it["phase"])),
+                format!("{}/{}", it["readyReplicas"], it["replicas"]),
+                it["openRequests"].to_string(),
+                it["sleepsInSeconds"].as_u64().map_or("-".into(), span),
+                it["reason"].as_str().unwrap_or("-").to_owned(),
+                it["url"].as_str().unwrap_or("-").to_owned(),
+            ]
+        };
+        table(
+            ["NAME", "PHASE", "READY", "REQUESTS", "SLEEPS IN", "FAULT", "URL"],
+            functions.iter().map(row),
+        )
+    }
+}

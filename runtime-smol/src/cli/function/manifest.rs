@@ -1,0 +1,160 @@
+//! The Function that the flags of `ebb run` stand for.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use ebb_core::api::{Name, ObjectName};
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::cli::values::name;
+
+pub(super) const TOKEN: &str = "ebb/token-sha256";
+/// The HPA measures use against a request.
+const CPU_DEFAULT: &str = "100m";
+
+#[derive(clap::Args)]
+pub(super) struct Wishes {
+    #[arg(value_parser = name)]
+    pub(super) name: Name,
+    /// The container's image
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    image: String,
+    /// The port that it listens on
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    port: u16,
+    /// How long it stays up after its last request
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = seconds)]
+    idle: u64,
+    /// How long it may take to begin a response
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = seconds)]
+    timeout: u64,
+    /// The pods that it keeps when idle
+    #[arg(long, value_name = "PODS", default_value_t = 0)]
+    min: u16,
+    /// The most pods that it is scaled out to [default: --min, or 1]
+    #[arg(long, value_name = "PODS", value_parser = clap::value_parser!(u16).range(1..))]
+    max: Option<u16>,
+    /// A variable; repeat it for several
+    #[arg(long, short, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// A Secret whose keys become variables; repeat it for several
+    #[arg(long, value_name = "NAME")]
+    secret: Vec<String>,
+    /// A Secret with the credentials to pull the image
+    #[arg(long, value_name = "NAME")]
+    pull_secret: Vec<String>,
+    /// A path that answers with success once it is ready
+    #[arg(long, value_name = "PATH")]
+    ready_path: Option<String>,
+    /// The CPU that it requests, such as 250m [default: 100m, if --max is above 1]
+    #[arg(long, value_name = "QUANTITY")]
+    cpu: Option<String>,
+    /// The memory that it requests and is limited to, such as 256Mi
+    #[arg(long, value_name = "QUANTITY")]
+    memory: Option<String>,
+    /// Delete it when this lease ends
+    #[arg(long, value_name = "ID")]
+    lease: Option<String>,
+    /// It speaks HTTP/2 alone. gRPC needs no flag
+    #[arg(long)]
+    h2c: bool,
+    /// Keep it off the gateway
+    #[arg(long)]
+    private: bool,
+    /// Require the bearer token in this file. Only its hash is stored, and an update keeps it
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Stop requiring a token
+    #[arg(long, conflicts_with = "token_file")]
+    pub(super) no_token: bool,
+    /// What follows `--` replaces the image's entry point, and not just its arguments
+    #[arg(long, requires = "words")]
+    command: bool,
+    /// The container's arguments
+    #[arg(last = true, value_name = "ARGS")]
+    words: Vec<String>,
+}
+
+impl Wishes {
+    pub(super) fn manifest(&self, function: &ObjectName) -> Result<Value> {
+        let max = self.max.unwrap_or(self.min.max(1));
+        ensure!(max >= self.min, "--max is below --min");
+        ensure!(self.timeout > 0, "--timeout must be 1s or more");
+        let cpu = self.cpu.as_deref().or((max > 1).then_some(CPU_DEFAULT));
+        let named =
+            |names: &[String]| Value::from_iter(names.iter().map(|name| json!({"name": name})));
+        let secret = |name| json!({"name": name, "namespace": function.namespace});
+        let mut manifest = pruned(json!({
+            "apiVersion": "fission.io/v1",
+            "kind": "Function",
+            "metadata": {
+                "namespace": function.namespace,
+                "name": function.name,
+                "labels": {"ebb/lease": self.lease},
+                "annotations": {"ebb/expose": (!self.private).to_string(), "ebb/protocol": self.h2c.then_some("h2c"), TOKEN: self.token()?},
+            },
+            "spec": {
+                "InvokeStrategy": {
+                    "StrategyType": "execution",
+                    "ExecutionStrategy": {"ExecutorType": "container", "MinScale": self.min, "MaxScale": max},
+                },
+                "idletimeout": self.idle,
+                "functionTimeout": self.timeout,
+                "secrets": Value::from_iter(self.secret.iter().map(secret)),
+                "resources": {"requests": {"cpu": cpu, "memory": self.memory}, "limits": {"memory": self.memory}},
+                "podspec": {"containers": [self.container()?], "imagePullSecrets": named(&self.pull_secret)},
+            },
+        }));
+        // Fission's CRD requires these two.
+        manifest["spec"]["environment"] = json!({"namespace": ""});
+        manifest["spec"]["package"] = json!({"packageref": {"namespace": ""}});
+        Ok(manifest)
+    }
+
+    fn container(&self) -> Result<Value> {
+        // clap's own error would quote the value, which may be a secret.
+        let variable = |pair: &String| {
+            let (name, value) = pair.split_once('=').filter(|(name, _)| !name.is_empty())?;
+            Some(json!({"name": name, "value": value}))
+        };
+        let variables: Option<Value> = self.env.iter().map(variable).collect();
+        let probe = self.ready_path.as_ref().map(|path| {
+            let path = format!("/{}", path.trim_start_matches('/'));
+            json!({"httpGet": {"path": path, "port": self.port}, "periodSeconds": 1})
+        });
+        Ok(pruned(json!({
+            "name": self.name,
+            "image": self.image,
+            "ports": [{"containerPort": self.port, "protocol": "TCP"}],
+            "env": variables.context("--env takes NAME=VALUE")?,
+            if self.command { "command" } else { "args" }: self.words,
+            "readinessProbe": probe,
+        })))
+    }
+
+    fn token(&self) -> Result<Option<String>> {
+        let Some(path) = &self.token_file else { return Ok(None) };
+        let token =
+            std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let token = token.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&token).trim_ascii();
+        let fits = !token.is_empty() && token.iter().all(u8::is_ascii_graphic);
+        ensure!(fits, "{} must hold one token, of printable ASCII with no spaces", path.display());
+        Ok(Some(hex::encode(Sha256::digest(token))))
+    }
+}
+
+/// Leaves out the fields that are null or empty.
+fn pruned(value: Value) -> Value {
+    let Value::Object(fields) = value else { return value };
+    let fields = fields.into_iter().map(|(key, value)| (key, pruned(value)));
+    let kept = |(_, value): &(String, Value)| ![Value::Null, json!([]), json!({})].contains(value);
+    fields.filter(kept).collect::<Map<_, _>>().into()
+}
+
+fn seconds(text: &str) -> Result<u64, &'static str> {
+    let whole = |span: &Duration| span.subsec_nanos() == 0 && i32::try_from(span.as_secs()).is_ok();
+    let span = humantime::parse_duration(text).ok().filter(whole);
+    span.map(|span| span.as_secs()).ok_or("expected whole seconds with a unit, such as 90s or 5m")
+}

@@ -1,0 +1,129 @@
+//! The commands about functions. `run`, `delete` and `logs` go to Kubernetes, and the rest to ebb.
+
+mod cluster;
+mod list;
+mod logs;
+mod manifest;
+mod run;
+mod why;
+
+use anyhow::{Result, bail};
+use cluster::{Cluster, Place};
+use ebb_core::api::{Name, ObjectName};
+use serde_json::Value;
+
+use super::client::{Client, Reply};
+use super::output::{print, text};
+use super::values::name;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Create or update a function from an image, and print its URL
+    Run(Box<run::Arguments>),
+    /// List functions, and what each is doing
+    #[command(
+        visible_alias = "ls",
+        after_help = "Examples:\n  ebb list -A --watch\n  ebb list -o json"
+    )]
+    List(list::Arguments),
+    /// Say why a function is awake, asleep or failing
+    #[command(after_help = "Example:\n  ebb why hello -n team")]
+    Why(Asking),
+    /// Print the logs of a function's pods
+    #[command(after_help = "Examples:\n  ebb logs hello --follow\n  ebb logs hello --previous")]
+    Logs(logs::Arguments),
+    /// Wake a function, and wait until it serves
+    #[command(after_help = "Example:\n  ebb wake hello")]
+    Wake(Asking),
+    /// Delete functions, and all that runs for them
+    #[command(after_help = "Example:\n  ebb delete hello preview-42")]
+    Delete(Deleting),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Json,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Asking {
+    #[arg(value_parser = name)]
+    name: Name,
+    /// Print ebb's own report
+    #[arg(long, short, value_name = "FORMAT")]
+    output: Option<Format>,
+    #[command(flatten)]
+    place: Place,
+    #[command(flatten)]
+    client: Client,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Deleting {
+    #[arg(required = true, value_name = "NAME", value_parser = name)]
+    names: Vec<Name>,
+    /// Succeed even if a function does not exist
+    #[arg(long)]
+    ignore_not_found: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Command {
+    pub(super) fn run(self) -> Result<()> {
+        match self {
+            Self::Run(arguments) => arguments.run(),
+            Self::List(arguments) => arguments.run(),
+            Self::Logs(arguments) => arguments.run(),
+            Self::Delete(arguments) => arguments.run(),
+            Self::Why(asking) => {
+                let report = describe(&asking.client, &asking.function()?)?.success()?;
+                asking.show(&report, why::explain);
+                Ok(())
+            }
+            Self::Wake(asking) => {
+                let path = format!("/v1/functions/{}/wake", asking.function()?);
+                let report =
+                    asking.client.patient().send("POST", &path, &Value::Null)?.success()?;
+                asking.show(&report, |report| {
+                    format!("function {} is awake\n", text(&report["name"]))
+                });
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Asking {
+    fn function(&self) -> Result<ObjectName> {
+        Ok(ObjectName::new(self.place.namespace()?, self.name.clone()))
+    }
+
+    fn show(&self, report: &Value, in_words: fn(&Value) -> String) {
+        print(&if self.output.is_some() { format!("{report:#}\n") } else { in_words(report) });
+    }
+}
+
+impl Deleting {
+    fn run(self) -> Result<()> {
+        let cluster = Cluster::connect(&self.place)?;
+        let mut missing = Vec::new();
+        for name in self.names {
+            let Some(function) = cluster.function(&name)? else {
+                missing.push(name);
+                continue;
+            };
+            let body = serde_json::json!({"preconditions": {"uid": function["metadata"]["uid"]}});
+            cluster.send("DELETE", &cluster.function_path(&name), &body)?.success()?;
+            print(&format!("function {name} is deleted\n"));
+        }
+        if missing.is_empty() || self.ignore_not_found {
+            return Ok(());
+        }
+        bail!("there is no function {} in namespace {}", missing.join(", "), cluster.namespace)
+    }
+}
+
+fn describe(client: &Client, function: &ObjectName) -> Result<Reply> {
+    client.send("GET", &format!("/v1/functions/{function}"), &Value::Null)
+}

@@ -1,0 +1,99 @@
+//! Puts ebb's report of a function into words.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::cli::output::text;
+
+pub(super) fn explain(report: &Value) -> String {
+    let (name, pods) = (
+        text(&report["name"]),
+        format!("{} of {} pods ready", report["readyReplicas"], report["replicas"]),
+    );
+    let mut lines = vec![match text(&report["phase"]) {
+        "asleep" => format!("{name} is asleep, since nothing is using it. A request wakes it."),
+        "invalid" => format!("{name} cannot be applied. What ran before carries on, with {pods}."),
+        phase => format!("{name} is {phase}, with {pods}."),
+    }];
+    let mut add = |label: &str, what: Option<String>| {
+        lines.extend(what.map(|what| format!("  {label:10}{what}")))
+    };
+    add(
+        "Fault:",
+        report["reason"].as_str().map(|reason| format!("{reason}: {}", text(&report["message"]))),
+    );
+    for hold in report["heldBy"].as_array().into_iter().flatten() {
+        add("Held by:", Some(hold_in_words(text(hold), report)));
+    }
+    add(
+        "Sleeps:",
+        report["sleepsInSeconds"]
+            .as_u64()
+            .map(|seconds| format!("in {}, if nothing uses it", span(seconds))),
+    );
+    add(
+        "Lease:",
+        report["lease"]
+            .as_str()
+            .map(|lease| format!("{lease}, {}", standing_in_words(text(&report["leaseStanding"])))),
+    );
+    add(
+        "HPA:",
+        report["autoscalerProblem"]
+            .as_str()
+            .map(|problem| format!("cannot scale it out. {problem}")),
+    );
+    add("URL:", report["url"].as_str().map(str::to_owned));
+    lines.join("\n") + "\n"
+}
+
+pub(super) fn span(seconds: u64) -> String {
+    humantime::format_duration(Duration::from_secs(seconds)).to_string().replace(' ', "")
+}
+
+fn hold_in_words(hold: &str, report: &Value) -> String {
+    match hold {
+        "callers" => format!("callers who wait for it ({})", report["waitingCallers"]),
+        "requests" => format!("open requests, streams or sockets ({})", report["openRequests"]),
+        "minScale" => "its minimum scale".into(),
+        "recentUse" => "its idle time, which has not passed since its last use".into(),
+        "routerAddress" => {
+            "a router, which may still hold its address (--router-address-ttl)".into()
+        }
+        "starting" => "a start or a rollout that is under way".into(),
+        "brokenView" => "ebb's view of the cluster, which is incomplete; see its log".into(),
+        other => other.into(),
+    }
+}
+
+fn standing_in_words(standing: &str) -> &'static str {
+    match standing {
+        "live" => "which is live; the function goes when it ends",
+        "ended" => "which has ended, so the function is being deleted",
+        "unknown" => "of which there is no record, so the function is left running",
+        _ => "whose state this ebb does not know",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn an_awake_function_says_what_holds_it_and_what_ails_its_autoscaler() {
+        let report = json!({
+            "name": "web", "phase": "serving", "replicas": 2, "readyReplicas": 1, "heldBy": ["requests", "starting"],
+            "openRequests": 3, "sleepsInSeconds": 90, "autoscalerProblem": "FailedGetResourceMetric: no metrics",
+        });
+        assert_eq!(
+            super::explain(&report),
+            "web is serving, with 1 of 2 pods ready.
+  Held by:  open requests, streams or sockets (3)
+  Held by:  a start or a rollout that is under way
+  Sleeps:   in 1m30s, if nothing uses it
+  HPA:      cannot scale it out. FailedGetResourceMetric: no metrics
+"
+        );
+    }
+}

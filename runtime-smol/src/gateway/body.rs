@@ -1,0 +1,79 @@
+//! Bodies pass through frame by frame, so a slow reader slows the writer.
+
+use std::cell::Cell;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+
+use super::connection::Admission;
+use super::pool::Loan;
+use crate::driver::Line;
+
+type Polled = Poll<Option<Result<Frame<Bytes>, hyper::Error>>>;
+
+/// One request. It is open, and keeps its function awake, until both of its bodies are dropped.
+pub(super) struct Passage {
+    pub(super) line: Line,
+    pub(super) _admission: Admission,
+    /// How the request's body last fared, and when it last moved.
+    pub(super) upload: Cell<(Upload, Instant)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Upload {
+    Moving,
+    AwaitingClient,
+    Broken,
+}
+
+pub(super) struct RequestBody(pub(super) Option<(Incoming, Rc<Passage>)>);
+
+pub(super) struct ResponseBody {
+    pub(super) inner: Incoming,
+    pub(super) _held: (Loan, Rc<Passage>),
+}
+
+impl Body for RequestBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        let Some((inner, passage)) = &mut self.0 else { return Poll::Ready(None) };
+        let polled = Pin::new(inner).poll_frame(cx);
+        passage.upload.set(match &polled {
+            Poll::Pending => (Upload::AwaitingClient, passage.upload.get().1),
+            Poll::Ready(Some(Err(_))) => (Upload::Broken, Instant::now()),
+            Poll::Ready(_) => (Upload::Moving, Instant::now()),
+        });
+        polled
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.as_ref().is_none_or(|(inner, _)| inner.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.as_ref().map_or(SizeHint::with_exact(0), |(inner, _)| inner.size_hint())
+    }
+}
+
+impl Body for ResponseBody {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        Pin::new(&mut self.inner).poll_frame(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.inner.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.inner.size_hint()
+    }
+}

@@ -1,0 +1,115 @@
+//! One client's connection, in HTTP/1 or HTTP/2.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use hyper::service::service_fn;
+use hyper_util::server::conn::auto::Builder;
+use smol::future::FutureExt;
+use smol::{Async, Timer};
+use smol_hyper::rt::FuturesIo;
+
+use super::Gateway;
+use super::transport::{
+    BUFFER_BYTES_MAX, CONNECTION_WINDOW, STREAM_WINDOW, STREAMS_MAX, Spawner, watch_peer,
+};
+use crate::listener::Seat;
+
+/// For a connection with no open request. It outlasts the minute for which load balancers keep theirs.
+const IDLE_MAX: Duration = Duration::from_secs(75);
+/// For its first request's head.
+const FIRST_HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+/// For the last bytes of an idle connection that has been asked to close.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) struct Client {
+    pub(super) address: IpAddr,
+    seat: Seat,
+    open: Cell<usize>,
+    /// When it is closed, if no request is open by then.
+    idle_until: Cell<Instant>,
+}
+
+/// Counts as one open request. A tunnel outlives its HTTP connection, and keeps the seat by this.
+pub(super) struct Admission {
+    pub(super) client: Rc<Client>,
+    gateway: Rc<Gateway>,
+}
+
+impl Admission {
+    fn new(gateway: &Rc<Gateway>, client: &Rc<Client>) -> Self {
+        client.open.update(|open| open + 1);
+        gateway.open.update(|open| open + 1);
+        gateway.metrics.open_requests.inc();
+        Self { client: client.clone(), gateway: gateway.clone() }
+    }
+}
+
+impl Drop for Admission {
+    fn drop(&mut self) {
+        self.client.open.update(|open| open - 1);
+        self.client.idle_until.set(Instant::now() + IDLE_MAX);
+        self.gateway.open.update(|open| open - 1);
+        self.gateway.metrics.open_requests.dec();
+    }
+}
+
+impl Client {
+    async fn idle(&self) {
+        loop {
+            let until =
+                if self.open.get() > 0 { Instant::now() + IDLE_MAX } else { self.idle_until.get() };
+            if until <= Instant::now() {
+                return;
+            }
+            Timer::at(until).await;
+        }
+    }
+}
+
+pub(super) fn builder(spawner: Spawner) -> Builder<Spawner> {
+    let mut builder = Builder::new(spawner);
+    // A client's idle limit covers a slow head, with no timer for each request.
+    builder.http1().header_read_timeout(None).max_buf_size(BUFFER_BYTES_MAX as usize);
+    builder
+        .http2()
+        .max_header_list_size(BUFFER_BYTES_MAX)
+        .max_send_buf_size(BUFFER_BYTES_MAX as usize)
+        .max_concurrent_streams(STREAMS_MAX)
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW);
+    builder
+}
+
+impl Gateway {
+    pub(crate) async fn converse(
+        self: Rc<Self>,
+        stream: Async<TcpStream>,
+        peer: SocketAddr,
+        seat: Seat,
+    ) {
+        watch_peer(stream.get_ref());
+        let idle_until = Cell::new(Instant::now() + FIRST_HEAD_TIMEOUT);
+        let client = Rc::new(Client { address: peer.ip(), seat, open: Cell::new(0), idle_until });
+        let service = service_fn(|request| {
+            let (gateway, admission) = (self.clone(), Admission::new(&self, &client));
+            async move { Ok::<_, Infallible>(gateway.answer(request, admission).await) }
+        });
+        let mut connection =
+            pin!(self.builder.serve_connection_with_upgrades(FuturesIo::new(stream), service));
+        let dismissed = async {
+            client.idle().or(client.seat.revoked()).await;
+            None
+        };
+        // An error here is the client's doing, and hyper has answered it where it could.
+        if async { Some(connection.as_mut().await) }.or(dismissed).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            client.idle_until.set(Instant::now() + CLOSE_TIMEOUT);
+            async { _ = connection.await }.or(client.idle()).await;
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The gateway: a streaming reverse proxy. The core says when and where each request goes, and
+//! never sees its bytes.
+
+mod address;
+mod body;
+mod connection;
+mod exchange;
+mod failure;
+mod headers;
+mod pool;
+mod transport;
+mod tunnel;
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::Instant;
+
+pub(crate) use address::Addressing;
+use body::{Passage, RequestBody, ResponseBody, Upload};
+use bytes::Bytes;
+use connection::Admission;
+use ebb_core::Call;
+use ebb_core::api::{Name, ObjectName};
+use exchange::{Cold, Exchanged, Outbound, exchange};
+use failure::Failure;
+use headers::Origin;
+use http::header::UPGRADE;
+use http::uri::PathAndQuery;
+use http::{Request, Response, StatusCode, Version};
+use http_body_util::{Either, Full};
+use hyper::body::{Body, Incoming};
+use hyper::rt::Executor;
+use hyper::upgrade::OnUpgrade;
+use hyper_util::server::conn::auto::Builder;
+use pool::Pool;
+use sha2::{Digest, Sha256};
+use smol::LocalExecutor;
+use transport::Spawner;
+
+use crate::driver::Driver;
+use crate::http::{bearer_token, trace_id};
+use crate::telemetry::GatewayMetrics;
+
+type Reply = Response<Either<ResponseBody, Full<Bytes>>>;
+
+pub(crate) struct Gateway {
+    driver: Rc<Driver>,
+    addressing: Addressing,
+    behind_proxy: bool,
+    spawner: Spawner,
+    builder: Builder<Spawner>,
+    pool: Rc<Pool>,
+    /// The requests that are open, and how many may be.
+    open: Cell<usize>,
+    capacity: usize,
+    metrics: GatewayMetrics,
+}
+
+/// What is known of a request, for the metrics and the log.
+#[derive(Default)]
+struct Receipt {
+    function: Option<ObjectName>,
+    cold: Cold,
+}
+
+impl Gateway {
+    pub(crate) fn new(
+        driver: Rc<Driver>,
+        (addressing, behind_proxy): (Addressing, bool),
+        capacity: usize,
+        metrics: GatewayMetrics,
+        executor: Rc<LocalExecutor<'static>>,
+    ) -> Self {
+        let spawner = Spawner(executor);
+        let (builder, pool) =
+            (connection::builder(spawner.clone()), Pool::new(spawner.clone(), capacity));
+        Self {
+            driver,
+            addressing,
+            behind_proxy,
+            spawner,
+            builder,
+            pool,
+            open: Cell::new(0),
+            capacity,
+            metrics,
+        }
+    }
+
+    async fn answer(&self, request: Request<Incoming>, admission: Admission) -> Reply {
+        let (began, mut receipt) = (Instant::now(), Receipt::default());
+        let trace = trace_id(request.headers());
+        let result = self.forward(request, admission, trace.clone(), &mut receipt).await;
+        let failure = result.as_ref().err().copied();
+        let mut reply = result.unwrap_or_else(|failure| failure.into_response().map(Either::Right));
+        if let Some((connected, cluster)) = receipt.cold {
+            headers::add_timing(reply.headers_mut(), connected - began, cluster);
+        }
+        // The name in any other failure is the client's own word, and must not become a label.
+        let reached = failure.is_none_or(|it| matches!(it.status.as_u16(), 401 | 408 | 502 | 504));
+        let function = receipt.function.as_ref().filter(|_| reached);
+        self.metrics.count(
+            function,
+            reply.status().as_u16(),
+            receipt.cold.is_some(),
+            began.elapsed(),
+        );
+        if let Some(Failure { status, line }) = failure {
+            let (function, trace_id) = (function.map(tracing::field::display), trace.as_deref());
+            tracing::debug!(
+                function,
+                status = status.as_u16(),
+                trace_id,
+                "gateway: {}",
+                line.trim_end()
+            );
+        }
+        reply
+    }
+
+    async fn forward(
+        &self,
+        request: Request<Incoming>,
+        admission: Admission,
+        trace: Option<Name>,
+        receipt: &mut Receipt,
+    ) -> Result<Reply, Failure> {
+        if self.open.get() > self.capacity {
+            return Err(Failure::FULL);
+        }
+        let (mut head, body) = request.into_parts();
+        let (host, uri) = (headers::host(&head)?, std::mem::take(&mut head.uri));
+        let upgrade = headers::clean_request(&mut head)?;
+        let addressee = self
+            .addressing
+            .find(host.host(), uri.path_and_query().map_or("", PathAndQuery::as_str))?;
+        let origin = Origin {
+            peer: admission.client.address,
+            host: &host,
+            prefix: addressee.prefix,
+            trusted: self.behind_proxy,
+        };
+        headers::add_origin(&mut head.headers, &origin);
+        let slash = if addressee.rest.starts_with('/') { "" } else { "/" };
+        let path = PathAndQuery::try_from(format!("{slash}{}", addressee.rest));
+        head.uri = path.map_err(|_| Failure::NO_SUCH_FUNCTION)?.into();
+
+        let token = bearer_token(&head.headers).map(|token| hex::encode(Sha256::digest(token)));
+        let call = Call::Forward { function: addressee.function.clone(), token, trace };
+        receipt.function = Some(addressee.function);
+        let client_side = head.extensions.remove::<OnUpgrade>().filter(|_| upgrade.is_some());
+        let upload = Cell::new((Upload::Moving, Instant::now()));
+        let passage = Rc::new(Passage { line: self.driver.line(), _admission: admission, upload });
+        let body = RequestBody((!body.is_end_stream()).then(|| (body, passage.clone())));
+        let outbound = Outbound { request: Request::from_parts(head, body), upgrade };
+        let exchanged = exchange(&self.pool, &passage, call, outbound, &mut receipt.cold).await?;
+        self.relay(exchanged, client_side, passage)
+    }
+
+    fn relay(
+        &self,
+        Exchanged { mut response, loan }: Exchanged,
+        client_side: Option<OnUpgrade>,
+        passage: Rc<Passage>,
+    ) -> Result<Reply, Failure> {
+        let protocol = response.headers().get(UPGRADE).cloned();
+        headers::clean_response(response.headers_mut())?;
+        *response.version_mut() = Version::default();
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            let (client_side, protocol) = client_side.zip(protocol).ok_or(Failure::BROKEN)?;
+            headers::add_upgrade(response.headers_mut(), protocol);
+            self.spawner.execute(tunnel::carry(
+                client_side,
+                hyper::upgrade::on(&mut response),
+                passage.clone(),
+            ));
+        }
+        Ok(response.map(|inner| Either::Left(ResponseBody { inner, _held: (loan, passage) })))
+    }
+}

@@ -1,0 +1,119 @@
+//! Accepts connections, up to a limit, and tells them when to close.
+
+use std::convert::Infallible;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_channel::{Receiver, Sender};
+use smol::{Async, LocalExecutor};
+use socket2::{Domain, Socket, Type};
+
+const API_CONNECTIONS_MAX: u64 = 20_000;
+const GATEWAY_CONNECTIONS_MAX: u64 = 10_000;
+/// Each of the gateway's clients can need a connection to a pod, and as many again can lie idle.
+const DESCRIPTORS_PER_CLIENT: u64 = 3;
+/// Kept back for the API server, etcd and scrapes, and for refusing the rest.
+const DESCRIPTORS_SPARE: u64 = 128;
+const BACKLOG: i32 = 4096;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const TOO_MANY: &[u8] =
+    b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n\
+    content-length: 36\r\n\r\ntoo many connections, or going down\n";
+
+pub(crate) struct Listener {
+    socket: Async<TcpListener>,
+    address: SocketAddr,
+    connections_max: usize,
+    /// Each connection holds a receiver, and begins to close when the channel does.
+    closing: (Sender<Infallible>, Receiver<Infallible>),
+}
+
+/// Counts as one connection for as long as it is held.
+pub(crate) struct Seat(Receiver<Infallible>);
+
+impl Seat {
+    /// Returns once the connection should finish its requests and close.
+    pub(crate) async fn revoked(&self) {
+        _ = self.0.recv().await;
+    }
+}
+
+/// Raises the open-file limit, and shares it out so that the gateway cannot starve the API.
+/// Returns the most connections that each may have.
+pub(crate) fn share_descriptors(has_gateway: bool) -> Result<[usize; 2]> {
+    let gateway = if has_gateway { GATEWAY_CONNECTIONS_MAX } else { 0 };
+    let wanted = API_CONNECTIONS_MAX + gateway * DESCRIPTORS_PER_CLIENT;
+    let granted = rlimit::increase_nofile_limit(wanted + DESCRIPTORS_SPARE)?;
+    let usable = granted.saturating_sub(DESCRIPTORS_SPARE).min(wanted);
+    let share = |most: u64| usize::try_from((most * usable / wanted).max(1));
+    Ok([share(API_CONNECTIONS_MAX)?, share(gateway)?])
+}
+
+impl Listener {
+    pub(crate) fn bind(address: SocketAddr, flag: &str, connections_max: usize) -> Result<Self> {
+        let socket = listen(address)
+            .with_context(|| format!("cannot listen on {address}; choose another with {flag}"))?;
+        Ok(Self {
+            address: socket.get_ref().local_addr()?,
+            socket,
+            connections_max,
+            closing: async_channel::bounded(1),
+        })
+    }
+
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub(crate) async fn serve<F: Future<Output = ()> + 'static>(
+        &self,
+        executor: &LocalExecutor<'static>,
+        converse: impl Fn(Async<TcpStream>, SocketAddr, Seat) -> F,
+    ) -> Infallible {
+        loop {
+            match self.socket.accept().await {
+                Ok((stream, _))
+                    if self.connections() >= self.connections_max || self.closing.0.is_closed() =>
+                {
+                    _ = std::io::Write::write(&mut stream.get_ref(), TOO_MANY);
+                }
+                Ok((stream, peer)) => {
+                    _ = stream.get_ref().set_nodelay(true);
+                    executor.spawn(converse(stream, peer, Seat(self.closing.1.clone()))).detach();
+                }
+                Err(error) => {
+                    tracing::debug!("cannot accept a connection: {error}");
+                    smol::Timer::after(ACCEPT_PAUSE).await;
+                }
+            }
+            smol::future::yield_now().await;
+        }
+    }
+
+    /// Has each connection finish its requests, and close.
+    pub(crate) fn dismiss(&self) {
+        self.closing.0.close();
+    }
+
+    /// The same, and waits until all have.
+    pub(crate) async fn close(&self) {
+        self.dismiss();
+        while self.connections() > 0 {
+            smol::Timer::after(Duration::from_millis(5)).await;
+        }
+    }
+
+    fn connections(&self) -> usize {
+        self.closing.0.receiver_count() - 1
+    }
+}
+
+/// The standard library's backlog of 128 would drop connections in a burst of callers.
+fn listen(address: SocketAddr) -> std::io::Result<Async<TcpListener>> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Async::new(socket.into())
+}

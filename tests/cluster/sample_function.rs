@@ -1,0 +1,119 @@
+//! The function behind the gateway's tests. It speaks HTTP/1.1 and h2c on port 8080, from
+//! `LISTEN_AFTER_MS` after its start.
+#![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::{HeaderMap, Request, Response};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Frame, Incoming};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto::Builder;
+use serde_json::{Value, json};
+use tokio::time::sleep;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
+use tokio_tungstenite::tungstenite::protocol::Role;
+
+type Body = UnsyncBoxBody<Bytes, hyper::Error>;
+
+static CHUNK: [u8; 1 << 16] = [b'x'; 1 << 16];
+
+fn main() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async {
+        println!("starting");
+        sleep(Duration::from_millis(variable("LISTEN_AFTER_MS").parse().unwrap_or(0))).await;
+        let listener = tokio::net::TcpListener::bind("0.0.0.0:8080").await.unwrap();
+        while let Ok((stream, _)) = listener.accept().await {
+            stream.set_nodelay(true).unwrap();
+            tokio::spawn(async {
+                let (builder, service) =
+                    (Builder::new(TokioExecutor::new()), hyper::service::service_fn(answer));
+                _ = builder.serve_connection_with_upgrades(TokioIo::new(stream), service).await;
+            });
+        }
+    });
+}
+
+async fn answer(request: Request<Incoming>) -> Result<Response<Body>, hyper::Error> {
+    let number: u64 = request.uri().query().and_then(|query| query.parse().ok()).unwrap_or(0);
+    let data = |bytes| Ok(Frame::data(bytes));
+    Ok(match request.uri().path() {
+        "/socket" => echo_socket(request),
+        "/echo.Echo/Say" => echo_grpc(request),
+        "/download" => {
+            let chunks = stream::iter(0..number / CHUNK.len() as u64)
+                .map(move |_| data(Bytes::from_static(&CHUNK)));
+            Response::new(StreamBody::new(chunks).boxed_unsync())
+        }
+        "/events" => {
+            let events = stream::iter(0..number).then(move |count| async move {
+                sleep(Duration::from_secs(count.min(1))).await;
+                data(format!("data: {count}\n\n").into())
+            });
+            Response::builder()
+                .header("content-type", "text/event-stream")
+                .body(StreamBody::new(events).boxed_unsync())
+                .unwrap()
+        }
+        path => {
+            sleep(Duration::from_millis(if path == "/slow" { number } else { 0 })).await;
+            Response::new(whole(describe(request).await?.to_string()))
+        }
+    })
+}
+
+async fn describe(request: Request<Incoming>) -> Result<Value, hyper::Error> {
+    let (head, body) = request.into_parts();
+    let length =
+        body.into_data_stream().try_fold(0, async |sum, data| Ok(sum + data.len())).await?;
+    let headers: Value =
+        head.headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
+    Ok(json!({
+        "line": format!("{} {} {:?}", head.method, head.uri, head.version), "headers": headers, "length": length,
+        "pod": variable("HOSTNAME"), "greeting": variable("GREETING"),
+    }))
+}
+
+fn echo_socket(mut request: Request<Incoming>) -> Response<Body> {
+    let accept = derive_accept_key(request.headers()["sec-websocket-key"].as_bytes());
+    let upgraded = hyper::upgrade::on(&mut request);
+    tokio::spawn(async {
+        let socket = WebSocketStream::from_raw_socket(
+            TokioIo::new(upgraded.await.unwrap()),
+            Role::Server,
+            None,
+        );
+        let (sink, messages) = socket.await.split();
+        _ = messages.forward(sink).await;
+    });
+    let response = Response::builder()
+        .status(101)
+        .header("connection", "upgrade")
+        .header("upgrade", "websocket");
+    response.header("sec-websocket-accept", accept).body(whole(String::new())).unwrap()
+}
+
+/// Sends back each message as it comes, and then fails, which only trailers can say.
+fn echo_grpc(request: Request<Incoming>) -> Response<Body> {
+    let status = [("grpc-status", "9"), ("grpc-message", "done")];
+    let trailers: HeaderMap = status
+        .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+        .into_iter()
+        .collect();
+    let body = request.into_body().with_trailers(async { Some(Ok(trailers)) }).boxed_unsync();
+    Response::builder().header("content-type", "application/grpc").body(body).unwrap()
+}
+
+fn whole(text: String) -> Body {
+    Full::from(text).map_err(|never: Infallible| match never {}).boxed_unsync()
+}
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_default()
+}

@@ -1,0 +1,14 @@
+# The idle time starts when the last one ends.
+version: 1
+duration: 2m
+ebb: {routerAddressTtl: 0s, startAsleep: true}
+manifests:
+  - kind: Function
+    metadata: {name: web, annotations: {ebb/expose: "true"}}
+    spec:
+      InvokeStrategy: {ExecutionStrategy: {ExecutorType: container, MaxScale: 3}}
+      idletimeout: 10
+      podspec: {containers: [{image: app, ports: [{containerPort: 80}]}]}
+steps:
+  - {at: 1s, gateway: {function: web, lasting: 1m}}
+  - {at: 30s, gateway: web}

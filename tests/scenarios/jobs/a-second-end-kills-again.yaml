@@ -1,0 +1,7 @@
+# The client outlived its first lease, and its DelLease overwrote the KeepAlive that said so.
+version: 1
+duration: 7m
+ebb: {yuanrong: true}
+steps:
+  - {at: 1s, job: {id: a, for: 1s}}
+  - {at: 6m, event: {type: DelLease, id: a}}
