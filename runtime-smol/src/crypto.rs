@@ -1,4 +1,4 @@
-//! TLS towards etcd and openYuanrong's frontend.
+//! TLS towards etcd, openYuanrong's frontend and a collector of spans.
 
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,9 @@ pub(crate) fn provider() -> rustls::crypto::CryptoProvider {
 }
 
 /// Whom to trust, and what to show.
+#[derive(Clone)]
 pub(crate) struct Tls {
+    /// Without one, the public authorities.
     pub(crate) authority: Option<PathBuf>,
     /// A certificate and its key.
     pub(crate) identity: Option<(PathBuf, PathBuf)>,
@@ -26,8 +28,9 @@ pub(crate) struct Tls {
 impl Tls {
     pub(crate) fn connector(&self) -> Result<HttpsConnectorBuilder<WantsProtocols1>> {
         let mut roots = RootCertStore::empty();
-        if let Some(path) = &self.authority {
-            roots.add_parsable_certificates(certificates(path)?);
+        match &self.authority {
+            Some(path) => _ = roots.add_parsable_certificates(certificates(path)?),
+            None => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
         }
         let tls = ClientConfig::builder_with_provider(provider().into())
             .with_safe_default_protocol_versions()?

@@ -15,7 +15,7 @@ use crate::etcd::Etcd;
 use crate::frontend::Frontend;
 use crate::kubernetes::Kubernetes;
 use crate::recording::Recording;
-use crate::telemetry::{self, Metrics};
+use crate::telemetry::{self, Metrics, Spans};
 
 /// Tasks call the core directly, so there is no queue in front of it to fill up.
 pub(crate) struct Driver {
@@ -37,11 +37,12 @@ pub(crate) struct Driver {
     executor: Rc<LocalExecutor<'static>>,
 }
 
-/// Those that the core's settings call for.
+/// Those that the settings call for.
 pub(crate) struct Servers {
     pub(crate) kubernetes: Option<Kubernetes>,
     pub(crate) etcd: Option<Etcd>,
     pub(crate) frontend: Option<Frontend>,
+    pub(crate) spans: Option<Spans>,
 }
 
 impl Driver {
@@ -94,6 +95,10 @@ impl Driver {
     /// Asks the core. Dropping the future hangs up.
     pub(crate) async fn call(self: &Rc<Self>, call: Call) -> Answer {
         self.line().ask(call).await
+    }
+
+    pub(crate) fn spans(&self) -> Option<&Spans> {
+        self.servers.spans.as_ref()
     }
 
     pub(crate) fn line(self: &Rc<Self>) -> Line {
@@ -167,6 +172,7 @@ impl Driver {
             Command::Report(notice) => {
                 telemetry::log(&notice);
                 self.metrics.count(&notice);
+                self.spans().inspect(|spans| spans.on_notice(&notice));
             }
             Command::Exit { error } => _ = self.exit.0.try_send(error),
             other => unreachable!(

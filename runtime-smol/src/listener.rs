@@ -1,7 +1,7 @@
 //! Accepts connections, up to a limit, and tells them when to close.
 
 use std::convert::Infallible;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -66,6 +66,10 @@ impl Listener {
         self.address
     }
 
+    pub(crate) fn capacity(&self) -> usize {
+        self.connections_max
+    }
+
     pub(crate) async fn serve<F: Future<Output = ()> + 'static>(
         &self,
         executor: &LocalExecutor<'static>,
@@ -111,7 +115,15 @@ impl Listener {
 
 /// The standard library's backlog of 128 would drop connections in a burst of callers.
 fn listen(address: SocketAddr) -> std::io::Result<Async<TcpListener>> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    let everywhere = address.ip() == Ipv6Addr::UNSPECIFIED;
+    let socket = match Socket::new(Domain::for_address(address), Type::STREAM, None) {
+        // `[::]` means both families, on a machine that may have only one.
+        Err(_) if everywhere => return listen((Ipv4Addr::UNSPECIFIED, address.port()).into()),
+        socket => socket?,
+    };
+    if everywhere {
+        socket.set_only_v6(false)?;
+    }
     socket.set_reuse_address(true)?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;

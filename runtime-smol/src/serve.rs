@@ -41,16 +41,7 @@ pub(crate) fn run(settings: Settings) -> Result<()> {
 async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> Result<()> {
     let mut signals = Signals::new([Signal::Term, Signal::Int]).context("cannot handle signals")?;
     let servers = connect(&mut settings).await?;
-    let [api_max, gateway_max] = share_descriptors(settings.gateway.is_some())?;
-    let api = Listener::bind(settings.listen, "--listen", api_max)?;
-    let scrapes = Listener::bind(settings.metrics_listen, "--metrics-listen", api_max)?;
-    let door = settings
-        .gateway
-        .as_ref()
-        .map(|it| Listener::bind(it.listen, "--gateway-listen", gateway_max));
-    let door = door.transpose()?;
-    let gateway = door.as_ref().map(|door| tracing::field::display(door.address()));
-    tracing::info!(api = %api.address(), metrics = %scrapes.address(), gateway, version = env!("CARGO_PKG_VERSION"), "listening");
+    let (api, scrapes, door) = listen(&settings)?;
     announce(&settings);
 
     let metrics = Rc::new(Metrics::new());
@@ -70,17 +61,11 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         .map(|(it, door)| (it.addressing(door.address()), it.behind_proxy));
     let addressing = public.as_ref().map(|(addressing, _)| addressing.clone());
     let routes = Rc::new(Routes::new(driver.clone(), settings.guard, addressing, metrics.clone()));
-    let gateway = public.map(|public| {
-        Rc::new(Gateway::new(
-            driver.clone(),
-            public,
-            gateway_max,
-            metrics.gateway.clone(),
-            executor.clone(),
-        ))
-    });
     let proxying = async {
-        let Some((door, gateway)) = door.as_ref().zip(gateway) else { return pending().await };
+        let Some((door, public)) = door.as_ref().zip(public) else { return pending().await };
+        let (driver, metrics) = (driver.clone(), metrics.gateway.clone());
+        let gateway =
+            Rc::new(Gateway::new(driver, public, door.capacity(), metrics, executor.clone()));
         door.serve(&executor, |stream, peer, seat| gateway.clone().converse(stream, peer, seat))
             .await
     };
@@ -89,7 +74,13 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         .or(scrapes.serve(&executor, |stream, _, seat| {
             converse(stream, seat, routes.clone(), Routes::metrics)
         }))
-        .or(proxying);
+        .or(proxying)
+        .or(async {
+            match driver.spans() {
+                Some(spans) => spans.export_for_ever().await,
+                None => pending().await,
+            }
+        });
     let signalled = async {
         signals.next().await;
         tracing::info!("draining; a second signal ends ebb at once");
@@ -103,9 +94,27 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         for listener in door.iter().chain([&api]) {
             listener.close().await;
         }
+        if let Some(spans) = driver.spans() {
+            spans.flush().await;
+        }
     };
     flushed.or(async { _ = smol::Timer::after(FLUSH_TIMEOUT).await }).await;
     error.map_or(Ok(()), |error| Err(anyhow!(error)))
+}
+
+/// The API's listener, that of the metrics, and the gateway's.
+fn listen(settings: &Settings) -> Result<(Listener, Listener, Option<Listener>)> {
+    let [api_max, gateway_max] = share_descriptors(settings.gateway.is_some())?;
+    let api = Listener::bind(settings.listen, "--listen", api_max)?;
+    let scrapes = Listener::bind(settings.metrics_listen, "--metrics-listen", api_max)?;
+    let door = settings
+        .gateway
+        .as_ref()
+        .map(|it| Listener::bind(it.listen, "--gateway-listen", gateway_max));
+    let door = door.transpose()?;
+    let gateway = door.as_ref().map(|door| tracing::field::display(door.address()));
+    tracing::info!(api = %api.address(), metrics = %scrapes.address(), gateway, version = env!("CARGO_PKG_VERSION"), "listening");
+    Ok((api, scrapes, door))
 }
 
 async fn connect(settings: &mut Settings) -> Result<Servers> {
@@ -117,7 +126,12 @@ async fn connect(settings: &mut Settings) -> Result<Servers> {
         None
     };
     let etcd = settings.etcd.take().map(Etcd::new).transpose()?;
-    Ok(Servers { kubernetes, etcd, frontend: settings.frontend.take() })
+    Ok(Servers {
+        kubernetes,
+        etcd,
+        frontend: settings.frontend.take(),
+        spans: settings.spans.take(),
+    })
 }
 
 fn announce(settings: &Settings) {

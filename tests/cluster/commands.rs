@@ -65,6 +65,8 @@ fn a_function_is_run_called_updated_explained_and_deleted() {
     );
     ebb.await_phase("web", "asleep");
     shell.run("why web", 0, "web is asleep");
+    shell.run(&format!("{update} -- again"), 0, "is updated");
+    assert_eq!(ebb.metric("cold_starts_total"), 2);
     shell.run("wake web", 0, "function web is awake");
     shell.run(&format!("{update} --no-token"), 0, "is updated");
     until("the token to be dropped", || get("").status == 200);
@@ -90,7 +92,9 @@ fn a_mistake_gets_its_cause_and_an_exit_code() {
     let shell = Shell(&site, &ebb);
     shell.run("run web --image x --port 0", 2, "--port");
     shell.run("run Web --image x --port 80", 2, "lower-case");
-    shell.run("run web --image x --port 80 --min 3 --max 2", 1, "--max is below --min");
+    shell.run("run web --image x --port 80 --min 3 --max 2", 2, "--max is below --min");
+    shell.run("run web --image x --port 80 --memory lots", 2, "--memory");
+    shell.run("run web --image x --port 80 -e A=1 -e A=2", 2, "twice");
     shell.run("run web --image x --port 80 --context absent", 1, "absent");
     shell.run("run web --image x --port 80 --dry-run --lease job -- a b", 0, "ebb/lease: job");
     assert!(site.list("functions").is_empty());
@@ -98,6 +102,9 @@ fn a_mistake_gets_its_cause_and_an_exit_code() {
     shell.run("wake web", 1, "Secret db");
     shell.run("run web --image busybox:stable --port 80 --command -- ls /absent", 1, "CrashLoop");
     shell.run("logs web", 0, "/absent: No such file");
+    let url = shell.run(&format!("run deaf --image {} --port 81", sample_image()), 0, "");
+    std::thread::spawn(move || request("GET", url.trim(), &[], ""));
+    until("the cause", || shell.run("why deaf", 0, "").contains("refuses connections on port 81"));
     shell.run("why absent", 1, "does not exist");
     shell.run("list --server http://127.0.0.1:1", 1, "cannot reach ebb");
 }

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Ebb, Etcd, Frontend, instance_key, pause, request, until};
+use crate::harness::{Ebb, Etcd, Sink, instance_key, pause, request, until};
 
 const STATE: &str = "/faas/state/recover/faasmanager";
 
-fn start(etcd: &Etcd, frontend: &Frontend, variables: &[(&str, &str)]) -> Ebb {
+fn start(etcd: &Etcd, frontend: &Sink, variables: &[(&str, &str)]) -> Ebb {
     let ebb = etcd.ebb(&[&[("EBB_YUANRONG_FRONTEND", &*frontend.url)], variables].concat());
     ebb.await_ready();
     ebb
@@ -36,7 +36,7 @@ fn put_all(etcd: &Etcd, keys: impl Iterator<Item = (String, Value)>) {
 
 #[test]
 fn events_are_applied_and_removed_and_a_dead_clients_job_is_killed() {
-    let (etcd, frontend) = (Etcd::start(1), Frontend::start());
+    let (etcd, frontend) = (Etcd::start(1), Sink::start());
     event(&etcd, "KeepAlive", "alive");
     event(&etcd, "DelLease", "job-1a2b3c4d");
     let ebb = start(&etcd, &frontend, &[("EBB_LEASE_TERM", "5s"), ("EBB_YUANRONG_TOKEN", "jwt")]);
@@ -65,7 +65,7 @@ fn events_are_applied_and_removed_and_a_dead_clients_job_is_killed() {
 
 #[test]
 fn a_refused_kill_is_retried_across_a_restart_and_keeps_its_id() {
-    let (etcd, frontend) = (Etcd::start(1), Frontend::start());
+    let (etcd, frontend) = (Etcd::start(1), Sink::start());
     frontend.refuse(Some((200, b"\x08\xba\x17\x12\x0abad secret".to_vec())));
     let ebb = start(&etcd, &frontend, &[("EBB_YUANRONG_TOKEN", "secret")]);
     ebb.post("/v1/call/DelLease", "a").assert(200, "6030");
@@ -85,7 +85,7 @@ fn a_refused_kill_is_retried_across_a_restart_and_keeps_its_id() {
 
 #[test]
 fn clients_move_from_openyuanrongs_manager_and_back() {
-    let (etcd, frontend) = (Etcd::start(1), Frontend::start());
+    let (etcd, frontend) = (Etcd::start(1), Sink::start());
     let manager = format!("/az1{}", instance_key("0-system-faasmanager", "m"));
     let variables = [("EBB_YUANRONG_AZ_PREFIX", "az1")];
     etcd.put(&manager, &json!({"instanceStatus": {"code": 3}}));
@@ -126,7 +126,7 @@ fn clients_move_from_openyuanrongs_manager_and_back() {
 
 #[test]
 fn more_clients_than_one_key_could_hold_get_a_key_each() {
-    let (etcd, frontend) = (Etcd::start(1), Frontend::start());
+    let (etcd, frontend) = (Etcd::start(1), Sink::start());
     let id = |number| format!("{number:0>250}");
     let renewal =
         |id| (format!("/sn/lease/{id}"), json!({"type": "KeepAlive", "remoteClientId": id}));
@@ -140,7 +140,7 @@ fn more_clients_than_one_key_could_hold_get_a_key_each() {
 
 #[test]
 fn events_flow_through_a_compaction_and_the_loss_of_each_member() {
-    let (mut etcd, frontend) = (Etcd::start(3), Frontend::start());
+    let (mut etcd, frontend) = (Etcd::start(3), Sink::start());
     let ebb = start(&etcd, &frontend, &[]);
     for member in 0..3 {
         let id = format!("job-{member}");
@@ -160,7 +160,7 @@ fn events_flow_through_a_compaction_and_the_loss_of_each_member() {
 
 #[test]
 fn an_ebb_that_cannot_hear_the_frontend_lets_no_job_expire() {
-    let (etcd, frontend) = (Etcd::start(1), Frontend::start());
+    let (etcd, frontend) = (Etcd::start(1), Sink::start());
     let term = [("EBB_LEASE_TERM", "2s")];
     let ebb = start(&etcd, &frontend, &term);
     ebb.post("/v1/call/NewLease", "a").assert(200, "6030");

@@ -2,9 +2,11 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
 mod adopt;
+mod chart;
 mod commands;
 mod conformance;
 mod create;
+mod doctor;
 mod explain;
 mod gateway;
 mod guard;
@@ -14,5 +16,6 @@ mod leases;
 mod outage;
 mod pats;
 mod record;
+mod spans;
 mod update;
 mod wake;

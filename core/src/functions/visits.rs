@@ -10,7 +10,7 @@ use super::workload::{Route, Workload};
 use crate::api::{Name, ObjectName};
 use crate::base::{Key, Timer};
 use crate::machine::Context;
-use crate::{Answer, CallId, Cause, Reason, Time};
+use crate::{Answer, CallId, Cause, Notice, Reason, Time};
 
 const VISITS_MAX: usize = 50_000;
 const HELD_PER_FUNCTION_MAX: usize = 5_000;
@@ -95,7 +95,20 @@ impl Functions {
         else {
             return;
         };
-        let cause = workload.deafness().unwrap_or_else(|| workload.timeout(cx));
+        let deaf = |port| {
+            Cause::new(
+                Reason::NotListening,
+                format!("its pod is ready, but accepts no connection on port {port}"),
+            )
+        };
+        let cause = workload.refusing_port().map_or_else(|| workload.timeout(cx), deaf);
+        // Of a crowd, the last speaks for all.
+        if cause.reason == Reason::NotListening && workload.traffic.held.len() == 1 {
+            cx.env.report(Notice::Faulted {
+                function: workload.function_name().clone(),
+                cause: cause.clone(),
+            });
+        }
         self.end_visit(cx, id);
         cx.env.answer(id, Answer::Failed(cause));
     }

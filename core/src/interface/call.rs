@@ -220,6 +220,9 @@ pub struct FunctionReport {
     /// Whether the gateway serves it.
     #[serde(default)]
     pub exposed: bool,
+    /// The port on which a ready pod refused the gateway's last connection.
+    #[serde(default)]
+    pub refusing_port: Option<u16>,
     /// The generation of the Function that all this speaks of.
     #[serde(default)]
     pub generation: u64,

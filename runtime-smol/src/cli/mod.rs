@@ -1,6 +1,8 @@
 //! The command line and the environment.
 
 mod client;
+mod cluster;
+mod doctor;
 mod environment;
 mod etcd;
 mod function;
@@ -45,6 +47,11 @@ pub(crate) enum Subcommand {
     Function(function::Command),
     /// Run the control plane
     Serve(Box<serve::Arguments>),
+    /// Check what `ebb serve` would need with these settings, and say how to mend what is missing
+    #[command(
+        after_help = "Example, with the settings of an installed ebb:\n  kubectl exec -n ebb deploy/ebb -- /ebb doctor"
+    )]
+    Doctor(Box<serve::Arguments>),
     /// Create, renew, end and list leases
     Lease(lease::Arguments),
     /// Print a CRD, for clusters that lack it
@@ -61,6 +68,9 @@ impl Subcommand {
     pub(crate) fn run(self) -> Result<ExitCode> {
         match self {
             Self::Lease(arguments) => return arguments.run(),
+            Self::Doctor(arguments) => {
+                return Ok(doctor::run(arguments.resolve(&std::env::vars_os().collect())?));
+            }
             Self::Function(command) => command.run()?,
             Self::Serve(arguments) => {
                 crate::serve::run(arguments.resolve(&std::env::vars_os().collect())?)?

@@ -16,6 +16,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) type Transport = Client<HttpsConnector<HttpConnector>, tonic::body::Body>;
 
 /// How to reach etcd.
+#[derive(Clone)]
 pub(crate) struct Access {
     pub(crate) endpoints: Vec<Uri>,
     pub(crate) tls: Tls,

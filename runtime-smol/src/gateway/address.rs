@@ -27,7 +27,7 @@ pub(super) struct Addressee<'a> {
 impl Addressing {
     pub(crate) fn url_of(&self, function: &ObjectName) -> String {
         let label = format!("{}--{}", function.name, function.namespace);
-        let fits = label.len() <= LABEL_BYTES_MAX && readings(&label).count() == 1;
+        let fits = readings(&label).count() == 1;
         let Some(domain) = self.domain.as_ref().filter(|_| fits) else {
             return format!("{}/{function}/", self.url.to_string().trim_end_matches('/'));
         };
@@ -73,6 +73,7 @@ impl Addressing {
 fn readings(label: &str) -> impl Iterator<Item = ObjectName> {
     let is_name =
         |part: &str| !part.is_empty() && part.trim_matches('-') == part && !part.contains('.');
+    let label = if label.len() <= LABEL_BYTES_MAX { label } else { "" };
     label.match_indices('-').filter_map(move |(at, _)| {
         let (name, namespace) = (&label[..at], label[at..].strip_prefix("--")?);
         (is_name(name) && is_name(namespace)).then(|| ObjectName::new(namespace, name))
@@ -97,6 +98,7 @@ mod tests {
             ("gw.fn.example", "/team/web/a//b?c=/d", Ok("team/web /team/web /a//b?c=/d")),
             ("web--team.notfn.example", "/n/f?q", Ok("n/f /n/f ?q")),
             ("a--b--c.fn.example", "/n/f", Err(400)),
+            (&format!("{}--b.fn.example", "a".repeat(61)), "/n/f", Err(404)),
             ("a---b.fn.example", "/n/f", Err(404)),
             ("x.web--team.fn.example", "/n/f", Err(404)),
             ("localhost", "/team?/web", Err(404)),

@@ -18,7 +18,7 @@ type Polled = Poll<Option<Result<Frame<Bytes>, hyper::Error>>>;
 /// One request. It is open, and keeps its function awake, until both of its bodies are dropped.
 pub(super) struct Passage {
     pub(super) line: Line,
-    pub(super) _admission: Admission,
+    pub(super) admission: Admission,
     /// How the request's body last fared, and when it last moved.
     pub(super) upload: Cell<(Upload, Instant)>,
 }
@@ -33,8 +33,30 @@ pub(super) enum Upload {
 pub(super) struct RequestBody(pub(super) Option<(Incoming, Rc<Passage>)>);
 
 pub(super) struct ResponseBody {
-    pub(super) inner: Incoming,
-    pub(super) _held: (Loan, Rc<Passage>),
+    inner: Incoming,
+    passage: Rc<Passage>,
+    _loan: Loan,
+    /// It has given a frame, and has not been asked for the next.
+    unread: bool,
+}
+
+impl ResponseBody {
+    pub(super) fn new(inner: Incoming, loan: Loan, passage: Rc<Passage>) -> Self {
+        Self { inner, passage, _loan: loan, unread: false }
+    }
+
+    fn set_unread(&mut self, unread: bool) {
+        self.passage
+            .admission
+            .client
+            .owes_reading(std::mem::replace(&mut self.unread, unread), unread);
+    }
+}
+
+impl Drop for ResponseBody {
+    fn drop(&mut self) {
+        self.set_unread(false);
+    }
 }
 
 impl Body for RequestBody {
@@ -66,7 +88,9 @@ impl Body for ResponseBody {
     type Error = hyper::Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
-        Pin::new(&mut self.inner).poll_frame(cx)
+        let polled = Pin::new(&mut self.inner).poll_frame(cx);
+        self.set_unread(polled.is_ready());
+        polled
     }
 
     fn is_end_stream(&self) -> bool {

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::pin::pin;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hyper::service::service_fn;
@@ -15,7 +16,8 @@ use smol_hyper::rt::FuturesIo;
 
 use super::Gateway;
 use super::transport::{
-    BUFFER_BYTES_MAX, CONNECTION_WINDOW, STREAM_WINDOW, STREAMS_MAX, Spawner, watch_peer,
+    BUFFER_BYTES_MAX, CONNECTION_WINDOW, PEER_SILENCE_MAX, STREAM_WINDOW, STREAMS_MAX,
+    SharedSocket, Spawner, watch_peer,
 };
 use crate::listener::Seat;
 
@@ -29,6 +31,9 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) struct Client {
     pub(super) address: IpAddr,
     seat: Seat,
+    socket: Arc<Async<TcpStream>>,
+    /// How many responses wait for it to take what they have given, and when it last took any.
+    unread: Cell<(usize, Instant)>,
     open: Cell<usize>,
     /// When it is closed, if no request is open by then.
     idle_until: Cell<Instant>,
@@ -59,14 +64,35 @@ impl Drop for Admission {
 }
 
 impl Client {
+    /// Notes that a response has given it something, or has been asked for more.
+    pub(super) fn owes_reading(&self, before: bool, now: bool) {
+        if before || now {
+            let waiting = self.unread.get().0 + usize::from(now) - usize::from(before);
+            self.unread.set((waiting, Instant::now()));
+        }
+    }
+
     async fn idle(&self) {
         loop {
-            let until =
-                if self.open.get() > 0 { Instant::now() + IDLE_MAX } else { self.idle_until.get() };
-            if until <= Instant::now() {
+            let (now, until) = (Instant::now(), self.idle_until.get());
+            if self.open.get() == 0 && until <= now {
                 return;
             }
-            Timer::at(until).await;
+            Timer::at(if until > now { until } else { now + IDLE_MAX }).await;
+        }
+    }
+
+    /// hyper sees neither of these: it stops reading a socket that has sent too much, and it waits
+    /// for ever to write.
+    async fn lost(&self) {
+        loop {
+            Timer::after(PEER_SILENCE_MAX / 6).await;
+            let (waiting, since) = self.unread.get();
+            if (waiting > 0 && since.elapsed() >= PEER_SILENCE_MAX)
+                || self.socket.get_ref().peer_addr().is_err()
+            {
+                return;
+            }
         }
     }
 }
@@ -93,23 +119,33 @@ impl Gateway {
         seat: Seat,
     ) {
         watch_peer(stream.get_ref());
-        let idle_until = Cell::new(Instant::now() + FIRST_HEAD_TIMEOUT);
-        let client = Rc::new(Client { address: peer.ip(), seat, open: Cell::new(0), idle_until });
+        let (socket, now) = (Arc::new(stream), Instant::now());
+        let io = FuturesIo::new(SharedSocket(socket.clone()));
+        let client = Rc::new(Client {
+            address: peer.ip(),
+            seat,
+            socket,
+            unread: Cell::new((0, now)),
+            open: Cell::new(0),
+            idle_until: Cell::new(now + FIRST_HEAD_TIMEOUT),
+        });
         let service = service_fn(|request| {
             let (gateway, admission) = (self.clone(), Admission::new(&self, &client));
             async move { Ok::<_, Infallible>(gateway.answer(request, admission).await) }
         });
-        let mut connection =
-            pin!(self.builder.serve_connection_with_upgrades(FuturesIo::new(stream), service));
+        let mut connection = pin!(self.builder.serve_connection_with_upgrades(io, service));
         let dismissed = async {
             client.idle().or(client.seat.revoked()).await;
             None
         };
-        // An error here is the client's doing, and hyper has answered it where it could.
-        if async { Some(connection.as_mut().await) }.or(dismissed).await.is_none() {
-            connection.as_mut().graceful_shutdown();
-            client.idle_until.set(Instant::now() + CLOSE_TIMEOUT);
-            async { _ = connection.await }.or(client.idle()).await;
-        }
+        let served = async {
+            // An error here is the client's doing, and hyper has answered it where it could.
+            if async { Some(connection.as_mut().await) }.or(dismissed).await.is_none() {
+                connection.as_mut().graceful_shutdown();
+                client.idle_until.set(Instant::now() + CLOSE_TIMEOUT);
+                async { _ = connection.await }.or(client.idle()).await;
+            }
+        };
+        served.or(client.lost()).await;
     }
 }

@@ -132,7 +132,9 @@ fn remove_hop_by_hop(headers: &mut HeaderMap) {
 
 /// Any other coding would be lost with the header that names it.
 fn is_plainly_coded(headers: &HeaderMap) -> bool {
-    tokens(headers, &TRANSFER_ENCODING).all(|coding| coding.eq_ignore_ascii_case(b"chunked"))
+    let mut codings = tokens(headers, &TRANSFER_ENCODING);
+    codings.next().is_none_or(|coding| coding.eq_ignore_ascii_case(b"chunked"))
+        && codings.next().is_none()
 }
 
 fn via(version: Version) -> HeaderValue {

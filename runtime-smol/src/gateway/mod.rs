@@ -24,7 +24,7 @@ use ebb_core::api::{Name, ObjectName};
 use exchange::{Cold, Exchanged, Outbound, exchange};
 use failure::Failure;
 use headers::Origin;
-use http::header::UPGRADE;
+use http::header::{AUTHORIZATION, UPGRADE};
 use http::uri::PathAndQuery;
 use http::{Request, Response, StatusCode, Version};
 use http_body_util::{Either, Full};
@@ -145,12 +145,17 @@ impl Gateway {
         let path = PathAndQuery::try_from(format!("{slash}{}", addressee.rest));
         head.uri = path.map_err(|_| Failure::NO_SUCH_FUNCTION)?.into();
 
-        let token = bearer_token(&head.headers).map(|token| hex::encode(Sha256::digest(token)));
+        let token = head
+            .headers
+            .get(AUTHORIZATION)
+            .and_then(bearer_token)
+            .map(|token| hex::encode(Sha256::digest(token)));
+        self.driver.spans().inspect(|spans| spans.note_caller(&head.headers));
         let call = Call::Forward { function: addressee.function.clone(), token, trace };
         receipt.function = Some(addressee.function);
         let client_side = head.extensions.remove::<OnUpgrade>().filter(|_| upgrade.is_some());
         let upload = Cell::new((Upload::Moving, Instant::now()));
-        let passage = Rc::new(Passage { line: self.driver.line(), _admission: admission, upload });
+        let passage = Rc::new(Passage { line: self.driver.line(), admission, upload });
         let body = RequestBody((!body.is_end_stream()).then(|| (body, passage.clone())));
         let outbound = Outbound { request: Request::from_parts(head, body), upgrade };
         let exchanged = exchange(&self.pool, &passage, call, outbound, &mut receipt.cold).await?;
@@ -175,6 +180,6 @@ impl Gateway {
                 passage.clone(),
             ));
         }
-        Ok(response.map(|inner| Either::Left(ResponseBody { inner, _held: (loan, passage) })))
+        Ok(response.map(|inner| Either::Left(ResponseBody::new(inner, loan, passage))))
     }
 }

@@ -18,7 +18,8 @@ use smol_hyper::rt::FuturesIo;
 
 use super::body::RequestBody;
 use super::transport::{
-    BUFFER_BYTES_MAX, CONNECTION_WINDOW, STREAM_WINDOW, STREAMS_MAX, Spawner, watch_peer,
+    BUFFER_BYTES_MAX, CONNECTION_WINDOW, STREAM_WINDOW, STREAMS_MAX, SharedSocket, Spawner,
+    watch_peer,
 };
 
 const IDLE_MAX: Duration = Duration::from_secs(30);
@@ -98,7 +99,7 @@ impl Pool {
             Timer::after(target.connect_timeout).await;
             None
         };
-        let io = FuturesIo::new(dial(&target.address).or(timeout).await?);
+        let io = FuturesIo::new(SharedSocket(dial(&target.address).or(timeout).await?.into()));
         let key = (target.address.clone(), target.service_era, h2);
         let link = if h2 {
             let mut builder = http2::Builder::new(self.spawner.clone());

@@ -1,10 +1,15 @@
 //! What the connections on both sides of the gateway have in common.
 
-use std::net::TcpStream;
+use std::io::{IoSlice, Result};
+use std::net::{Shutdown, TcpStream};
+use std::pin::Pin;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use smol::LocalExecutor;
+use smol::io::{AsyncRead, AsyncWrite};
+use smol::{Async, LocalExecutor};
 use socket2::{SockRef, TcpKeepalive};
 
 /// Limits a message's head, and what is buffered of its body.
@@ -13,7 +18,7 @@ pub(super) const STREAMS_MAX: u32 = 100;
 pub(super) const STREAM_WINDOW: u32 = 128 << 10;
 /// Room for every stream, so that one that is not being read holds up no other.
 pub(super) const CONNECTION_WINDOW: u32 = STREAMS_MAX * STREAM_WINDOW;
-const PEER_SILENCE_MAX: Duration = Duration::from_secs(60);
+pub(super) const PEER_SILENCE_MAX: Duration = Duration::from_secs(60);
 
 /// Runs hyper's tasks on the core's thread.
 #[derive(Clone)]
@@ -25,14 +30,46 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for Spawner {
     }
 }
 
-/// A peer that has vanished, or takes no bytes, would otherwise keep a function awake for ever.
+/// A peer that has vanished would otherwise keep a function awake for ever.
 pub(super) fn watch_peer(stream: &TcpStream) {
-    let socket = SockRef::from(stream);
-    let probes =
-        TcpKeepalive::new().with_time(PEER_SILENCE_MAX / 2).with_interval(PEER_SILENCE_MAX / 6);
-    _ = socket.set_tcp_keepalive(&probes);
-    #[cfg(target_os = "linux")]
-    {
-        _ = socket.set_tcp_user_timeout(Some(PEER_SILENCE_MAX));
+    let probes = TcpKeepalive::new()
+        .with_time(PEER_SILENCE_MAX / 2)
+        .with_interval(PEER_SILENCE_MAX / 6)
+        .with_retries(3);
+    _ = SockRef::from(stream).set_tcp_keepalive(&probes);
+}
+
+/// Lets hyper have a socket that the gateway can still ask about. Unlike `Async`, it passes a close on.
+pub(super) struct SharedSocket(pub(super) Arc<Async<TcpStream>>);
+
+impl AsyncRead for SharedSocket {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> Poll<Result<usize>> {
+        Pin::new(&mut &*self.0).poll_read(cx, buffer)
+    }
+}
+
+impl AsyncWrite for SharedSocket {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<Result<usize>> {
+        Pin::new(&mut &*self.0).poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<Result<usize>> {
+        Pin::new(&mut &*self.0).poll_write_vectored(cx, parts)
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_close(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<()>> {
+        Poll::Ready(self.0.get_ref().shutdown(Shutdown::Write))
     }
 }

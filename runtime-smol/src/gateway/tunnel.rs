@@ -10,6 +10,7 @@ use smol::future::{FutureExt, yield_now};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
 
 use super::body::Passage;
+use super::transport::PEER_SILENCE_MAX;
 
 const BUFFER_BYTES: usize = 16 << 10;
 /// How long one side may go on after the other has finished.
@@ -37,9 +38,14 @@ async fn copy(
     loop {
         match from.read(&mut buffer).await? {
             0 => return to.shutdown().await,
-            count => to.write_all(&buffer[..count]).await?,
+            count => to.write_all(&buffer[..count]).or(stalled()).await?,
         }
         // Two fast peers must not hold up the thread.
         yield_now().await;
     }
+}
+
+async fn stalled() -> std::io::Result<()> {
+    smol::Timer::after(PEER_SILENCE_MAX).await;
+    Err(std::io::ErrorKind::TimedOut.into())
 }

@@ -7,13 +7,15 @@ use hmac::{Hmac, KeyInit, Mac};
 use http::header::{AUTHORIZATION, HOST, ORIGIN};
 use http::request::Parts;
 use http::uri::Authority;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderValue, StatusCode};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::reply::Refusal;
 use super::signature::{Claim, Key};
 
+/// Stands for `Authorization`, which the API server's proxy keeps for itself.
+pub(crate) const PROXIED_AUTHORIZATION: &str = "ebb-authorization";
 const V1_CLOSED: &str = "/v1 is closed: off loopback it needs EBB_API_TOKEN to be set";
 const V2_CLOSED: &str =
     "/v2 is closed: off loopback it needs FISSION_INTERNAL_AUTH_SECRET or --executorPort";
@@ -61,7 +63,9 @@ impl Guard {
         let Some(token) = &self.token else {
             return self.admit_local(head, V1_CLOSED).map(|()| None);
         };
-        let Some(given) = bearer_token(&head.headers) else {
+        let credentials =
+            head.headers.get(PROXIED_AUTHORIZATION).or(head.headers.get(AUTHORIZATION));
+        let Some(given) = credentials.and_then(bearer_token) else {
             return Err(Refusal::wrong_token(
                 "send `Authorization: Bearer` with the value of EBB_API_TOKEN",
             ));
@@ -123,8 +127,8 @@ impl Guard {
     }
 }
 
-pub(crate) fn bearer_token(headers: &HeaderMap) -> Option<&[u8]> {
-    let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(7)?;
+pub(crate) fn bearer_token(credentials: &HeaderValue) -> Option<&[u8]> {
+    let (scheme, token) = credentials.as_bytes().split_at_checked(7)?;
     scheme.eq_ignore_ascii_case(b"bearer ").then(|| token.trim_ascii())
 }
 

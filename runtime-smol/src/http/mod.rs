@@ -11,6 +11,6 @@ mod v1;
 mod v2;
 
 pub(crate) use connection::converse;
-pub(crate) use guard::{Guard, bearer_token};
+pub(crate) use guard::{Guard, PROXIED_AUTHORIZATION, bearer_token};
 pub(crate) use routes::Routes;
 pub(crate) use trace::trace_id;

@@ -69,7 +69,14 @@ impl Routes {
                 if is_v1 { refusal.into_problem() } else { refusal.into_text() }
             }
         };
-        timer.answered(reply.status().as_u16());
+        let (status, is_of_leases) = (
+            reply.status().as_u16(),
+            route.starts_with("/v1/leases/") || route.starts_with("/v1/call/"),
+        );
+        if let Some(spans) = self.driver.spans().filter(|_| is_of_leases) {
+            spans.on_lease_call(&head.headers, (method, route), status, timer.elapsed());
+        }
+        timer.answered(status);
         reply
     }
 
@@ -114,6 +121,7 @@ impl Routes {
             Refusal::new(StatusCode::NOT_FOUND, "no such route; try /v1/functions or /v1/leases")
         })?;
         let body = self.bodies.read(body).await?;
+        self.driver.spans().inspect(|spans| spans.note_caller(&head.headers));
         route
             .serve(
                 &self.driver,
@@ -132,6 +140,7 @@ impl Routes {
     ) -> Result<Reply, Refusal> {
         let claim = self.guard.admit_v2(head)?;
         let body = self.bodies.read(body).await?;
+        self.driver.spans().inspect(|spans| spans.note_caller(&head.headers));
         self.guard.verify(claim, &body)?;
         v2::serve(&self.driver, head, body, trace_id).await
     }

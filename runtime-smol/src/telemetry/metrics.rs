@@ -192,6 +192,10 @@ pub(crate) struct HttpTimer<'a> {
 }
 
 impl HttpTimer<'_> {
+    pub(crate) fn elapsed(&self) -> Duration {
+        self.began.elapsed()
+    }
+
     pub(crate) fn answered(mut self, code: u16) {
         self.code = code;
     }

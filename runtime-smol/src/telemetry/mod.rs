@@ -3,7 +3,9 @@
 mod gateway;
 mod logs;
 mod metrics;
+mod spans;
 
 pub(crate) use gateway::GatewayMetrics;
 pub(crate) use logs::{log, start_logging};
 pub(crate) use metrics::Metrics;
+pub(crate) use spans::{Collector, Sampler, Spans};

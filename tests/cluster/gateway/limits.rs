@@ -67,3 +67,22 @@ fn at_shutdown_an_open_request_is_finished() {
     ebb.signal("-TERM");
     assert!(slow.join().unwrap()["pod"].is_string() && ebb.await_exit().success());
 }
+
+#[test]
+fn a_client_that_has_gone_unseen_or_takes_no_bytes_keeps_nothing_awake() {
+    let site = Site::new();
+    site.expose("web", &json!({"functionTimeout": 3600}), &json!({}));
+    let ebb = site.start(&[]);
+    ebb.await_phase("web", "serving");
+    let send = |path: &str, extra: &str| {
+        let mut stream = TcpStream::connect(&ebb.gateway).unwrap();
+        write!(stream, "GET /{}/web/{path} HTTP/1.1\r\nhost: h\r\n\r\n{extra}", site.namespace)
+            .unwrap();
+        stream
+    };
+    let (gone, _stalled) = (send("slow?3000000", "\r\n"), send("download?1000000000", ""));
+    until("both requests", || ebb.report("web")["openRequests"] == 2);
+    socket2::SockRef::from(&gone).set_linger(Some(std::time::Duration::ZERO)).unwrap();
+    drop(gone);
+    until("both to be over", || ebb.report("web")["openRequests"] == 0);
+}

@@ -2,22 +2,22 @@
 
 mod audit;
 mod etcd;
-mod frontend;
 mod http;
 mod kube;
 mod process;
 mod sample;
+mod sink;
 mod site;
 
 use std::time::{Duration, Instant};
 
 pub(crate) use etcd::{Etcd, free_address};
-pub(crate) use frontend::Frontend;
 pub(crate) use http::{Connection, Reply, request};
 pub(crate) use kube::{crd, crd_is_ebbs, kube};
 pub(crate) use process::{Ebb, ebb};
 pub(crate) use sample::{sample, sample_image};
 use serde_json::{Value, json};
+pub(crate) use sink::Sink;
 pub(crate) use site::Site;
 
 const PATIENCE: Duration = Duration::from_secs(90);

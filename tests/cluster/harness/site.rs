@@ -82,13 +82,18 @@ impl Site {
 
     pub(crate) fn spawn(&self, variables: &[(&str, &str)]) -> Ebb {
         let defaults = [
-            ("KUBECONFIG", self.kubeconfig.path().to_str().unwrap()),
+            ("KUBECONFIG", self.kubeconfig()),
             ("FISSION_DEFAULT_NAMESPACE", &self.namespace),
             ("EBB_ROUTER_ADDRESS_TTL", "1s"),
             ("EBB_LOG_LEVEL", "debug"),
             ("EBB_GATEWAY_LISTEN", "127.0.0.1:0"),
         ];
         Ebb::spawn(&self.namespace, &[&defaults, variables].concat())
+    }
+
+    /// That of its service account.
+    pub(crate) fn kubeconfig(&self) -> &str {
+        self.kubeconfig.path().to_str().unwrap()
     }
 
     pub(crate) fn audit(&self) -> Audit {

@@ -46,6 +46,7 @@ impl Workload {
             waiting_callers: self.waiting(),
             open_requests: self.traffic.open,
             exposed: self.is_exposed(),
+            refusing_port: self.refusing_port(),
             generation: self.function.as_ref()?.generation,
             up_to_date: self.lanes[Job::Deployment].matches == Some(true)
                 && self.deployment.as_ref().is_some_and(|it| !it.is_rolling()),

@@ -8,7 +8,7 @@ use super::Workload;
 use crate::api::Name;
 use crate::functions::observed::{Door, Pod, Shut};
 use crate::machine::Context;
-use crate::{CallId, Cause, Reason, Target, Time};
+use crate::{CallId, Target, Time};
 
 const EXPOSE: &str = "ebb/expose";
 const PROTOCOL: &str = "ebb/protocol";
@@ -145,15 +145,11 @@ impl Workload {
         shut.map(|shut| shut.until).filter(|&until| until > now).min()
     }
 
-    /// The cause of a time-out, if it is that a ready pod does not listen.
-    pub(in crate::functions) fn deafness(&self) -> Option<Cause> {
-        let deaf =
+    /// The port on which a ready pod refused the last connection.
+    pub(in crate::functions) fn refusing_port(&self) -> Option<u16> {
+        let refuses =
             self.pods.iter().any(|pod| pod.ready) && self.doors().any(|door| door.shut.is_some());
-        let port = self.port.filter(|_| deaf)?;
-        Some(Cause::new(
-            Reason::NotListening,
-            format!("its pod is ready, but accepts no connection on port {port}"),
-        ))
+        self.port.filter(|_| refuses)
     }
 
     /// The ready pods that are not being scaled away, each with its index and address.

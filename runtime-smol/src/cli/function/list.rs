@@ -7,9 +7,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Format;
-use super::cluster::Place;
+use super::place::Place;
 use super::why::span;
-use crate::cli::client::Client;
 use crate::cli::output::{print, table, text};
 
 const POLL: Duration = Duration::from_millis(500);
@@ -27,15 +26,13 @@ pub(crate) struct Arguments {
     output: Option<Format>,
     #[command(flatten)]
     place: Place,
-    #[command(flatten)]
-    client: Client,
 }
 
 impl Arguments {
     pub(super) fn run(self) -> Result<()> {
         let namespace = if self.all_namespaces { "".into() } else { self.place.namespace()? };
         let path = format!("/v1/functions?namespace={namespace}");
-        let functions = self.client.list(&path)?;
+        let functions = self.place.client.list(&path)?;
         if self.watch {
             return self.follow(&path, functions);
         } else if self.output.is_some() {
@@ -74,7 +71,7 @@ impl Arguments {
                 return Ok(());
             }
             std::thread::sleep(POLL);
-            (before, functions) = (now, self.client.list(path)?);
+            (before, functions) = (now, self.place.client.list(path)?);
         }
     }
 

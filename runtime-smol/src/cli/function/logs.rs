@@ -8,9 +8,9 @@ use ebb_core::api::{Name, ObjectName};
 use http_body_util::BodyExt;
 use serde_json::Value;
 
-use super::cluster::{Cluster, Place, Reply};
 use super::describe;
-use crate::cli::client::Client;
+use super::place::{Functions, Place};
+use crate::cli::cluster::{Cluster, Reply};
 use crate::cli::output::{print, text};
 use crate::cli::values::name;
 
@@ -36,8 +36,6 @@ pub(crate) struct Arguments {
     prefix: bool,
     #[command(flatten)]
     place: Place,
-    #[command(flatten)]
-    client: Client,
 }
 
 /// One run of the function's container.
@@ -50,19 +48,16 @@ struct Source {
 
 impl Arguments {
     pub(super) fn run(self) -> Result<()> {
-        let cluster = Cluster::connect(&self.place)?;
-        let function = cluster.function(&self.name)?;
+        let functions = self.place.functions()?;
+        let function = functions.get(&self.name)?;
+        let Functions { cluster, namespace } = functions;
         let function = function.with_context(|| {
-            format!("there is no function {} in namespace {}", self.name, cluster.namespace)
+            format!("there is no function {} in namespace {namespace}", self.name)
         })?;
-        let pods = format!("/api/v1/namespaces/{}/pods", self.home(&cluster));
+        let pods = format!("/api/v1/namespaces/{}/pods", self.home(namespace));
         let selection =
             format!("{pods}?labelSelector=functionUid%3D{}", text(&function["metadata"]["uid"]));
-        let list = || {
-            Ok::<_, anyhow::Error>(
-                self.sources(&cluster.send("GET", &selection, &Value::Null)?.success()?),
-            )
-        };
+        let list = || Ok::<_, anyhow::Error>(self.sources(&cluster.get(&selection)?.success()?));
         let mut sources = list()?;
         if sources.is_empty() {
             let what = if self.previous { "been restarted" } else { "started" };
@@ -94,10 +89,10 @@ impl Arguments {
     }
 
     /// Its pods may run in another namespace, which only ebb knows.
-    fn home(&self, cluster: &Cluster) -> Name {
-        let function = ObjectName::new(cluster.namespace.clone(), self.name.clone());
-        let report = (&*cluster.namespace == "default")
-            .then(|| describe(&self.client, &function).ok()?.success().ok());
+    fn home(&self, namespace: Name) -> Name {
+        let function = ObjectName::new(namespace, self.name.clone());
+        let report = (&*function.namespace == "default")
+            .then(|| describe(&self.place.client, &function).ok()?.success().ok());
         let elsewhere = report
             .flatten()
             .and_then(|report| name(text(&report["address"]).split('.').nth(1)?).ok());
@@ -137,7 +132,7 @@ impl Arguments {
             "{pods}/{pod}/log?container={container}&follow={}&previous={}{tail}",
             self.follow, self.previous
         );
-        let response = cluster.open("GET", &path, &Value::Null).await?;
+        let response = cluster.open(http::Request::get(path).body(String::new())?).await?;
         if !response.status().is_success() {
             return Reply::read(response).await?.success().map(drop);
         }

@@ -1,5 +1,6 @@
 //! The Function that the flags of `ebb run` stand for.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use crate::cli::values::name;
 pub(super) const TOKEN: &str = "ebb/token-sha256";
 /// The HPA measures use against a request.
 const CPU_DEFAULT: &str = "100m";
+/// What a pod gets to exit in, after the drain hook. Many images ignore SIGTERM, and use it all.
+const EXIT_SECONDS: u64 = 10;
 
 #[derive(clap::Args)]
 pub(super) struct Wishes {
@@ -49,10 +52,10 @@ pub(super) struct Wishes {
     #[arg(long, value_name = "PATH")]
     ready_path: Option<String>,
     /// The CPU that it requests, such as 250m [default: 100m, if --max is above 1]
-    #[arg(long, value_name = "QUANTITY")]
+    #[arg(long, value_name = "QUANTITY", value_parser = quantity)]
     cpu: Option<String>,
     /// The memory that it requests and is limited to, such as 256Mi
-    #[arg(long, value_name = "QUANTITY")]
+    #[arg(long, value_name = "QUANTITY", value_parser = quantity)]
     memory: Option<String>,
     /// Delete it when this lease ends
     #[arg(long, value_name = "ID")]
@@ -104,7 +107,7 @@ impl Wishes {
                 "functionTimeout": self.timeout,
                 "secrets": Value::from_iter(self.secret.iter().map(secret)),
                 "resources": {"requests": {"cpu": cpu, "memory": self.memory}, "limits": {"memory": self.memory}},
-                "podspec": {"containers": [self.container()?], "imagePullSecrets": named(&self.pull_secret)},
+                "podspec": {"terminationGracePeriodSeconds": self.timeout + EXIT_SECONDS, "containers": [self.container()?], "imagePullSecrets": named(&self.pull_secret)},
             },
         }));
         // Fission's CRD requires these two.
@@ -120,6 +123,8 @@ impl Wishes {
             Some(json!({"name": name, "value": value}))
         };
         let variables: Option<Value> = self.env.iter().map(variable).collect();
+        let names: BTreeSet<_> = self.env.iter().map(|pair| pair.split('=').next()).collect();
+        ensure!(names.len() == self.env.len(), "--env sets a variable twice");
         let probe = self.ready_path.as_ref().map(|path| {
             let path = format!("/{}", path.trim_start_matches('/'));
             json!({"httpGet": {"path": path, "port": self.port}, "periodSeconds": 1})
@@ -157,4 +162,11 @@ fn seconds(text: &str) -> Result<u64, &'static str> {
     let whole = |span: &Duration| span.subsec_nanos() == 0 && i32::try_from(span.as_secs()).is_ok();
     let span = humantime::parse_duration(text).ok().filter(whole);
     span.map(|span| span.as_secs()).ok_or("expected whole seconds with a unit, such as 90s or 5m")
+}
+
+fn quantity(text: &str) -> Result<String, &'static str> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let units = ["", "m", "k", "M", "G", "T", "Ki", "Mi", "Gi", "Ti"];
+    let valid = number.parse::<f64>().is_ok_and(|number| number > 0.0) && units.contains(&unit);
+    valid.then(|| text.into()).ok_or("expected a quantity such as 250m, 2 or 256Mi")
 }

@@ -1,18 +1,19 @@
 //! The commands about functions. `run`, `delete` and `logs` go to Kubernetes, and the rest to ebb.
 
-mod cluster;
 mod list;
 mod logs;
 mod manifest;
+mod place;
 mod run;
 mod why;
 
 use anyhow::{Result, bail};
-use cluster::{Cluster, Place};
 use ebb_core::api::{Name, ObjectName};
+use place::Place;
 use serde_json::Value;
 
-use super::client::{Client, Reply};
+use super::client::Client;
+use super::cluster::Reply;
 use super::output::{print, text};
 use super::values::name;
 
@@ -54,8 +55,6 @@ pub(crate) struct Asking {
     output: Option<Format>,
     #[command(flatten)]
     place: Place,
-    #[command(flatten)]
-    client: Client,
 }
 
 #[derive(clap::Args)]
@@ -77,14 +76,12 @@ impl Command {
             Self::Logs(arguments) => arguments.run(),
             Self::Delete(arguments) => arguments.run(),
             Self::Why(asking) => {
-                let report = describe(&asking.client, &asking.function()?)?.success()?;
+                let report = describe(&asking.place.client, &asking.function()?)?.success()?;
                 asking.show(&report, why::explain);
                 Ok(())
             }
             Self::Wake(asking) => {
-                let path = format!("/v1/functions/{}/wake", asking.function()?);
-                let report =
-                    asking.client.patient().send("POST", &path, &Value::Null)?.success()?;
+                let report = wake(&asking.place.client, &asking.function()?)?;
                 asking.show(&report, |report| {
                     format!("function {} is awake\n", text(&report["name"]))
                 });
@@ -106,24 +103,31 @@ impl Asking {
 
 impl Deleting {
     fn run(self) -> Result<()> {
-        let cluster = Cluster::connect(&self.place)?;
+        let functions = self.place.functions()?;
         let mut missing = Vec::new();
         for name in self.names {
-            let Some(function) = cluster.function(&name)? else {
+            let Some(function) = functions.get(&name)? else {
                 missing.push(name);
                 continue;
             };
             let body = serde_json::json!({"preconditions": {"uid": function["metadata"]["uid"]}});
-            cluster.send("DELETE", &cluster.function_path(&name), &body)?.success()?;
+            functions.cluster.send("DELETE", &functions.path(&name), &body)?.success()?;
             print(&format!("function {name} is deleted\n"));
         }
         if missing.is_empty() || self.ignore_not_found {
             return Ok(());
         }
-        bail!("there is no function {} in namespace {}", missing.join(", "), cluster.namespace)
+        bail!("there is no function {} in namespace {}", missing.join(", "), functions.namespace)
     }
 }
 
 fn describe(client: &Client, function: &ObjectName) -> Result<Reply> {
     client.send("GET", &format!("/v1/functions/{function}"), &Value::Null)
+}
+
+fn wake(client: &Client, function: &ObjectName) -> Result<Value> {
+    client
+        .patient()
+        .send("POST", &format!("/v1/functions/{function}/wake"), &Value::Null)?
+        .success()
 }

@@ -6,10 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 use ebb_core::api::ObjectName;
 use serde_json::Value;
 
-use super::cluster::{Cluster, Place};
 use super::manifest::{TOKEN, Wishes};
-use super::{Format, describe};
-use crate::cli::client::Client;
+use super::place::Place;
+use super::{Format, describe, wake};
 use crate::cli::output::{print, text};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -40,14 +39,15 @@ pub(crate) struct Arguments {
     output: Option<Format>,
     #[command(flatten)]
     place: Place,
-    #[command(flatten)]
-    client: Client,
 }
 
 impl Arguments {
     pub(super) fn run(self) -> Result<()> {
         let function = ObjectName::new(self.place.namespace()?, self.wishes.name.clone());
-        let manifest = self.wishes.manifest(&function)?;
+        let manifest = self.wishes.manifest(&function).unwrap_or_else(|mistake| {
+            clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{mistake:#}\n"))
+                .exit()
+        });
         if self.dry_run {
             print(&if self.output.is_some() {
                 format!("{manifest:#}\n")
@@ -56,8 +56,13 @@ impl Arguments {
             });
             return Ok(());
         }
-        let stored = self.apply(manifest)?;
-        let report = if self.no_wait { stored } else { self.await_ready(&function, &stored)? };
+        let (stored, updated) = self.apply(manifest)?;
+        let mut report =
+            if self.no_wait { stored.clone() } else { self.await_ready(&function, &stored)? };
+        // Only a pod can show that an update works.
+        if updated && report["phase"] == "asleep" {
+            report = wake(&self.place.client, &function)?;
+        }
         match report["url"].as_str() {
             _ if self.output.is_some() => _ = print(&format!("{report:#}\n")),
             Some(url) => _ = print(&format!("{url}\n")),
@@ -69,9 +74,10 @@ impl Arguments {
         Ok(())
     }
 
-    fn apply(&self, mut manifest: Value) -> Result<Value> {
-        let (cluster, name) = (Cluster::connect(&self.place)?, &self.wishes.name);
-        let before = cluster.function(name)?;
+    /// Returns what is stored, and whether that is a new spec for an old Function.
+    fn apply(&self, mut manifest: Value) -> Result<(Value, bool)> {
+        let (functions, name) = (self.place.functions()?, &self.wishes.name);
+        let before = functions.get(name)?;
         let metadata = before.as_ref().map_or(&Value::Null, |before| &before["metadata"]);
         ensure!(metadata["deletionTimestamp"].is_null(), "function {name} is still being deleted");
         // Forgetting a flag must not open a function to everyone.
@@ -82,13 +88,12 @@ impl Arguments {
         {
             manifest["metadata"]["annotations"][TOKEN] = token.clone();
         }
-        let path =
-            cluster.function_path(name) + "?fieldManager=ebb-run&force=true&fieldValidation=Strict";
-        let mut reply = cluster.send("PATCH", &path, &manifest)?;
+        let path = functions.path(name) + "?fieldManager=ebb-run&force=true&fieldValidation=Strict";
+        let mut reply = functions.cluster.send("PATCH", &path, &manifest)?;
         // Fission's old CRD requires the empty name that its new one refuses.
         if text(&reply.body["message"]).contains("spec.environment.name: Required") {
             manifest["spec"]["environment"]["name"] = "".into();
-            reply = cluster.send("PATCH", &path, &manifest)?;
+            reply = functions.cluster.send("PATCH", &path, &manifest)?;
         }
         let stored = reply.success()?;
         let kept = self.wishes.no_token && stored["metadata"]["annotations"][TOKEN].is_string();
@@ -105,13 +110,15 @@ impl Arguments {
             "updated"
         };
         eprintln!("function {name} is {fate}");
-        Ok(stored)
+        let updated =
+            before.is_some() && metadata["generation"] != stored["metadata"]["generation"];
+        Ok((stored, updated))
     }
 
     fn await_ready(&self, function: &ObjectName, stored: &Value) -> Result<Value> {
         let (began, metadata) = (Instant::now(), &stored["metadata"]);
         loop {
-            let reply = describe(&self.client, function)
+            let reply = describe(&self.place.client, function)
                 .context("the Function is stored, but its state is unknown")?;
             let unseen = matches!(reply.status, 404 | 503) && began.elapsed() < SEEN_WITHIN;
             let report = if unseen { Value::Null } else { reply.success()? };

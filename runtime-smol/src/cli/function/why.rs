@@ -23,6 +23,7 @@ pub(super) fn explain(report: &Value) -> String {
         "Fault:",
         report["reason"].as_str().map(|reason| format!("{reason}: {}", text(&report["message"]))),
     );
+    add("Port:", report["refusingPort"].as_u64().map(|port| format!("its pod is ready, but refuses connections on port {port}; is that the one it listens on?")));
     for hold in report["heldBy"].as_array().into_iter().flatten() {
         add("Held by:", Some(hold_in_words(text(hold), report)));
     }

@@ -11,7 +11,8 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::client::{Client, Reply, escape};
+use super::client::{Client, escape};
+use super::cluster::Reply;
 use super::etcd::EtcdArguments;
 use super::output::{print, table, text};
 use super::values::term;

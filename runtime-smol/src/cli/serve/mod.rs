@@ -2,6 +2,7 @@
 
 mod gateway;
 mod leases;
+mod spans;
 
 use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -20,6 +21,7 @@ use super::values::{address, name as namespace};
 use crate::etcd::Access;
 use crate::frontend::Frontend;
 use crate::http::Guard;
+use crate::telemetry::Spans;
 
 /// Each takes seven watches, and one connection carries a thousand.
 const NAMESPACES_MAX: usize = 100;
@@ -91,6 +93,7 @@ pub(crate) struct Settings {
     pub(crate) metrics_listen: SocketAddr,
     pub(crate) gateway: Option<GatewaySettings>,
     pub(crate) guard: Guard,
+    pub(crate) spans: Option<Spans>,
     pub(crate) record: Option<PathBuf>,
     pub(crate) record_bytes_max: u64,
     pub(crate) log_format: LogFormat,
@@ -128,6 +131,7 @@ impl Arguments {
         );
         let gateway = self.gateway.resolve(&mut core)?;
         Ok(Settings {
+            spans: spans::resolve(environment, core.seed)?,
             gateway,
             core,
             etcd,

@@ -3,27 +3,27 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
-/// Stands in for the kill route of openYuanrong's frontend.
-pub(crate) struct Frontend {
+/// Keeps the requests that it gets. It stands in for openYuanrong's frontend, or a collector of spans.
+pub(crate) struct Sink {
     pub(crate) url: String,
     state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
 struct State {
-    requests: Vec<Kill>,
+    requests: Vec<Received>,
     refusal: Option<(u16, Vec<u8>)>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Kill {
+pub(crate) struct Received {
     pub(crate) line: String,
     pub(crate) headers: BTreeMap<String, String>,
     pub(crate) body: Vec<u8>,
     pub(crate) accepted: bool,
 }
 
-impl Frontend {
+impl Sink {
     pub(crate) fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
@@ -35,12 +35,12 @@ impl Frontend {
         Self { url, state }
     }
 
-    /// Sets the status and the body of its answers. With `None` it accepts kills.
+    /// Sets the status and the body of its answers. With `None` it accepts each.
     pub(crate) fn refuse(&self, refusal: Option<(u16, Vec<u8>)>) {
         self.state.lock().unwrap().refusal = refusal;
     }
 
-    pub(crate) fn requests(&self) -> Vec<Kill> {
+    pub(crate) fn requests(&self) -> Vec<Received> {
         self.state.lock().unwrap().requests.clone()
     }
 
@@ -63,7 +63,7 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> Option<()> {
     reader.read_exact(&mut body).ok()?;
     let mut state = state.lock().unwrap();
     let accepted = state.refusal.is_none();
-    state.requests.push(Kill { line, headers, body, accepted });
+    state.requests.push(Received { line, headers, body, accepted });
     let (status, body) = state.refusal.clone().unwrap_or((200, Vec::new()));
     let head = format!(
         "HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: {}\r\n\r\n",

@@ -1,0 +1,65 @@
+{{- define "ebb.name" -}}
+{{ .Release.Name | trunc 45 | trimSuffix "-" }}
+{{- end }}
+
+{{/* For objects outside the release's namespace, where another release may have the same name. */}}
+{{- define "ebb.outsideName" -}}
+ebb.{{ .Release.Namespace }}.{{ .Release.Name }}
+{{- end }}
+
+{{- define "ebb.selector" -}}
+app.kubernetes.io/name: ebb
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "ebb.etcdSelector" -}}
+app.kubernetes.io/name: ebb-etcd
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "ebb.secret" -}}
+{{ .Values.existingSecret | default (include "ebb.name" .) }}
+{{- end }}
+
+{{- define "ebb.ownEtcd" -}}
+{{ if and .Values.leases.enabled (not .Values.leases.etcd.endpoints) }}true{{ end }}
+{{- end }}
+
+{{- define "ebb.etcdHost" -}}
+{{ include "ebb.name" . }}-etcd.{{ .Release.Namespace }}.svc
+{{- end }}
+
+{{/* Empty if etcd is reached without TLS. */}}
+{{- define "ebb.etcdSecret" -}}
+{{- if include "ebb.ownEtcd" . -}}
+{{ .Values.leases.etcd.tlsSecret | default (printf "%s-etcd" (include "ebb.name" .)) }}
+{{- else if .Values.leases.enabled -}}
+{{ .Values.leases.etcd.tlsSecret }}
+{{- end }}
+{{- end }}
+
+{{- define "ebb.gatewayUrl" -}}
+{{- $ingress := .Values.gateway.ingress }}
+{{- if .Values.gateway.url -}}
+{{ .Values.gateway.url }}
+{{- else if $ingress.enabled -}}
+{{ if $ingress.tlsSecret }}https{{ else }}http{{ end }}://{{ $ingress.host | default .Values.gateway.domain }}
+{{- else -}}
+http://{{ include "ebb.name" . }}-gateway.{{ .Release.Namespace }}.svc
+{{- end }}
+{{- end }}
+
+{{/* The `restricted` Pod Security level, in two parts. */}}
+{{- define "ebb.podSecurity" -}}
+runAsNonRoot: true
+runAsUser: 65532
+runAsGroup: 65532
+fsGroup: 65532
+seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "ebb.containerSecurity" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end }}

@@ -1,0 +1,48 @@
+{{/* Every setting is a variable, so that `ebb doctor` in the pod has them too. */}}
+{{- define "ebb.variables" -}}
+{{- $leases := .Values.leases }}
+{{- $all := dict "EBB_LISTEN" "[::]:8888" "EBB_METRICS_LISTEN" "[::]:8080" "EBB_LOG_FORMAT" "json" }}
+{{- /* No Fission router holds its addresses. */}}
+{{- $_ := set $all "EBB_ROUTER_ADDRESS_TTL" "0s" }}
+{{- if .Values.allNamespaces }}
+  {{- $_ := set $all "EBB_ALL_NAMESPACES" "true" }}
+{{- else }}
+  {{- $_ := set $all "EBB_NAMESPACE" (join "," .Values.namespaces) }}
+{{- end }}
+{{- with .Values.gateway }}
+  {{- if .enabled }}
+    {{- $_ := merge $all (dict "EBB_GATEWAY_LISTEN" "[::]:8000" "EBB_GATEWAY_URL" (include "ebb.gatewayUrl" $) "EBB_GATEWAY_DOMAIN" .domain) }}
+    {{- $_ := merge $all (dict "EBB_GATEWAY_BEHIND_PROXY" .behindProxy "EBB_GATEWAY_VIA_SERVICE" .viaService) }}
+  {{- end }}
+{{- end }}
+{{- if and (or $leases.pats $leases.yuanrongFrontend) (not (and $leases.enabled $leases.etcd.endpoints)) }}
+  {{- fail "leases.pats and leases.yuanrongFrontend need leases.enabled, and openYuanrong's etcd in leases.etcd.endpoints" }}
+{{- end }}
+{{- if $leases.enabled }}
+  {{- $endpoints := join "," $leases.etcd.endpoints | default (printf "https://%s:2379" (include "ebb.etcdHost" .)) }}
+  {{- $_ := merge $all (dict "EBB_ETCD" $endpoints "EBB_ETCD_PREFIX" $leases.prefix "EBB_ETCD_USER" $leases.etcd.user) }}
+  {{- $_ := merge $all (dict "EBB_LEASE_TERM" $leases.term "EBB_YUANRONG_FRONTEND" $leases.yuanrongFrontend "EBB_PATS" $leases.pats) }}
+{{- end }}
+{{- if include "ebb.etcdSecret" . }}
+  {{- $_ := set $all "EBB_ETCD_CA" "/etcd/ca.crt" }}
+  {{- if or $leases.etcd.clientCertificate (include "ebb.ownEtcd" .) }}
+    {{- $_ := merge $all (dict "EBB_ETCD_CERT" "/etcd/tls.crt" "EBB_ETCD_KEY" "/etcd/tls.key") }}
+  {{- end }}
+{{- end }}
+{{- range .Values.env }}
+  {{- $_ := unset $all .name }}
+{{- end }}
+{{- range $name, $value := $all }}
+{{- if $value }}
+- {name: {{ $name }}, value: {{ $value | toString | quote }}}
+{{- end }}
+{{- end }}
+{{- range $name, $key := dict "EBB_API_TOKEN" "apiToken" "EBB_ETCD_PASSWORD" "etcdPassword" "EBB_YUANRONG_TOKEN" "yuanrongToken" }}
+- name: {{ $name }}
+  valueFrom:
+    secretKeyRef: {name: {{ include "ebb.secret" $ | quote }}, key: {{ $key }}, optional: {{ ne $key "apiToken" }}}
+{{- end }}
+{{- with .Values.env }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}

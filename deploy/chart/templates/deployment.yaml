@@ -1,0 +1,62 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "ebb.name" . }}
+  labels: {{- include "ebb.selector" . | nindent 4 }}
+spec:
+  # Two at once would each put to sleep what the other is serving.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {{- include "ebb.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "ebb.selector" . | nindent 8 }}
+      annotations: {{ toJson .Values.podAnnotations }}
+    spec:
+      serviceAccountName: {{ include "ebb.name" . }}
+      # The variables of a Service called ebb-… would pass for ebb's own.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 40
+      securityContext: {{- include "ebb.podSecurity" . | nindent 8 }}
+      imagePullSecrets: [{{ range .Values.image.pullSecrets }}{name: {{ quote . }}}, {{ end }}]
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      priorityClassName: {{ quote .Values.priorityClassName }}
+      containers:
+        - name: ebb
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [serve]
+          env: {{- include "ebb.variables" . | trim | nindent 12 }}
+          ports:
+            - {name: api, containerPort: 8888}
+            - {name: metrics, containerPort: 8080}
+            - {name: gateway, containerPort: 8000}
+          # The core shares its thread with this route, so a stalled one fails it.
+          livenessProbe:
+            httpGet: {path: /healthz, port: api}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: api}
+            periodSeconds: 1
+            timeoutSeconds: 5
+          resources: {{ toJson .Values.resources }}
+          securityContext: {{- include "ebb.containerSecurity" . | nindent 12 }}
+      {{- with include "ebb.etcdSecret" . }}
+          volumeMounts: [{name: etcd, mountPath: /etcd, readOnly: true}]
+      volumes: [{name: etcd, secret: {secretName: {{ quote . }}, defaultMode: 0440}}]
+      {{- end }}
+{{- if .Values.disruptionBudget.enabled }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ include "ebb.name" . }}
+  labels: {{- include "ebb.selector" . | nindent 4 }}
+spec:
+  maxUnavailable: {{ .Values.disruptionBudget.maxUnavailable }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "ebb.selector" . | nindent 6 }}
+{{- end }}

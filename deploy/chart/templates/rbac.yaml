@@ -1,0 +1,41 @@
+{{- define "ebb.rules" -}}
+- {apiGroups: [fission.io], resources: [functions], verbs: [get, list, watch{{ if .Values.leases.enabled }}, delete{{ end }}]}
+- {apiGroups: [fission.io], resources: [functions/status], verbs: [patch]}
+- {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [apps], resources: [deployments/scale], verbs: [patch]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+# ebb asks for their metadata alone, but RBAC cannot say so.
+- {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+{{- end }}
+
+{{- /* A role and its binding. With no namespace they are the cluster's. */}}
+{{- define "ebb.grant" -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {name: {{ .name }}{{ with .namespace }}, namespace: {{ quote . }}{{ end }}}
+rules: {{- .rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {name: {{ .name }}{{ with .namespace }}, namespace: {{ quote . }}{{ end }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
+subjects: [{kind: ServiceAccount, name: {{ include "ebb.name" .root }}, namespace: {{ quote .root.Release.Namespace }}}]
+{{- end -}}
+
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "ebb.name" . }}
+  labels: {{- include "ebb.selector" . | nindent 4 }}
+{{- range ternary (list "") .Values.namespaces .Values.allNamespaces }}
+{{- include "ebb.grant" (dict "root" $ "namespace" . "name" (include "ebb.outsideName" $) "rules" (include "ebb.rules" $)) }}
+{{- end }}
+{{- if .Values.leases.pats }}
+{{- $rules := "- {apiGroups: [patservice.cap.io], resources: [pats], verbs: [get, list, watch, create, patch, delete]}" }}
+{{- include "ebb.grant" (dict "root" . "name" (printf "%s.pats" (include "ebb.outsideName" .)) "rules" $rules) }}
+{{- end }}

@@ -1,0 +1,71 @@
+image:
+  repository: ebb # where you pushed the image of deploy/Dockerfile
+  tag: "" # the chart's appVersion if empty
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Where Functions are watched. Each must exist, and gets a Role.
+namespaces: [default]
+# Watch them everywhere instead, under a ClusterRole.
+allNamespaces: false
+
+# A Secret with the key apiToken, and if they are needed etcdPassword and yuanrongToken. If empty, the
+# chart makes a token and keeps it. GitOps tools render without the cluster, so they need this.
+existingSecret: ""
+
+gateway:
+  enabled: true
+  domain: "" # adds routing by host, as NAME--NAMESPACE.DOMAIN
+  url: "" # where clients reach it; if empty, the Ingress's host or else the Service
+  behindProxy: false # believe X-Forwarded-*; set it only if nothing but a proxy can reach the gateway
+  viaService: false # for a mesh
+  service: {type: ClusterIP, annotations: {}}
+  ingress:
+    enabled: false
+    className: ""
+    annotations: {}
+    host: "" # for routing by path; the domain gets a rule of its own
+    tlsSecret: ""
+
+leases:
+  enabled: false
+  term: 5m
+  prefix: /ebb
+  etcd:
+    endpoints: [] # an existing etcd; if empty, the chart runs one
+    user: ""
+    # A Secret with ca.crt, tls.crt and tls.key. For the chart's own etcd the certificate must serve as
+    # client and as RELEASE-etcd.NAMESPACE.svc; if empty, the chart makes one and keeps it.
+    tlsSecret: ""
+    clientCertificate: true # false if that Secret has ca.crt alone
+    image: registry.k8s.io/etcd:3.6.5-0
+    storage: {size: 4Gi, className: ""}
+    resources:
+      requests: {cpu: 50m, memory: 128Mi}
+  yuanrongFrontend: ""
+  pats: false
+
+# More of ebb's variables, in a container's form: [{name: EBB_START_ASLEEP, value: "true"}]
+env: []
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 1Gi}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+
+disruptionBudget: {enabled: true, maxUnavailable: 1}
+
+networkPolicy:
+  enabled: false
+  # The peers that may reach each port, as in a NetworkPolicy's `from`. An empty list lets all in.
+  # The command line reaches the API from the API server's address.
+  gateway: []
+  api: []
+  metrics: []
+
+# These two need the Prometheus operator's CRDs.
+serviceMonitor: {enabled: false, labels: {}}
+alerts: {enabled: false, labels: {}}

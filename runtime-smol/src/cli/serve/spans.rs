@@ -1,0 +1,96 @@
+//! The `OTEL_*` variables.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::cli::environment::Environment;
+use crate::cli::values::url;
+use crate::crypto::Tls;
+use crate::telemetry::{Collector, Sampler, Spans};
+
+const GRPC_PORT: u16 = 4317;
+const GRPC_METHOD: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
+
+/// `None` unless an endpoint is set.
+pub(super) fn resolve(environment: &Environment, seed: u64) -> Result<Option<Spans>> {
+    let for_traces = |key| environment.text(&format!("OTEL_EXPORTER_OTLP_TRACES_{key}"));
+    let option =
+        |key| for_traces(key).or_else(|| environment.text(&format!("OTEL_EXPORTER_OTLP_{key}")));
+    let off = environment.is_true("OTEL_SDK_DISABLED")
+        || environment.text("OTEL_TRACES_EXPORTER") == Some("none");
+    let Some(endpoint) = option("ENDPOINT").filter(|_| !off) else { return Ok(None) };
+    // Fission's chart gives a bare host and port, for gRPC.
+    let bare = !endpoint.contains("://");
+    let scheme = if !bare {
+        ""
+    } else if option("INSECURE") == Some("true") {
+        "http://"
+    } else {
+        "https://"
+    };
+    let base = url(&format!("{scheme}{endpoint}"))
+        .context("OTEL_EXPORTER_OTLP_ENDPOINT is not a URL with no user in it")?;
+    let grpc = match option("PROTOCOL") {
+        None => bare || base.port_u16() == Some(GRPC_PORT),
+        Some("grpc") => true,
+        Some("http/protobuf") => false,
+        Some(other) => bail!("OTEL_EXPORTER_OTLP_PROTOCOL is {other:?}; use grpc or http/protobuf"),
+    };
+    let path = if grpc { GRPC_METHOD } else { "/v1/traces" };
+    let whole = !grpc && for_traces("ENDPOINT").is_some();
+    let url = if whole {
+        base
+    } else {
+        format!("{}{path}", base.to_string().trim_end_matches('/')).parse()?
+    };
+    let header = |(name, value): (String, String)| {
+        Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
+    };
+    let headers: Option<HeaderMap> =
+        pairs(option("HEADERS")).and_then(|all| all.into_iter().map(header).collect());
+    let headers = headers.context("OTEL_EXPORTER_OTLP_HEADERS is not a list of name=value")?;
+    let [authority, certificate, key] =
+        ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"].map(|key| option(key).map(Into::into));
+    let tls = Tls { authority, identity: certificate.zip(key) };
+    let collector = Collector::new(url, grpc, &tls, headers, &resource(environment)?)?;
+    Ok(Some(Spans::new(collector, sampler(environment)?, seed)))
+}
+
+fn resource(environment: &Environment) -> Result<BTreeMap<String, String>> {
+    let resource = pairs(environment.text("OTEL_RESOURCE_ATTRIBUTES"));
+    let mut resource = resource.context("OTEL_RESOURCE_ATTRIBUTES is not a list of name=value")?;
+    resource.entry("service.name".into()).or_insert("ebb".into());
+    resource.entry("service.version".into()).or_insert(env!("CARGO_PKG_VERSION").into());
+    resource.extend(
+        environment.text("OTEL_SERVICE_NAME").map(|name| ("service.name".into(), name.into())),
+    );
+    Ok(resource)
+}
+
+fn sampler(environment: &Environment) -> Result<Sampler> {
+    let name = environment.text("OTEL_TRACES_SAMPLER").unwrap_or("parentbased_always_on");
+    let fraction = |text: &str| {
+        text.parse().ok().filter(|it| (0.0..=1.0).contains(it)).ok_or("not from 0 to 1")
+    };
+    let ratio = match name.trim_start_matches("parentbased_") {
+        "always_on" => 1.0,
+        "always_off" => 0.0,
+        "traceidratio" => environment.parse("OTEL_TRACES_SAMPLER_ARG", fraction)?.unwrap_or(1.0),
+        _ => bail!(
+            "OTEL_TRACES_SAMPLER is {name:?}; use always_on, always_off or traceidratio, with or without parentbased_"
+        ),
+    };
+    Ok(Sampler { follows_parent: name.starts_with("parentbased_"), ratio })
+}
+
+fn pairs(list: Option<&str>) -> Option<BTreeMap<String, String>> {
+    let decode = |text: &str| {
+        percent_encoding::percent_decode_str(text.trim()).decode_utf8_lossy().into_owned()
+    };
+    let items = list.unwrap_or_default().split(',').filter(|item| !item.trim().is_empty());
+    items
+        .map(|item| item.split_once('=').map(|(name, value)| (decode(name), decode(value))))
+        .collect()
+}

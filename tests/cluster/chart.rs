@@ -1,0 +1,142 @@
+//! The Helm chart, with the image that `deploy/image load` has made.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Site, cluster, ebb, kube, request, sample_image, until};
+
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart");
+const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/functions.fission.io";
+
+#[track_caller]
+fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let [out, error] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(output.status.success(), "{command:?}: {out}{error}");
+    out
+}
+
+/// ebb lives in `home`, at the `restricted` level, and watches `site`.
+struct Release {
+    home: Site,
+    site: Site,
+}
+
+impl Release {
+    fn new() -> Self {
+        let site = Site::alone();
+        let home = site.neighbour();
+        let labels =
+            json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+        kube().must("PATCH", &format!("/api/v1/namespaces/{}", home.namespace), &labels);
+        Self { home, site }
+    }
+
+    fn helm(&self, arguments: &[&str]) {
+        output_of(Command::new("helm").args(arguments).args([
+            "-n",
+            &self.home.namespace,
+            "--wait",
+            "--timeout=2m",
+        ]));
+    }
+
+    fn upgrade(&self, values: &str) {
+        let base = format!(
+            "image.tag=local,leases.etcd.image=etcd:local,namespaces={{{}}}",
+            self.site.namespace
+        );
+        self.helm(&["upgrade", "--install", "r", CHART, "--set", &base, "--set", values]);
+    }
+
+    /// With nothing but the kubeconfig.
+    fn ebb(&self, line: &str) -> Option<String> {
+        let output =
+            ebb(&[&line.split(' ').collect::<Vec<_>>()[..], &["--home", &self.home.namespace]]
+                .concat());
+        eprint!("{}", String::from_utf8_lossy(&output.stderr));
+        output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
+    }
+
+    fn run_function(&self) -> String {
+        let line = format!(
+            "run web -n {} --image {} --port 8080 --idle 1h",
+            self.site.namespace,
+            sample_image()
+        );
+        let url = self.ebb(&line).unwrap().trim().to_owned();
+        until("the gateway", || request("GET", &url, &[], "").status == 200);
+        url
+    }
+
+    /// All that must come through unchanged.
+    fn state(&self) -> Value {
+        let pods: Value = self
+            .site
+            .list("pods")
+            .iter()
+            .map(|pod| {
+                json!([
+                    pod["metadata"]["uid"],
+                    pod["status"]["containerStatuses"][0]["restartCount"]
+                ])
+            })
+            .collect();
+        let (crd, token) =
+            (kube().must("GET", CRD, &Value::Null), self.home.get("secrets", "r")["data"].take());
+        json!([
+            self.site.list("functions"),
+            pods,
+            crd["metadata"]["generation"],
+            crd["spec"],
+            token
+        ])
+    }
+}
+
+#[test]
+fn an_install_two_upgrades_and_an_uninstall_lose_no_function_pod_or_lease() {
+    let release = Release::new();
+    kube().remove_crd();
+    cluster(&["volume"]);
+    release.upgrade("leases.enabled=true");
+    let url = release.run_function();
+    until("leases", || release.ebb("lease new kept --term 1h").is_some());
+    let doctor = ["exec", "-n", &release.home.namespace, "deploy/r", "--", "/ebb", "doctor"];
+    let findings = output_of(Command::new("kubectl").args(doctor));
+    assert_eq!(findings.lines().filter(|line| line.starts_with("ok")).count(), 5, "{findings}");
+    let etcd = format!("https://r-etcd.{}.svc:2379/health", release.home.namespace);
+    assert!(
+        !Command::new("curl").args(["-sk", "--noproxy", "*", &etcd]).status().unwrap().success()
+    );
+
+    let before = release.state();
+    for values in ["podAnnotations.round=one", "gateway.viaService=true,networkPolicy.enabled=true"]
+    {
+        release.upgrade(&format!("leases.enabled=true,{values}"));
+        until("the lease", || release.ebb("lease renew kept").is_some());
+        until("the gateway", || request("GET", &url, &[], "").status == 200);
+        assert_eq!(release.state(), before);
+    }
+    release.helm(&["uninstall", "r"]);
+    assert_eq!(release.state(), before);
+    kube().remove_crd();
+    kube().install_crd();
+}
+
+/// With `EBB_TEST_CRD`, that is Fission's.
+#[test]
+fn a_function_crd_that_is_there_already_is_left_as_it_is() {
+    let release = Release::new();
+    let function = release.site.function("early", &json!({}));
+    let crd = kube().must("PATCH", CRD, &json!({"spec": {"names": {"shortNames": ["theirs"]}}}));
+    for values in ["gateway.enabled=false", "allNamespaces=true", "allNamespaces=false"] {
+        release.upgrade(values);
+    }
+    release.run_function();
+    release.helm(&["uninstall", "r"]);
+    assert_eq!(kube().must("GET", CRD, &Value::Null)["spec"], crd["spec"]);
+    assert_eq!(release.site.get("functions", "early")["spec"], function["spec"]);
+}

@@ -1,0 +1,29 @@
+use crate::harness::{Site, ebb, free_address};
+
+#[test]
+fn the_doctor_names_each_fault_and_how_to_mend_it() {
+    let site = Site::new();
+    let check = |more: &[&str]| {
+        let output =
+            ebb(&[&["doctor", "--kubeconfig", site.kubeconfig(), "-n", &site.namespace], more]
+                .concat());
+        (output.status.code(), String::from_utf8(output.stdout).unwrap())
+    };
+    let (code, findings) = check(&["--gateway-listen=127.0.0.1:0"]);
+    assert!(
+        code == Some(0) && findings.contains("note    Pod network   there is no function's pod"),
+        "{findings}"
+    );
+
+    site.forbid(&["deployments/scale"]);
+    let (code, findings) = check(&["--pats", "--etcd", &format!("http://{}", free_address())]);
+    assert_eq!(code, Some(1));
+    for words in [
+        &format!("ebb may not patch deployments/scale in {}", site.namespace),
+        "delete pats in all namespaces",
+        "FAILED  etcd          cannot read /ebb/leader",
+        "ok      Function CRD",
+    ] {
+        assert!(findings.contains(words), "{words}: {findings}");
+    }
+}
