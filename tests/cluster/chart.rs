@@ -22,16 +22,17 @@ fn output_of(command: &mut Command) -> String {
 struct Release {
     home: Site,
     site: Site,
+    skips_crds: bool,
 }
 
 impl Release {
-    fn new() -> Self {
+    fn new(skips_crds: bool) -> Self {
         let site = Site::alone();
         let home = site.neighbour();
         let labels =
             json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
         kube().must("PATCH", &format!("/api/v1/namespaces/{}", home.namespace), &labels);
-        Self { home, site }
+        Self { home, site, skips_crds }
     }
 
     fn helm(&self, arguments: &[&str]) {
@@ -48,7 +49,8 @@ impl Release {
             "image.tag=local,leases.etcd.image=etcd:local,namespaces={{{}}}",
             self.site.namespace
         );
-        self.helm(&["upgrade", "--install", "r", CHART, "--set", &base, "--set", values]);
+        let crds = format!("--skip-crds={}", self.skips_crds);
+        self.helm(&["upgrade", "--install", "r", CHART, &crds, "--set", &base, "--set", values]);
     }
 
     /// With nothing but the kubeconfig.
@@ -98,7 +100,7 @@ impl Release {
 
 #[test]
 fn an_install_two_upgrades_and_an_uninstall_lose_no_function_pod_or_lease() {
-    let release = Release::new();
+    let release = Release::new(false);
     kube().remove_crd();
     cluster(&["volume"]);
     release.upgrade("leases.enabled=true");
@@ -129,9 +131,13 @@ fn an_install_two_upgrades_and_an_uninstall_lose_no_function_pod_or_lease() {
 /// With `EBB_TEST_CRD`, that is Fission's.
 #[test]
 fn a_function_crd_that_is_there_already_is_left_as_it_is() {
-    let release = Release::new();
+    let release = Release::new(true);
     let function = release.site.function("early", &json!({}));
     let crd = kube().must("PATCH", CRD, &json!({"spec": {"names": {"shortNames": ["theirs"]}}}));
+    // Helm 3 passes over a CRD that exists. Helm 4 applies the chart's, and stops at the conflict.
+    let careless = ["install", "r", CHART, "-n", &release.home.namespace, "--set=image.tag=local"];
+    Command::new("helm").args(careless).output().unwrap();
+    assert_eq!(kube().must("GET", CRD, &Value::Null)["spec"], crd["spec"]);
     for values in ["gateway.enabled=false", "allNamespaces=true", "allNamespaces=false"] {
         release.upgrade(values);
     }
