@@ -50,6 +50,7 @@ mod leases;
 mod machine;
 mod pats;
 pub mod recording;
+mod replicas;
 
 pub use base::Time;
 pub use interface::*;

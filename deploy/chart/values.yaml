@@ -4,6 +4,9 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# All serve the gateway, and one leads.
+replicas: 2
+
 # Where Functions are watched. Each must exist, and gets a Role.
 namespaces: [default]
 # Watch them everywhere instead, under a ClusterRole.

@@ -15,3 +15,5 @@ rules:
   # ebb does without these two if it must.
   - {apiGroups: [fission.io], resources: [functions/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  # For --leader-elect, and only in the namespace of its Lease.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch]}

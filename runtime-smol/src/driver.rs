@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use async_channel::{Receiver, Sender};
-use ebb_core::api::{Request, RequestId, Response};
+use ebb_core::api::{Kind, Name, Outcome, Refusal, Rejection, Request, RequestId, Response};
 use ebb_core::{Answer, Call, CallId, Command, Config, Core, Input, Time, etcd};
 use smol::future::{FutureExt, yield_now};
 use smol::{LocalExecutor, Task};
@@ -14,6 +14,7 @@ use smol::{LocalExecutor, Task};
 use crate::etcd::Etcd;
 use crate::frontend::Frontend;
 use crate::kubernetes::Kubernetes;
+use crate::peers::Peers;
 use crate::recording::Recording;
 use crate::telemetry::{self, Metrics, Spans};
 
@@ -26,12 +27,13 @@ pub(crate) struct Driver {
     wall_origin: Cell<Option<i64>>,
     callers: RefCell<HashMap<CallId, Sender<Answer>>>,
     calls: Cell<u64>,
-    /// The open requests to etcd. Dropping one cancels it.
-    at_etcd: RefCell<HashMap<RequestId, Task<()>>>,
+    /// The open requests to etcd and to the leader. Dropping one cancels it.
+    cancellable: RefCell<HashMap<RequestId, Task<()>>>,
     /// The deadline that `run` is waiting for.
     armed: Cell<Option<Time>>,
     rearm: (Sender<()>, Receiver<()>),
     exit: (Sender<Option<String>>, Receiver<Option<String>>),
+    stopping: Cell<bool>,
     servers: Servers,
     metrics: Rc<Metrics>,
     executor: Rc<LocalExecutor<'static>>,
@@ -42,6 +44,7 @@ pub(crate) struct Servers {
     pub(crate) kubernetes: Option<Kubernetes>,
     pub(crate) etcd: Option<Etcd>,
     pub(crate) frontend: Option<Frontend>,
+    pub(crate) peers: Option<Peers>,
     pub(crate) spans: Option<Spans>,
 }
 
@@ -60,10 +63,11 @@ impl Driver {
             wall_origin: Cell::new(None),
             callers: RefCell::default(),
             calls: Cell::new(0),
-            at_etcd: RefCell::default(),
+            cancellable: RefCell::default(),
             armed: Cell::new(None),
             rearm: async_channel::bounded(1),
             exit: async_channel::bounded(1),
+            stopping: Cell::new(false),
             servers,
             metrics,
             executor,
@@ -101,6 +105,25 @@ impl Driver {
         self.servers.spans.as_ref()
     }
 
+    pub(crate) fn peers(&self) -> Option<&Peers> {
+        self.servers.peers.as_ref()
+    }
+
+    pub(crate) fn stop(self: &Rc<Self>) {
+        self.stopping.set(true);
+        self.handle(Input::Shutdown);
+    }
+
+    /// Once ebb is stopping, has the client make its next request on a new connection. To close an
+    /// idle one unannounced would lose a request that is on its way.
+    pub(crate) fn send_elsewhere<B>(&self, response: &mut http::Response<B>) {
+        if self.stopping.get() && !response.status().is_informational() {
+            response
+                .headers_mut()
+                .insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
+        }
+    }
+
     pub(crate) fn line(self: &Rc<Self>) -> Line {
         let id = CallId(self.calls.replace(self.calls.get() + 1));
         Line { driver: self.clone(), id, open: Cell::new(false) }
@@ -133,7 +156,7 @@ impl Driver {
             if let Some(recording) = &mut recording {
                 recording.command(&command);
             }
-            self.perform(command);
+            self.perform(command, core.writes_expire_at());
         }
         if core
             .poll_timeout()
@@ -144,16 +167,24 @@ impl Driver {
         }
     }
 
-    fn perform(self: &Rc<Self>, command: Command) {
+    fn perform(self: &Rc<Self>, command: Command, writes_expire_at: Option<Time>) {
         match command {
             Command::Request { id, request } => {
-                self.executor.spawn(self.clone().exchange(id, request)).detach()
+                let expiry =
+                    writes_expire_at.filter(|_| request.is_write() && request.kind != Kind::Lease);
+                self.executor.spawn(self.clone().exchange(id, request, expiry)).detach();
             }
             Command::Etcd { id, request } => {
                 let exchange = self.executor.spawn(self.clone().ask_etcd(id, request));
-                self.at_etcd.borrow_mut().insert(id, exchange);
+                self.cancellable.borrow_mut().insert(id, exchange);
             }
-            Command::EndWatch(id) => drop(self.at_etcd.borrow_mut().remove(&id)),
+            Command::Relay { id, to, call } => {
+                let relay = self.executor.spawn(self.clone().relay(id, to, call));
+                self.cancellable.borrow_mut().insert(id, relay);
+            }
+            Command::EndWatch(id) | Command::EndRelay(id) => {
+                drop(self.cancellable.borrow_mut().remove(&id))
+            }
             Command::Kill { id, job, trace, timeout } => {
                 let driver = self.clone();
                 let kill = async move {
@@ -185,13 +216,23 @@ impl Driver {
         let deliver = |reply| self.handle(Input::Etcd { request: id, reply });
         let etcd = self.servers.etcd.as_ref().expect("the core keeps leases");
         deliver(etcd.exchange(request, deliver).await);
-        self.at_etcd.borrow_mut().remove(&id);
+        self.cancellable.borrow_mut().remove(&id);
     }
 
-    async fn exchange(self: Rc<Self>, id: RequestId, request: Request) {
+    async fn relay(self: Rc<Self>, id: RequestId, to: Name, call: Call) {
+        let answer = self.peers().expect("the core is a replica").relay(&to, &call).await;
+        self.handle(Input::Relayed { request: id, answer });
+        self.cancellable.borrow_mut().remove(&id);
+    }
+
+    async fn exchange(self: Rc<Self>, id: RequestId, request: Request, expiry: Option<Time>) {
         let deliver = |response| self.handle(Input::Response { request: id, response });
         let kubernetes = self.servers.kubernetes.as_ref().expect("the core watches a namespace");
-        let outcome = kubernetes.exchange(&request, deliver).await;
+        let outcome = if expiry.is_some_and(|expiry| Time::ZERO + self.origin.elapsed() >= expiry) {
+            Outcome::Rejected(Rejection::new(Refusal::Unreachable, "this replica no longer leads"))
+        } else {
+            kubernetes.exchange(&request, deliver).await
+        };
         self.metrics.count_request(&request, &outcome);
         deliver(Response::Done(outcome));
     }

@@ -41,9 +41,10 @@ impl Seat {
 
 /// Raises the open-file limit, and shares it out so that the gateway cannot starve the API.
 /// Returns the most connections that each may have.
-pub(crate) fn share_descriptors(has_gateway: bool) -> Result<[usize; 2]> {
+pub(crate) fn share_descriptors(has_gateway: bool, passes_calls_on: bool) -> Result<[usize; 2]> {
     let gateway = if has_gateway { GATEWAY_CONNECTIONS_MAX } else { 0 };
-    let wanted = API_CONNECTIONS_MAX + gateway * DESCRIPTORS_PER_CLIENT;
+    let api = API_CONNECTIONS_MAX * if passes_calls_on { 2 } else { 1 };
+    let wanted = api + gateway * DESCRIPTORS_PER_CLIENT;
     let granted = rlimit::increase_nofile_limit(wanted + DESCRIPTORS_SPARE)?;
     let usable = granted.saturating_sub(DESCRIPTORS_SPARE).min(wanted);
     let share = |most: u64| usize::try_from((most * usable / wanted).max(1));

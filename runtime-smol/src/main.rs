@@ -10,6 +10,7 @@ mod gateway;
 mod http;
 mod kubernetes;
 mod listener;
+mod peers;
 mod recording;
 mod serve;
 mod telemetry;

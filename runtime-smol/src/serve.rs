@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use async_signal::{Signal, Signals};
-use ebb_core::Input;
 use smol::LocalExecutor;
 use smol::future::{FutureExt, pending};
 use smol::stream::StreamExt;
@@ -40,8 +39,10 @@ pub(crate) fn run(settings: Settings) -> Result<()> {
 
 async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> Result<()> {
     let mut signals = Signals::new([Signal::Term, Signal::Int]).context("cannot handle signals")?;
-    let servers = connect(&mut settings).await?;
+    let mut servers = connect(&mut settings).await?;
     let (api, scrapes, door) = listen(&settings)?;
+    servers.peers =
+        settings.election.take().map(|it| it.join(api.address().port(), &mut settings.core));
     announce(&settings);
 
     let metrics = Rc::new(Metrics::new());
@@ -85,7 +86,7 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         signals.next().await;
         tracing::info!("draining; a second signal ends ebb at once");
         door.iter().for_each(Listener::dismiss);
-        driver.handle(Input::Shutdown);
+        driver.stop();
         signals.next().await;
         Some("interrupted".to_owned())
     };
@@ -104,7 +105,8 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
 
 /// The API's listener, that of the metrics, and the gateway's.
 fn listen(settings: &Settings) -> Result<(Listener, Listener, Option<Listener>)> {
-    let [api_max, gateway_max] = share_descriptors(settings.gateway.is_some())?;
+    let [api_max, gateway_max] =
+        share_descriptors(settings.gateway.is_some(), settings.election.is_some())?;
     let api = Listener::bind(settings.listen, "--listen", api_max)?;
     let scrapes = Listener::bind(settings.metrics_listen, "--metrics-listen", api_max)?;
     let door = settings
@@ -118,9 +120,7 @@ fn listen(settings: &Settings) -> Result<(Listener, Listener, Option<Listener>)>
 }
 
 async fn connect(settings: &mut Settings) -> Result<Servers> {
-    let functions = settings.core.namespaces.as_ref().is_none_or(|watched| !watched.is_empty());
-    let pats = settings.core.leases.as_ref().is_some_and(|leases| leases.pats);
-    let kubernetes = if functions || pats {
+    let kubernetes = if settings.needs_kubernetes() {
         Some(Kubernetes::connect(settings.kubeconfig.as_deref()).await?)
     } else {
         None
@@ -130,6 +130,7 @@ async fn connect(settings: &mut Settings) -> Result<Servers> {
         kubernetes,
         etcd,
         frontend: settings.frontend.take(),
+        peers: None,
         spans: settings.spans.take(),
     })
 }

@@ -8,6 +8,7 @@ use ebb_core::{Answer, Command, Input, LeaseOperation};
 use serde_json::Value;
 
 use crate::scenario::{ApiFault, Step};
+use crate::world::Scene;
 
 pub(crate) enum Fact<'a> {
     /// A step of the scenario is carried out. `first` is false for its repeats.
@@ -28,6 +29,9 @@ pub(crate) enum Fact<'a> {
     /// ebb takes an input. A response comes with the request that it answers.
     Told(&'a Input, Option<&'a Request>),
     Commanded(&'a Command),
+
+    /// What one process among several does.
+    Replica(u32, ReplicaNews<'a>),
 
     /// A fault hits one of ebb's requests.
     Hit(ApiFault, &'a Request),
@@ -71,6 +75,25 @@ pub(crate) enum Fact<'a> {
         cold: bool,
         failure: Option<&'a str>,
     },
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum ReplicaNews<'a> {
+    Told(&'a Input),
+    Commanded(&'a Command),
+    /// A request of its reaches the API server, so the changes that follow are its own.
+    Arrives,
+    Gone,
+}
+
+pub(crate) fn election() -> ObjectName {
+    ObjectName::new("ebb", "ebb")
+}
+
+/// The process that the Lease names.
+pub(crate) fn leader(scene: &Scene) -> Option<u32> {
+    let holder = scene.api.get(Kind::Lease, &election())?.spec["holderIdentity"].as_str()?;
+    holder.split(['/', ' ']).nth(1)?.parse().ok()
 }
 
 pub(crate) const EVENTS: &str = "/sn/lease/";

@@ -82,6 +82,7 @@ fn play(world: &mut World<'_>, storm: Duration) {
         if world.checker.broken.is_some() {
             return;
         }
+        world.focus_leader();
         if matches!(stage, Stage::Quiet | Stage::Over) {
             functions(world)
                 .into_iter()
@@ -89,8 +90,10 @@ fn play(world: &mut World<'_>, storm: Duration) {
         }
         world.observe(Fact::Stage(stage));
         if stage == Stage::Restarted {
-            world.stop_ebb(true);
-            world.start_ebb();
+            world.on_each_replica(|world| {
+                world.stop_ebb(true);
+                world.start_ebb();
+            });
         } else if stage == Stage::Probing {
             functions(world)
                 .iter()

@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::harness::{Site, cluster, ebb, kube, request, sample_image, until};
+use crate::harness::{Load, Site, cluster, ebb, kube, request, sample_image, until};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart");
 const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/functions.fission.io";
@@ -99,13 +100,13 @@ impl Release {
 }
 
 #[test]
-fn an_install_two_upgrades_and_an_uninstall_lose_no_function_pod_or_lease() {
+fn an_install_two_upgrades_and_an_uninstall_lose_no_request_function_pod_or_lease() {
     let release = Release::new(false);
     kube().remove_crd();
     cluster(&["volume"]);
     release.upgrade("leases.enabled=true");
     let url = release.run_function();
-    until("leases", || release.ebb("lease new kept --term 1h").is_some());
+    until("leases", || release.ebb("lease new kept --term 1m").is_some());
     let doctor = ["exec", "-n", &release.home.namespace, "deploy/r", "--", "/ebb", "doctor"];
     let findings = output_of(Command::new("kubectl").args(doctor));
     assert_eq!(findings.lines().filter(|line| line.starts_with("ok")).count(), 5, "{findings}");
@@ -115,13 +116,23 @@ fn an_install_two_upgrades_and_an_uninstall_lose_no_function_pod_or_lease() {
     );
 
     let before = release.state();
+    let token = BASE64_STANDARD.decode(before[4]["apiToken"].as_str().unwrap()).unwrap();
+    let token = String::from_utf8(token).unwrap();
+    let lease = format!("http://r.{}.svc:8888/v1/leases/kept/keepalive", release.home.namespace);
+    let requests = Load::start(4, move |connection, _| connection.send("POST", &url));
+    let renewals =
+        Load::start(2, move |connection, _| connection.send_as(&token, "POST", &lease, ""));
     for values in ["podAnnotations.round=one", "gateway.viaService=true,networkPolicy.enabled=true"]
     {
+        let old = release.home.pods();
         release.upgrade(&format!("leases.enabled=true,{values}"));
-        until("the lease", || release.ebb("lease renew kept").is_some());
-        until("the gateway", || request("GET", &url, &[], "").status == 200);
+        let remaining =
+            || release.home.pods().into_iter().filter(|pod| old.contains(pod)).collect::<Vec<_>>();
+        until("the old pods to go", || remaining() == ["r-etcd-0"]);
         assert_eq!(release.state(), before);
     }
+    requests.assert_none_failed("requests");
+    renewals.assert_none_failed("renewals");
     release.helm(&["uninstall", "r"]);
     assert_eq!(release.state(), before);
     kube().remove_crd();

@@ -16,6 +16,7 @@ mod leases;
 mod outage;
 mod pats;
 mod record;
+mod replicas;
 mod spans;
 mod update;
 mod wake;

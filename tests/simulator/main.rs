@@ -8,6 +8,7 @@ mod leases;
 mod pats;
 mod promises;
 mod reading;
+mod replicas;
 
 /// Makes a test of each name. It runs the scenario of that name, which checks every promise, and
 /// compares the time line with the snapshot beside it.

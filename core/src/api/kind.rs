@@ -16,6 +16,7 @@ pub enum Kind {
     ConfigMap,
     Event,
     Pat,
+    Lease,
 }
 
 impl Kind {
@@ -31,19 +32,26 @@ impl Kind {
             Self::ConfigMap => "configmaps",
             Self::Event => "events",
             Self::Pat => "pats",
+            Self::Lease => "leases",
         }
     }
 
     /// The label, as key and value, by which lists and watches of this kind are filtered.
     pub fn selector(self) -> Option<(&'static str, &'static str)> {
-        let labelled = [Self::Service, Self::Deployment, Self::HorizontalPodAutoscaler, Self::Pod];
-        labelled.contains(&self).then_some(("executorType", "container"))
+        match self {
+            Self::Service | Self::Deployment | Self::HorizontalPodAutoscaler | Self::Pod => {
+                Some(("executorType", "container"))
+            }
+            Self::Lease => Some(("ebb/election", "true")),
+            _ => None,
+        }
     }
 
     pub(crate) fn api_version(self) -> &'static str {
         match self {
             Self::Function => "fission.io/v1",
             Self::Pat => "patservice.cap.io/v1",
+            Self::Lease => "coordination.k8s.io/v1",
             Self::Deployment => "apps/v1",
             Self::HorizontalPodAutoscaler => "autoscaling/v2",
             Self::Service | Self::Pod | Self::Secret | Self::ConfigMap | Self::Event => "v1",

@@ -95,7 +95,12 @@ impl Request {
     /// When to give up, and report [`Outcome::Unknown`](super::Outcome::Unknown).
     /// A watch that has opened by then gets its own `seconds` on top.
     pub fn timeout(&self) -> Duration {
-        Duration::from_secs(if matches!(self.verb, Verb::List { .. }) { 60 } else { 15 })
+        Duration::from_secs(match self.verb {
+            Verb::List { .. } => 60,
+            // A leader must have time for a second try.
+            _ if self.kind == Kind::Lease => 3,
+            _ => 15,
+        })
     }
 
     /// The HTTP method.

@@ -21,6 +21,11 @@ pub(crate) enum Timer {
     Pat(Key),
     PatCaller(CallId),
     PatBudget,
+    Election,
+    Report,
+    Relay(CallId),
+    Closings,
+    Linger,
     Drain,
 }
 

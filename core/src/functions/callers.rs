@@ -47,6 +47,10 @@ impl Callers {
         self.open.is_empty()
     }
 
+    pub(super) fn drop_unsent_lookups(&mut self) {
+        self.lookups.retain(|_, lookup| lookup.asked.is_some());
+    }
+
     pub(super) fn answer_if_decided(&mut self, cx: &mut Context, workload: &mut Workload) {
         let answer = if workload.callers.is_empty() {
             return;

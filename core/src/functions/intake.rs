@@ -29,7 +29,7 @@ impl Functions {
                 self.marked
                     .extend(self.by_reference.get(&(kind, name.clone())).into_iter().flatten());
             }
-            Kind::Event | Kind::Pat => {}
+            Kind::Event | Kind::Pat | Kind::Lease => {}
         }
     }
 

@@ -2,6 +2,7 @@
 //! reviewed against the present state, and queues for the request that it needs.
 
 mod callers;
+mod closing;
 mod identity;
 mod intake;
 mod objects;
@@ -17,6 +18,7 @@ mod workload;
 use std::collections::{BTreeMap, BTreeSet};
 
 use callers::Callers;
+use closing::Closing;
 pub(crate) use objects::is_own_annotation;
 use queue::{Queue, Ticket};
 pub(crate) use spec::FUNCTION_CONTAINER_MARK;
@@ -42,6 +44,7 @@ pub(crate) struct Functions {
     named_leases: Vec<Name>,
     callers: Callers,
     visits: BTreeMap<CallId, Visit>,
+    closing: Closing,
     /// To be reviewed in this turn.
     marked: BTreeSet<Key>,
     /// To be reviewed when the view or the status gate changes.
@@ -70,6 +73,7 @@ impl Functions {
             named_leases: Vec::new(),
             callers: Callers::default(),
             visits: BTreeMap::new(),
+            closing: Closing::default(),
             marked: BTreeSet::new(),
             parked: BTreeSet::new(),
             queue: Queue::default(),
@@ -149,7 +153,9 @@ impl Functions {
         workload.settle(cx);
         self.callers.answer_if_decided(cx, workload);
         visits::release(&mut self.visits, cx, workload);
-        let plan = workload.plan(cx, &self.status);
+        self.closing.follow(cx, key, workload);
+        let mut plan = workload.plan(cx, &self.status);
+        plan.step.take_if(|_| !cx.duty.writes());
         workload.traffic.note_queueing(
             cx.env.now,
             plan.step.is_some_and(|step| step.priority == Priority::Wake),

@@ -16,7 +16,7 @@ const VISITS_MAX: usize = 50_000;
 const HELD_PER_FUNCTION_MAX: usize = 5_000;
 
 pub(super) struct Visit {
-    workload: Key,
+    pub(super) workload: Key,
     arrived: Time,
     /// Once it has been held, the workload's queueing time when that began.
     held_from: Option<Duration>,
@@ -39,7 +39,7 @@ impl Functions {
             Err(cause) => return cx.env.answer(id, Answer::Failed(cause)),
         };
         let workload = self.workloads.get_mut(key).expect("an index holds only live keys");
-        if workload.on_use(&mut cx.env, trace) {
+        if cx.duty.writes() && workload.on_use(&mut cx.env, trace) {
             self.marked.insert(key);
         }
         self.place(
@@ -58,7 +58,9 @@ impl Functions {
             self.workloads.get_mut(visit.workload).expect("a workload outlives its visits");
         workload.leave(&route);
         workload.on_refusal(cx.env.now, &route);
-        workload.on_use(&mut cx.env, None);
+        if cx.duty.writes() {
+            workload.on_use(&mut cx.env, None);
+        }
         visit.held_from.get_or_insert(workload.traffic.queueing(cx.env.now));
         self.marked.insert(visit.workload);
         self.place(cx, id, visit);
@@ -76,6 +78,9 @@ impl Functions {
         let Some(visit) = self.visits.remove(&id) else { return };
         let workload =
             self.workloads.get_mut(visit.workload).expect("a workload outlives its visits");
+        if !cx.duty.writes() {
+            self.closing.used.insert(workload.function_name().clone());
+        }
         let routine = match &visit.route {
             Some(route) => workload.on_request_end(cx.env.now, route),
             None => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Name, ObjectName};
-use crate::{LeaseOperation, LeaseReport, Standing, Target};
+use crate::{LeaseOperation, LeaseReport, Orders, Standing, Target, Traffic};
 
 /// Names an open call. The runtime picks it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -74,6 +74,10 @@ pub enum Call {
         /// The caller's trace id, for the log.
         trace: Option<Name>,
     },
+    /// A follower passes on a caller's question.
+    Relayed(Box<Call>),
+    /// A follower reports. Gets [`Answer::Orders`].
+    Traffic(Traffic),
     /// Gets [`Answer::Done`] if ebb should be sent traffic.
     Ready,
 }
@@ -102,6 +106,8 @@ pub enum Answer {
     },
     /// openYuanrong's `PatResponseInfo`, as JSON.
     PatPods(String),
+    /// What a follower is to do.
+    Orders(Orders),
     /// Success, with nothing to add.
     Done,
     /// Failure.
@@ -169,6 +175,8 @@ pub enum Reason {
     Unauthorized,
     /// A pod was ready, and accepted no connection in time.
     NotListening,
+    /// This replica does not lead, and no other has answered in its place.
+    NoLeader,
 }
 
 /// One page of functions.

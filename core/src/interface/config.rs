@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::LeaseConfig;
 use crate::api::Name;
+use crate::{LeaseConfig, ReplicaConfig};
 
 /// The settings that bear on decisions. Start from [`Config::default`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,8 @@ pub struct Config {
     pub gateway_via_service: bool,
     /// Turns leases on.
     pub leases: Option<LeaseConfig>,
+    /// Makes this one of several replicas.
+    pub replica: Option<ReplicaConfig>,
     /// Seeds the jitter of retries, and names the process in etcd. No two processes may share one.
     pub seed: u64,
 }
@@ -60,6 +62,7 @@ impl Default for Config {
             drain_timeout: Duration::from_secs(30),
             gateway_via_service: false,
             leases: None,
+            replica: None,
             seed: 0,
         }
     }

@@ -35,6 +35,13 @@ pub enum Input {
         /// Absent if it accepted the kill.
         error: Option<String>,
     },
+    /// Another replica answered a [`Command::Relay`], or failed to.
+    Relayed {
+        /// The request that this answers.
+        request: RequestId,
+        /// Absent if the connection failed.
+        answer: Option<Answer>,
+    },
     /// A caller asks for something, and gets exactly one [`Command::Answer`].
     Call {
         /// A number that no other open call has.
@@ -83,6 +90,17 @@ pub enum Command {
         /// When to give up.
         timeout: Duration,
     },
+    /// Give this call to another replica, once.
+    Relay {
+        /// Names the request in its reply.
+        id: RequestId,
+        /// That replica's [address](crate::ReplicaConfig::address).
+        to: Name,
+        /// What it is to be given.
+        call: Call,
+    },
+    /// Hang up on that relay. It needs no reply.
+    EndRelay(RequestId),
     /// Answer a caller.
     Answer {
         /// The call that this ends.

@@ -42,6 +42,8 @@ pub enum Notice {
     Forgot { function: ObjectName },
     /// This process has taken the leases, or stands by.
     Leases(String),
+    /// This replica has begun to lead, or has stopped.
+    Leading(bool),
     /// The number of live leases has changed.
     LiveLeases(usize),
     /// A lease expired, or was ended by a call.
@@ -165,6 +167,8 @@ impl fmt::Display for Notice {
                 write!(f, "cannot kill job {lease} yet: {error}")
             }
             Self::WrotePat { pat, what, .. } => write!(f, "Pat {pat} {what}"),
+            Self::Leading(true) => f.write_str("this replica leads"),
+            Self::Leading(false) => f.write_str("this replica no longer leads"),
             Self::Recovered { .. } => f.write_str("recovered"),
             Self::Forgot { .. } => f.write_str("no longer a container function here"),
         }

@@ -169,6 +169,10 @@ impl Fence {
         }
     }
 
+    pub(super) fn close(mut self, env: &mut Env) {
+        self.tell(env, Notice::Leases("leaving the leases to the next leader".into()));
+    }
+
     fn send(&mut self, env: &mut Env) {
         self.in_flight = self.unsettled.clone().map(|request| (env.send_to_etcd(request), env.now));
     }

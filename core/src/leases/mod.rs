@@ -149,13 +149,7 @@ impl Leases {
             }
             Some(Turn::Committed(revision)) => self.on_commit(env, revision),
             Some(Turn::Lost) => {
-                (self.load, self.table, self.batch) =
-                    (Load::NotLeading, Table::default(), Vec::new());
-                std::mem::take(&mut self.frontend).close(env);
-                for silence in &mut self.silences {
-                    silence.end(env, "this ebb no longer holds expiry back");
-                }
-                self.dismiss_callers(env, &Cause::new(Reason::Unavailable, self.fence.excuse()));
+                self.forget(env, &Cause::new(Reason::Unavailable, self.fence.excuse()))
             }
             None => {}
         }
@@ -189,6 +183,23 @@ impl Leases {
             env.report(Notice::LiveLeases(live));
         }
         env.timers.set(Timer::Leases, Some(self.next_turn(env, leaving)));
+    }
+
+    /// This replica no longer leads. A transaction that is still out is fenced like any other.
+    pub(crate) fn close(mut self, env: &mut Env, cause: &Cause) {
+        self.forget(env, cause);
+        self.fence.close(env);
+        env.timers.set(Timer::Leases, None);
+        env.report(Notice::LiveLeases(0));
+    }
+
+    fn forget(&mut self, env: &mut Env, cause: &Cause) {
+        (self.load, self.table, self.batch) = (Load::NotLeading, Table::default(), Vec::new());
+        std::mem::take(&mut self.frontend).close(env);
+        for silence in &mut self.silences {
+            silence.end(env, "this ebb no longer holds expiry back");
+        }
+        self.dismiss_callers(env, cause);
     }
 
     pub(crate) fn has_left(&self) -> bool {

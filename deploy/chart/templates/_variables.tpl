@@ -2,6 +2,8 @@
 {{- define "ebb.variables" -}}
 {{- $leases := .Values.leases }}
 {{- $all := dict "EBB_LISTEN" "[::]:8888" "EBB_METRICS_LISTEN" "[::]:8080" "EBB_LOG_FORMAT" "json" }}
+{{- /* Even one replica has company during an upgrade. */}}
+{{- $_ := merge $all (dict "EBB_LEADER_ELECT" true "EBB_LEADER_LEASE" (printf "%s/%s" .Release.Namespace (include "ebb.name" .))) }}
 {{- /* No Fission router holds its addresses. */}}
 {{- $_ := set $all "EBB_ROUTER_ADDRESS_TTL" "0s" }}
 {{- if .Values.allNamespaces }}
@@ -37,6 +39,7 @@
 - {name: {{ $name }}, value: {{ $value | toString | quote }}}
 {{- end }}
 {{- end }}
+- {name: EBB_PEER_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
 {{- range $name, $key := dict "EBB_API_TOKEN" "apiToken" "EBB_ETCD_PASSWORD" "etcdPassword" "EBB_YUANRONG_TOKEN" "yuanrongToken" }}
 - name: {{ $name }}
   valueFrom:

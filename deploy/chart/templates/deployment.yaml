@@ -4,9 +4,8 @@ metadata:
   name: {{ include "ebb.name" . }}
   labels: {{- include "ebb.selector" . | nindent 4 }}
 spec:
-  # Two at once would each put to sleep what the other is serving.
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: {{ .Values.replicas }}
+  strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
   selector:
     matchLabels: {{- include "ebb.selector" . | nindent 6 }}
   template:
@@ -17,7 +16,13 @@ spec:
       serviceAccountName: {{ include "ebb.name" . }}
       # The variables of a Service called ebb-… would pass for ebb's own.
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 40
+      terminationGracePeriodSeconds: 45
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "ebb.selector" . | nindent 14 }}
       securityContext: {{- include "ebb.podSecurity" . | nindent 8 }}
       imagePullSecrets: [{{ range .Values.image.pullSecrets }}{name: {{ quote . }}}, {{ end }}]
       nodeSelector: {{ toJson .Values.nodeSelector }}
@@ -33,6 +38,8 @@ spec:
             - {name: api, containerPort: 8888}
             - {name: metrics, containerPort: 8080}
             - {name: gateway, containerPort: 8000}
+          # Services go on sending it connections for a moment.
+          lifecycle: {preStop: {sleep: {seconds: 5}}}
           # The core shares its thread with this route, so a stalled one fails it.
           livenessProbe:
             httpGet: {path: /healthz, port: api}

@@ -29,6 +29,11 @@ spec:
           for: 2m
           labels: {severity: critical}
           annotations: {summary: "ebb is not running, so its gateway is down and no function wakes."}
+        - alert: EbbHasNoLeader
+          expr: max(ebb_leading{ {{- $ours -}} }) == 0
+          for: 1m
+          labels: {severity: critical}
+          annotations: {summary: "No replica leads, so no function wakes or sleeps, and no lease is served."}
         - alert: EbbNeedsAnOperator
           expr: ebb_problems{ {{- $ours -}} } > 0
           for: 2m

@@ -12,4 +12,8 @@ spec:
     - ports: [{port: {{ . }}}]
       from: {{ get $.Values.networkPolicy . | toJson }}
     {{- end }}
+    - ports: [{port: api}]
+      from:
+        - podSelector:
+            matchLabels: {{- include "ebb.selector" . | nindent 14 }}
 {{- end }}

@@ -35,6 +35,8 @@ metadata:
 {{- range ternary (list "") .Values.namespaces .Values.allNamespaces }}
 {{- include "ebb.grant" (dict "root" $ "namespace" . "name" (include "ebb.outsideName" $) "rules" (include "ebb.rules" $)) }}
 {{- end }}
+{{- $election := "- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch]}" }}
+{{- include "ebb.grant" (dict "root" . "namespace" .Release.Namespace "name" (printf "%s.election" (include "ebb.name" .)) "rules" $election) }}
 {{- if .Values.leases.pats }}
 {{- $rules := "- {apiGroups: [patservice.cap.io], resources: [pats], verbs: [get, list, watch, create, patch, delete]}" }}
 {{- include "ebb.grant" (dict "root" . "name" (printf "%s.pats" (include "ebb.outsideName" .)) "rules" $rules) }}

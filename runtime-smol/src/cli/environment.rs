@@ -68,11 +68,6 @@ impl Environment {
                 "FISSION_TENANCY_MODE is {mode:?}, and ebb supports only `static`; unset it and use --all-namespaces"
             );
         }
-        if self.is_true("LEADER_ELECTION_ENABLED") {
-            bail!(
-                "LEADER_ELECTION_ENABLED is set, and ebb runs as one replica; unset it and run one"
-            );
-        }
         Ok(())
     }
 }

@@ -28,6 +28,9 @@ const FIRST_HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// For the last bytes of an idle connection that has been asked to close.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// At shutdown, a connection that is in use gets this long to be told so with a response.
+const NOTICE: Duration = Duration::from_secs(1);
+
 pub(super) struct Client {
     pub(super) address: IpAddr,
     seat: Seat,
@@ -129,13 +132,24 @@ impl Gateway {
             open: Cell::new(0),
             idle_until: Cell::new(now + FIRST_HEAD_TIMEOUT),
         });
-        let service = service_fn(|request| {
+        let service = service_fn(|request: http::Request<_>| {
             let (gateway, admission) = (self.clone(), Admission::new(&self, &client));
-            async move { Ok::<_, Infallible>(gateway.answer(request, admission).await) }
+            async move {
+                let is_http1 = request.version() < http::Version::HTTP_2;
+                let mut response = gateway.clone().answer(request, admission).await;
+                if is_http1 {
+                    gateway.driver.send_elsewhere(&mut response);
+                }
+                Ok::<_, Infallible>(response)
+            }
         });
         let mut connection = pin!(self.builder.serve_connection_with_upgrades(io, service));
         let dismissed = async {
-            client.idle().or(client.seat.revoked()).await;
+            let revoked = async {
+                client.seat.revoked().await;
+                Timer::after(NOTICE).await;
+            };
+            client.idle().or(revoked).await;
             None
         };
         let served = async {

@@ -3,6 +3,7 @@
 mod body;
 mod connection;
 mod guard;
+mod peer;
 mod reply;
 mod routes;
 mod signature;

@@ -95,7 +95,7 @@ impl From<Answer> for Refusal {
             Reason::NotFound => StatusCode::NOT_FOUND,
             Reason::Conflict => StatusCode::CONFLICT,
             Reason::Overloaded => StatusCode::TOO_MANY_REQUESTS,
-            Reason::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Reason::Unavailable | Reason::NoLeader => StatusCode::SERVICE_UNAVAILABLE,
             Reason::StartTimedOut => StatusCode::GATEWAY_TIMEOUT,
             _ => StatusCode::BAD_REQUEST,
         };

@@ -8,9 +8,10 @@ use hyper::body::Incoming;
 
 use super::body::Bodies;
 use super::reply::{Refusal, Reply, reply, text};
-use super::{Guard, trace, v1, v2};
+use super::{Guard, peer, trace, v1, v2};
 use crate::driver::Driver;
 use crate::gateway::Addressing;
+use crate::peers;
 use crate::telemetry::Metrics;
 
 const PROBES: [&str; 2] = ["/healthz", "/readyz"];
@@ -39,7 +40,12 @@ impl Routes {
         let (head, body) = request.into_parts();
         let path = head.uri.path();
         let v1_route = v1::Route::of(path);
-        let fixed = PROBES.iter().chain(&v2::ROUTES).copied().find(|route| *route == path);
+        let fixed = PROBES
+            .iter()
+            .chain(&v2::ROUTES)
+            .chain([&peers::ROUTE])
+            .copied()
+            .find(|route| *route == path);
         let route = fixed.or(v1_route.as_ref().map(v1::Route::pattern)).unwrap_or("unknown");
         let method = METHODS.into_iter().find(|method| *method == head.method).unwrap_or("OTHER");
         let timer = self.metrics.time_http(route, method);
@@ -48,13 +54,15 @@ impl Routes {
         let is_v1 = path == "/v1" || path.starts_with("/v1/");
         let result = if PROBES.contains(&path) {
             self.probe(&head).await
+        } else if path == peers::ROUTE {
+            peer::serve(&self.driver, &self.bodies, &head, body).await
         } else if is_v1 {
             self.v1(v1_route, &head, body, trace_id.clone()).await
         } else {
             self.v2(&head, body, trace_id.clone()).await
         };
         let trace_id = trace_id.as_deref();
-        let reply = match result {
+        let mut reply = match result {
             Ok(reply) => {
                 tracing::debug!(route, trace_id, "answered");
                 reply
@@ -77,6 +85,7 @@ impl Routes {
             spans.on_lease_call(&head.headers, (method, route), status, timer.elapsed());
         }
         timer.answered(status);
+        self.driver.send_elsewhere(&mut reply);
         reply
     }
 

@@ -29,6 +29,7 @@ pub(crate) struct Metrics {
     wakes: Histogram,
     scale_downs: Counter,
     problems: Gauge,
+    leading: Gauge,
     leases: Gauge,
     lease_ends: Counters,
     lease_events: Counters,
@@ -98,6 +99,7 @@ impl Metrics {
             ),
             scale_downs: add(r, "ebb_scale_downs", "Idle functions scaled to their minimum"),
             problems: add(r, "ebb_problems", "Logged problems that an operator must mend"),
+            leading: add(r, "ebb_leading", "1 on the replica that has won the election"),
             leases: add(r, "ebb_leases", "Live leases"),
             lease_ends: add(r, "ebb_lease_ends", "Leases that expired or were ended"),
             lease_events: add(r, "ebb_lease_events", "Events of openYuanrong's frontend"),
@@ -143,6 +145,7 @@ impl Metrics {
             Notice::MalformedEvent(_) => bump(&self.lease_events, "form", "malformed"),
             Notice::Killed { error: None, .. } => bump(&self.kills, "outcome", "accepted"),
             Notice::Killed { .. } => bump(&self.kills, "outcome", "failed"),
+            Notice::Leading(leads) => _ = self.leading.set((*leads).into()),
             Notice::Problem(_) => _ = self.problems.inc(),
             Notice::Mended(_) => _ = self.problems.dec(),
             Notice::Forgot { function } => {

@@ -10,6 +10,7 @@ mod deletion;
 mod jobs;
 mod leases;
 mod pats;
+mod replicas;
 mod scaling;
 mod witness;
 
@@ -65,6 +66,7 @@ pub(crate) struct Checker {
     leases: leases::LeaseChecker,
     jobs: jobs::JobChecker,
     pats: pats::PatChecker,
+    replicas: replicas::ReplicaChecker,
     /// The first promise that was broken, and how.
     pub(crate) broken: Option<(&'static str, String)>,
 }
@@ -75,17 +77,27 @@ impl Checker {
             return;
         }
         let witness = &self.witness;
-        self.broken = witness.moments(scene, fact).into_iter().flatten().find_map(|moment| {
-            PROMISES
-                .iter()
-                .find_map(|&(name, promise)| Some((name, promise(witness, scene, &moment).err()?)))
-        });
+        // The rest speak of what one process has been told.
+        let promises = PROMISES.iter().filter(|(name, _)| !scene.replicated || *name == "F7");
+        let is_witnessed = !scene.replicated || replicas::is_common(fact);
+        self.broken =
+            witness.moments(scene, fact).into_iter().flatten().filter(|_| is_witnessed).find_map(
+                |moment| {
+                    promises.clone().find_map(|&(name, promise)| {
+                        Some((name, promise(witness, scene, &moment).err()?))
+                    })
+                },
+            );
         self.broken = self.broken.take().or_else(|| {
             let leases = self.leases.observe(witness, scene, fact);
             let jobs = leases.and_then(|()| self.jobs.observe(&mut self.leases, scene, fact));
-            jobs.and_then(|()| self.pats.observe(scene, fact)).err()
+            jobs.and_then(|()| self.pats.observe(scene, fact))
+                .and_then(|()| self.replicas.observe(scene, fact))
+                .err()
         });
-        self.witness.note(scene, fact);
+        if is_witnessed {
+            self.witness.note(scene, fact);
+        }
     }
 }
 

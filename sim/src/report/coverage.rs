@@ -185,7 +185,8 @@ impl Surveyor {
             }
             Response::Page { next: Some(_), .. } => Some(Path::ListOfSeveralPages),
             Response::Done(outcome) => {
-                self.writes_in_flight -= u32::from(request.is_write());
+                self.writes_in_flight =
+                    self.writes_in_flight.saturating_sub(request.is_write().into());
                 let emptied =
                     emptied(request).is_some_and(|workload| self.emptying.remove(&workload));
                 let Outcome::Rejected(rejection) = outcome else { return None };

@@ -63,7 +63,9 @@ impl Narrator {
                 request,
                 &format!("meets the fault {}", <&str>::from(fault)),
             )),
-            Fact::Served(request, Outcome::Rejected(rejection)) if request.is_write() => {
+            Fact::Served(request, Outcome::Rejected(rejection))
+                if request.is_write() && request.kind != Kind::Lease =>
+            {
                 let why = if rejection.refusal == Refusal::Invalid {
                     rejection.message.clone()
                 } else {
@@ -71,7 +73,10 @@ impl Narrator {
                 };
                 Some(describe_request(scene, request, &format!("is refused: {why}")))
             }
-            Fact::Changed(change, by) if change.kind != Kind::Pat => {
+            Fact::Commanded(Command::Report(Notice::Leading(leads))) => {
+                general(if *leads { "a replica begins to lead" } else { "the leader steps down" })
+            }
+            Fact::Changed(change, by) if !matches!(change.kind, Kind::Pat | Kind::Lease) => {
                 describe_change(change, by).map(|text| (owner(change), text))
             }
             Fact::Visited { function, waited, failure, cold } => {

@@ -88,6 +88,9 @@ pub(crate) enum Action {
     Restart(Span),
     Pause(Span),
     ClockJump(i32),
+    Partition(Partition),
+    /// One of those five hits a follower, and not the leader.
+    Follower(Box<Action>),
 }
 
 /// The Service, Deployment and HPA of a function go by the function's name.
@@ -190,6 +193,15 @@ pub(crate) enum ApiFault {
     StaleRelist,
 }
 
+/// A replica cannot reach the others.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Partition {
+    pub(crate) r#for: Span,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) from_api_too: bool,
+}
+
 /// A client who creates a lease, renews it three times a term, and then leaves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -235,14 +247,17 @@ impl Action {
             | Self::CutClients(_)
             | Self::Etcd(_)
             | Self::Rival(_)
-            | Self::Compact(_) => (ebb.has_leases(), "leases"),
+            | Self::Compact(_) => (ebb.has_leases(), "leases: true"),
             Self::Job(_) | Self::Event(_) | Self::Manager(_) | Self::Frontend(_) => {
-                (ebb.yuanrong, "yuanrong")
+                (ebb.yuanrong, "yuanrong: true")
             }
             Self::Instance(_)
             | Self::StallOperator(_)
             | Self::Patch { kind: Kind::Pat, .. }
-            | Self::Delete(Target { kind: Kind::Pat, .. }) => (ebb.pats, "pats"),
+            | Self::Delete(Target { kind: Kind::Pat, .. }) => (ebb.pats, "pats: true"),
+            Self::Partition(_) | Self::Follower(_) => {
+                return ebb.replicas.is_none().then_some("replicas: 2");
+            }
             _ => return None,
         };
         (!on).then_some(setting)
@@ -274,6 +289,7 @@ impl Action {
             | Self::CutClients(span)
             | Self::Rival(span)
             | Self::Manager(span)
+            | Self::Partition(Partition { r#for: span, .. })
             | Self::Compact(span)
             | Self::Frontend(FrontendTrouble { r#for: span, .. })
             | Self::StallOperator(OperatorTrouble { r#for: span, .. })
@@ -284,6 +300,7 @@ impl Action {
             | Self::StallWatch { r#for: span, .. }
             | Self::Api(ApiTrouble { r#for: span, .. })
             | Self::Crash(Crash { down: span, .. }) => Some(*span),
+            Self::Follower(action) => action.fault_span(),
             Self::BreakWatch { .. } | Self::ClockJump(_) => Some(Span::default()),
             _ => None,
         }

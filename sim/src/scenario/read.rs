@@ -153,7 +153,15 @@ impl Scenario {
                 .and_then(|()| check_action(&step.action, &known))
                 .map_err(|message| (index, message))?;
             if let Some(setting) = step.action.lacks(&self.ebb) {
-                return Err((index, format!("this step needs `ebb: {{{setting}: true}}`")));
+                return Err((index, format!("this step needs `ebb: {{{setting}}}`")));
+            }
+            if self.ebb.replicas.is_some()
+                && matches!(
+                    step.action,
+                    Action::Rival(_) | Action::Job(_) | Action::Event(_) | Action::Instance(_)
+                )
+            {
+                return Err((index, "this step is not modelled with `replicas`".into()));
             }
             let span = step.until.unwrap_or(self.duration).min(self.duration).0 - step.at.0;
             repeats += step.every.map_or(1, |every| span.as_nanos() / every.0.as_nanos());
@@ -235,6 +243,18 @@ fn check_action(action: &Action, known: &BTreeSet<(Kind, Ref)>) -> Result<(), St
         Action::Instance(instance) if instance.listed_after.0 > LISTED_WITHIN => {
             Err("`listedAfter` is at most 4m, since ebb reserves pods for 5m".into())
         }
+        Action::Follower(action)
+            if !matches!(
+                **action,
+                Action::Crash(_)
+                    | Action::Restart(_)
+                    | Action::Pause(_)
+                    | Action::ClockJump(_)
+                    | Action::Partition(_)
+            ) =>
+        {
+            Err("`follower` takes crash, restart, pause, clockJump or partition".into())
+        }
         Action::Api(trouble) => check_permission(&trouble.only),
         _ => Ok(()),
     }
@@ -243,7 +263,7 @@ fn check_action(action: &Action, known: &BTreeSet<(Kind, Ref)>) -> Result<(), St
 fn check_permission(only: &str) -> Result<(), String> {
     const VERBS: &str = "get list watch create patch delete";
     const RESOURCES: &str = "functions functions/status services deployments deployments/scale \
-        horizontalpodautoscalers pods secrets configmaps events pats";
+        horizontalpodautoscalers pods secrets configmaps events pats leases";
     let is = |known: &str, word: &str| known.split(' ').any(|known| known == word);
     let fits = match only.split_whitespace().collect::<Vec<_>>()[..] {
         [] => true,
@@ -299,7 +319,7 @@ fn check_manifest(manifest: &Manifest) -> Result<(), String> {
 }
 
 fn check_kind(kind: Kind) -> Result<(), String> {
-    if matches!(kind, Kind::Pod | Kind::Event) {
+    if matches!(kind, Kind::Pod | Kind::Event | Kind::Lease) {
         Err(format!("only the model writes a {kind}"))
     } else {
         Ok(())

@@ -30,6 +30,9 @@ pub(crate) struct EbbSettings {
     pub(crate) api_burst: Option<std::num::NonZeroU32>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) gateway_via_service: bool,
+    /// With any number, they elect a leader.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) replicas: Option<std::num::NonZeroU8>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) leases: bool,
     #[serde(skip_serializing_if = "is_default")]

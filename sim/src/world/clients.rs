@@ -106,18 +106,29 @@ impl World<'_> {
         if prefers_rival && self.has_rival() {
             self.call_rival(call, ticket);
         } else {
+            self.focus_any();
             let id = self.call(call, Caller::Client(ticket));
             self.hang_up_after(id, PATIENCE);
         }
     }
 
-    /// With no answer, the connection failed.
-    pub(super) fn on_lease_answer(&mut self, ticket: Ticket, answer: Option<(Writer, &Answer)>) {
+    /// With no answer, the connection failed. One that is `relayed` was judged when the leader gave it.
+    pub(super) fn on_lease_answer(
+        &mut self,
+        ticket: Ticket,
+        answer: Option<(Writer, &Answer)>,
+        relayed: bool,
+    ) {
         let (lease, operation) = (
             self.clients.all[ticket.client].lease.clone(),
             self.clients.all[ticket.client].operation,
         );
-        self.observe(Fact::LeaseAnswered { call: ticket.number, lease: &lease, operation, answer });
+        self.observe(Fact::LeaseAnswered {
+            call: ticket.number,
+            lease: &lease,
+            operation,
+            answer: answer.filter(|_| !relayed),
+        });
         let client = &mut self.clients.all[ticket.client];
         let pause = match answer.map(|(_, answer)| answer) {
             Some(Answer::Done) => return,

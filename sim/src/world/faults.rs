@@ -66,7 +66,7 @@ impl World<'_> {
                 // A real server never answers a first list from the past, and nothing could tell if it did.
                 ApiFault::StaleRelist => {
                     matches!(request.verb, Verb::List { page: None, .. })
-                        && self.network.has_watched(request)
+                        && self.network.has_watched(self.process.life, request)
                 }
                 _ => true,
             };
@@ -90,7 +90,7 @@ impl World<'_> {
     /// Ends the scenario's traffic and load. Its faults have run out by themselves.
     pub(crate) fn heal(&mut self) {
         self.script.ended = true;
-        self.process.crash = None;
+        self.on_each_replica(|world| world.process.crash = None);
         self.drop_loads();
     }
 }

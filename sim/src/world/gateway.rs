@@ -60,7 +60,7 @@ impl World<'_> {
     pub(super) fn on_gateway(&mut self, event: Event) {
         let (Event::Dial(request, _) | Event::Finish { request, .. }) = &event;
         let (id, life) = request.call;
-        if life != self.process.life {
+        if !self.focus_life(life) {
             return self.leave_gateway(request, None, Some("ebb is down"));
         }
         match event {

@@ -11,6 +11,7 @@ mod gateway;
 mod kubelet;
 mod network;
 mod process;
+mod replicas;
 mod rival;
 mod routers;
 mod script;
@@ -48,7 +49,9 @@ pub(crate) struct World<'a> {
     random: fastrand::Rng,
     faults: faults::Faults,
     network: network::Network,
+    /// The replica that is being dealt with. Most worlds have no other.
     pub(crate) process: process::Process,
+    replicas: replicas::Replicas,
     routers: Vec<routers::Router>,
     etcd: etcd::Etcd,
     clients: clients::Clients,
@@ -65,6 +68,7 @@ pub(crate) struct World<'a> {
 pub(crate) struct Scene {
     pub(crate) now: Time,
     pub(crate) config: Config,
+    pub(crate) replicated: bool,
     pub(crate) api: ApiServer,
     /// By the name of their Deployment.
     pub(crate) fleets: BTreeMap<ObjectName, deployments::Fleet>,
@@ -81,7 +85,10 @@ enum Event {
     Script(script::Event),
     User(users::Event),
     Network(network::Event),
-    Process(process::Event),
+    /// For the replica of this number.
+    #[from(skip)]
+    Process(usize, process::Event),
+    Replica(replicas::Event),
     Router(routers::Event),
     Gateway(gateway::Event),
     Deployment(deployments::Event),
@@ -104,6 +111,7 @@ impl<'a> World<'a> {
         let scene = Scene {
             now: Time::ZERO,
             config: scenario.ebb.config(),
+            replicated: scenario.ebb.replicas.is_some(),
             api: ApiServer::new(settings.page_size.map_or(u32::MAX, Into::into)),
             fleets: BTreeMap::new(),
             images: settings.images.clone(),
@@ -121,6 +129,7 @@ impl<'a> World<'a> {
             faults: faults::Faults::default(),
             network: network::Network::default(),
             process: process::Process::default(),
+            replicas: replicas::Replicas::new(scenario.ebb.replicas.map_or(1, Into::into)),
             routers: (0..settings.routers.get()).map(|_| routers::Router::default()).collect(),
             etcd: etcd::Etcd::default(),
             clients: clients::Clients::default(),
@@ -136,7 +145,7 @@ impl<'a> World<'a> {
 
     pub(crate) fn begin(&mut self) {
         self.scenario.manifests.iter().for_each(|manifest| self.apply(manifest));
-        self.start_ebb();
+        self.on_each_replica(Self::start_ebb);
         self.begin_script();
     }
 
@@ -153,7 +162,11 @@ impl<'a> World<'a> {
                 Event::Script(event) => self.on_script(event),
                 Event::User(event) => self.on_user(event),
                 Event::Network(event) => self.on_network(event),
-                Event::Process(event) => self.on_process(event),
+                Event::Process(replica, event) => {
+                    self.focus(replica);
+                    self.on_process(event);
+                }
+                Event::Replica(event) => self.on_replica(event),
                 Event::Router(event) => self.on_router(event),
                 Event::Gateway(event) => self.on_gateway(event),
                 Event::Deployment(event) => self.on_deployment(event),

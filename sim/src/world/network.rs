@@ -9,7 +9,7 @@ use ebb_core::{Input, Time};
 
 use super::World;
 use super::api_server::watch_event;
-use crate::fact::{Actor, Change, Fact};
+use crate::fact::{Actor, Change, Fact, ReplicaNews};
 use crate::scenario::ApiFault;
 
 const ONE_WAY_MILLIS: u64 = 2;
@@ -17,8 +17,8 @@ const ONE_WAY_MILLIS: u64 = 2;
 #[derive(Default)]
 pub(super) struct Network {
     watches: Vec<Watch>,
-    /// What the present process has watched.
-    watched: BTreeSet<(Kind, Option<Name>)>,
+    /// What each process has watched.
+    watched: BTreeSet<(u32, Kind, Option<Name>)>,
 }
 
 struct Watch {
@@ -47,8 +47,8 @@ pub(super) enum Event {
 }
 
 impl Network {
-    pub(super) fn has_watched(&self, request: &Request) -> bool {
-        self.watched.contains(&(request.kind, request.namespace.clone()))
+    pub(super) fn has_watched(&self, life: u32, request: &Request) -> bool {
+        self.watched.contains(&(life, request.kind, request.namespace.clone()))
     }
 }
 
@@ -56,12 +56,11 @@ impl World<'_> {
     pub(super) fn on_network(&mut self, event: Event) {
         match event {
             Event::Arrive { exchange, reply_after, lag } => self.arrive(exchange, reply_after, lag),
-            Event::Deliver(Exchange { life, id, request }, response)
-                if life == self.process.life =>
-            {
-                self.tell(Input::Response { request: id, response }, Some(request));
+            Event::Deliver(Exchange { life, id, request }, response) => {
+                if self.focus_life(life) {
+                    self.tell(Input::Response { request: id, response }, Some(request));
+                }
             }
-            Event::Deliver(..) => {}
             Event::WatchTimeout(exchange) => {
                 let is_it = |watch: &Watch| {
                     (watch.exchange.life, watch.exchange.id) == (exchange.life, exchange.id)
@@ -82,7 +81,7 @@ impl World<'_> {
         let refuse = |refusal, message| {
             Some((there + back, Outcome::Rejected(Rejection::new(refusal, message))))
         };
-        if self.scene.now < self.faults.outage_until {
+        if self.scene.now < self.faults.outage_until || self.is_cut_from_api() {
             return self.pass(exchange, None, refuse(Refusal::Unreachable, "connection refused"));
         }
         let arrive =
@@ -147,8 +146,13 @@ impl World<'_> {
         }
     }
 
-    pub(super) fn disconnect(&mut self) {
-        self.network = Network::default();
+    /// Returns the watches that a process had.
+    pub(super) fn disconnect(&mut self, life: u32) -> Vec<Exchange> {
+        self.network
+            .watches
+            .extract_if(.., |watch| watch.exchange.life == life)
+            .map(|watch| watch.exchange)
+            .collect()
     }
 
     fn pass(
@@ -166,8 +170,9 @@ impl World<'_> {
     }
 
     fn arrive(&mut self, exchange: Exchange, reply_after: Option<Duration>, lag: u64) {
-        let alive = exchange.life == self.process.life;
+        let alive = self.replica_of(exchange.life).is_some();
         let request = exchange.request.clone();
+        self.observe(Fact::Replica(exchange.life, ReplicaNews::Arrives));
         let responses = self
             .write(if alive { Actor::Ebb } else { Actor::DeadEbb }, |api| api.serve(&request, lag));
         if let Some(Response::Done(outcome)) = responses.last() {
@@ -176,7 +181,11 @@ impl World<'_> {
         let Some(delay) = reply_after.filter(|_| alive) else { return };
         match (&request.verb, responses.last()) {
             (Verb::Watch { seconds, .. }, last) if !matches!(last, Some(Response::Done(_))) => {
-                self.network.watched.insert((request.kind, request.namespace.clone()));
+                self.network.watched.insert((
+                    exchange.life,
+                    request.kind,
+                    request.namespace.clone(),
+                ));
                 self.after(
                     Duration::from_secs((*seconds).into()),
                     Event::WatchTimeout(exchange.clone()),

@@ -10,22 +10,24 @@ use ebb_core::{Answer, Call, CallId, Command, Core, Input, Time};
 
 use super::clients::Ticket;
 use super::network::Exchange;
-use super::{EPOCH, World, gateway, routers};
-use crate::fact::{Fact, Writer};
+use super::{EPOCH, World, gateway, replicas, routers};
+use crate::fact::{Fact, ReplicaNews, Writer};
 use crate::scenario::Crash;
 
 #[derive(Default)]
 pub(crate) struct Process {
-    core: Option<Core>,
-    /// Counts starts and stops, so that what was meant for one process reaches no other.
+    pub(super) core: Option<Core>,
+    /// Changes with each start and stop, so that what was meant for one process reaches no other.
     pub(super) life: u32,
+    /// By how many thousandths its clock runs slow.
+    drift: u32,
+    pub(super) stopping: bool,
     armed: Option<Time>,
     paused_until: Time,
     /// What has arrived during a pause.
     inbox: Vec<(Input, Option<Rc<Request>>)>,
     open: BTreeSet<RequestId>,
-    callers: BTreeMap<CallId, Caller>,
-    calls: u64,
+    pub(super) callers: BTreeMap<CallId, Caller>,
     clock_error: i64,
     pub(super) crash: Option<Crash>,
     down_after_exit: Duration,
@@ -41,6 +43,7 @@ pub(crate) enum Caller {
     Router(usize, ObjectName),
     Gateway(gateway::Request),
     Client(Ticket),
+    Peer(replicas::Relayed),
     /// For the instance of this number.
     Scheduler(usize),
     Taps {
@@ -85,13 +88,17 @@ impl World<'_> {
     pub(crate) fn start_ebb(&mut self) {
         let (now, mut config) = (self.scene.now, self.scene.config.clone());
         config.seed = self.random.u64(..);
+        config.replica = self.scene.replicated.then(|| self.replicas.config());
+        let drifts = self.scene.replicated && self.scenario.world.jitter;
+        (self.process.drift, self.process.stopping) =
+            (if drifts { self.random.u32(0..=10) } else { 0 }, false);
         if let Some(recordings) = &mut self.process.recordings {
             let (recorder, header) = Recorder::new(now, &config, [7; 32], u64::MAX);
             self.process.recorder = Some(recorder);
             recordings.push(header);
         }
-        self.process.life += 1;
-        self.process.core = Some(Core::new(now, config));
+        self.process.life = self.replicas.next_life();
+        self.process.core = Some(Core::new(self.own_time(), config));
         self.scene.calm_from = self.scene.calm_from.max(now + Duration::from_secs(1));
         self.observe(Fact::Started);
         self.jump_clock(0);
@@ -101,13 +108,14 @@ impl World<'_> {
     pub(crate) fn stop_ebb(&mut self, crashed: bool) {
         let process = &mut self.process;
         (process.core, process.armed, process.paused_until) = (None, None, Time::ZERO);
-        process.life += 1;
+        let life = std::mem::replace(&mut process.life, self.replicas.next_life());
         process.inbox.clear();
         process.open.clear();
         for caller in std::mem::take(&mut process.callers).into_values() {
             self.after(Duration::ZERO, routers::Event::Answered(caller, None));
         }
-        self.disconnect();
+        self.disconnect(life);
+        self.observe(Fact::Replica(life, ReplicaNews::Gone));
         self.observe(Fact::Stopped { crashed });
     }
 
@@ -117,7 +125,7 @@ impl World<'_> {
     }
 
     pub(super) fn terminate(&mut self, down: Duration) {
-        self.process.down_after_exit = down;
+        (self.process.down_after_exit, self.process.stopping) = (down, true);
         self.trouble_for(self.scene.config.drain_timeout);
         self.tell(Input::Shutdown, None);
     }
@@ -126,7 +134,7 @@ impl World<'_> {
         let span = span.min(self.storm_left());
         self.trouble_for(span);
         self.process.paused_until = self.process.paused_until.max(self.scene.now + span);
-        self.after(span, Event::Resume);
+        self.remind(self.scene.now + span, Event::Resume);
     }
 
     pub(super) fn jump_clock(&mut self, seconds: i32) {
@@ -159,7 +167,7 @@ impl World<'_> {
 
     pub(super) fn hang_up_after(&mut self, id: CallId, patience: Duration) {
         if self.process.callers.contains_key(&id) {
-            self.after(patience, Event::HangUp(id));
+            self.remind(self.scene.now + patience, Event::HangUp(id));
         }
     }
 
@@ -170,8 +178,8 @@ impl World<'_> {
     }
 
     pub(super) fn next_call(&mut self) -> CallId {
-        self.process.calls += 1;
-        CallId(self.process.calls)
+        self.replicas.calls += 1;
+        CallId(self.replicas.calls)
     }
 
     pub(super) fn call_as(&mut self, id: CallId, call: Call, caller: Caller) {
@@ -202,25 +210,47 @@ impl World<'_> {
         }
         self.observe(Fact::Told(&input, request.as_deref()));
         self.record(|recorder| recorder.input(now, &input));
-        self.process.core.as_mut().expect("it is running").handle(now, input);
+        let (own_time, relays) = (self.own_time(), matches!(input, Input::Relayed { .. }));
+        if self.scene.replicated {
+            self.observe(Fact::Replica(life, ReplicaNews::Told(&input)));
+        }
+        self.process.core.as_mut().expect("it is running").handle(own_time, input);
         while let Some(command) = self.process.core.as_mut().and_then(Core::poll_command) {
             self.record(|recorder| recorder.command(&command));
             self.observe(Fact::Commanded(&command));
-            self.perform(command);
+            if self.scene.replicated {
+                self.observe(Fact::Replica(life, ReplicaNews::Commanded(&command)));
+            }
+            self.perform(command, relays);
         }
         if self.process.life == life {
             self.count_down(|crash| &mut crash.after_inputs);
         }
-        let deadline = self.process.core.as_ref().and_then(Core::poll_timeout);
+        let deadline =
+            self.process.core.as_ref().and_then(Core::poll_timeout).map(|at| self.true_time(at));
         if let Some(deadline) =
             deadline.filter(|&deadline| self.process.armed.is_none_or(|armed| deadline < armed))
         {
             self.process.armed = Some(deadline);
-            self.agenda.add(deadline, Event::Timer);
+            self.remind(deadline, Event::Timer);
         }
     }
 
-    fn perform(&mut self, command: Command) {
+    fn own_time(&self) -> Time {
+        Time::ZERO + (self.scene.now - Time::ZERO) * (1000 - self.process.drift) / 1000
+    }
+
+    fn true_time(&self, own: Time) -> Time {
+        let rounding = Duration::from_nanos(self.process.drift.into()) * 2;
+        Time::ZERO + (own - Time::ZERO) * 1000 / (1000 - self.process.drift) + rounding
+    }
+
+    fn remind(&mut self, at: Time, event: Event) {
+        self.agenda.add(at, super::Event::Process(self.replicas.current, event));
+    }
+
+    /// With `relays`, an answer is only passed on from the leader.
+    fn perform(&mut self, command: Command, relays: bool) {
         match command {
             Command::Request { id, request } => {
                 let writes = request.is_write();
@@ -230,7 +260,9 @@ impl World<'_> {
                     self.count_down(|crash| &mut crash.after_writes);
                 }
             }
-            Command::Answer { call, answer } => self.deliver_answer(call, answer),
+            Command::Answer { call, answer } => self.deliver_answer(call, answer, relays),
+            Command::Relay { id, to, call } => self.relay(id, &to, call),
+            Command::EndRelay(id) => self.end_relay(id),
             Command::Exit { .. } => self.go_down(false, self.process.down_after_exit),
             other => self.perform_for_leases(Writer::Ebb(self.process.life), other),
         }
@@ -250,21 +282,30 @@ impl World<'_> {
     pub(super) fn tell_writer(&mut self, to: Writer, input: Input) {
         match to {
             _ if !self.runs(to) => {}
-            Writer::Ebb(_) => self.tell(input, None),
+            Writer::Ebb(life) => {
+                self.focus_life(life);
+                self.tell(input, None);
+            }
             Writer::Rival(_) => self.tell_rival(input),
         }
     }
 
     pub(super) fn runs(&self, process: Writer) -> bool {
-        [Writer::Ebb(self.process.life), Writer::Rival(self.rival.life)].contains(&process)
+        match process {
+            Writer::Ebb(life) => self.replica_of(life).is_some(),
+            Writer::Rival(life) => life == self.rival.life,
+        }
     }
 
-    fn deliver_answer(&mut self, call: CallId, answer: Answer) {
+    fn deliver_answer(&mut self, call: CallId, answer: Answer, relays: bool) {
         match (self.process.callers.remove(&call), &answer) {
             (None | Some(Caller::Direct), _) | (Some(Caller::Taps { .. }), Answer::Done) => {}
-            (Some(Caller::Client(ticket)), _) => {
-                self.on_lease_answer(ticket, Some((Writer::Ebb(self.process.life), &answer)))
-            }
+            (Some(Caller::Client(ticket)), _) => self.on_lease_answer(
+                ticket,
+                Some((Writer::Ebb(self.process.life), &answer)),
+                relays,
+            ),
+            (Some(Caller::Peer(relayed)), _) => self.answer_peer(&relayed, Some(answer)),
             (Some(caller), _) => {
                 self.after(Duration::ZERO, routers::Event::Answered(caller, Some(answer)))
             }
@@ -290,7 +331,7 @@ impl World<'_> {
         let down = down.min(self.storm_left());
         self.stop_ebb(crashed);
         self.trouble_for(down);
-        self.after(down, Event::Start);
+        self.remind(self.scene.now + down, Event::Start);
     }
 
     fn record(&mut self, line: impl FnOnce(&mut Recorder) -> Option<String>) {

@@ -68,7 +68,7 @@ impl World<'_> {
                 Command::Answer { call, answer } => {
                     let ticket =
                         self.rival.callers.remove(&call).expect("an answer is to an open call");
-                    self.on_lease_answer(ticket, Some((me, &answer)));
+                    self.on_lease_answer(ticket, Some((me, &answer)), false);
                 }
                 other => self.perform_for_leases(me, other),
             }
@@ -95,7 +95,7 @@ impl World<'_> {
     fn kill_rival(&mut self) {
         let next = Rival { life: self.rival.life + 1, ..Rival::default() };
         for ticket in std::mem::replace(&mut self.rival, next).callers.into_values() {
-            self.on_lease_answer(ticket, None);
+            self.on_lease_answer(ticket, None, false);
         }
     }
 }

@@ -77,6 +77,7 @@ impl World<'_> {
             {
                 self.after(call_pause(attempt), Event::SendTaps(addresses, attempt + 1));
             }
+            Event::Answered(Caller::Peer(relayed), answer) => self.answer_peer(&relayed, answer),
             Event::Answered(Caller::Gateway(request), answer) => {
                 self.on_gateway_answer(request, answer)
             }
@@ -87,7 +88,7 @@ impl World<'_> {
                 self.fail_all(router, &function, "the router gave up")
             }
             Event::Answered(Caller::Client(ticket), _) | Event::GaveUp(Caller::Client(ticket)) => {
-                self.on_lease_answer(ticket, None)
+                self.on_lease_answer(ticket, None, false)
             }
             Event::Answered(..) | Event::GaveUp(_) => {}
             Event::AskAgain(router, function) => self.ask(router, function),
@@ -164,6 +165,7 @@ impl World<'_> {
         let Some(asking) = self.routers[router].asking.get_mut(&function) else { return };
         asking.attempts += 1;
         let patience = asking.deadline.map(|deadline| deadline - self.scene.now);
+        self.focus_any();
         self.ask_address(&function, Caller::Router(router, function.clone()), patience);
     }
 
@@ -242,6 +244,7 @@ impl World<'_> {
     fn send_taps(&mut self, addresses: Vec<Name>, attempt: u32) {
         // A request that outlasts the scenario must not disturb the quiet after it.
         if !self.script.ended {
+            self.focus_any();
             self.call(Call::Tap(addresses.clone()), Caller::Taps { addresses, attempt });
         }
     }
@@ -251,7 +254,10 @@ impl World<'_> {
 fn is_retried(answer: Option<&Answer>) -> bool {
     match answer {
         Some(Answer::Failed(cause)) => {
-            matches!(cause.reason, Reason::Overloaded | Reason::Unavailable | Reason::StartTimedOut)
+            matches!(
+                cause.reason,
+                Reason::Overloaded | Reason::Unavailable | Reason::StartTimedOut | Reason::NoLeader
+            )
         }
         other => other.is_none(),
     }

@@ -52,6 +52,11 @@ impl World<'_> {
             return;
         }
         self.observe(Fact::Step { step, first });
+        match step.action {
+            Action::Follower(_) => self.focus_follower(),
+            _ if step.action.fault_span().is_some() => self.focus_leader(),
+            _ => self.focus_any(),
+        }
         self.act(&step.action);
         if let Some(gap) = gap(step, &mut self.script.gaps[index])
             && self.scene.now + gap < Time::ZERO + step.until.unwrap_or(self.scenario.duration).0
@@ -87,6 +92,10 @@ impl World<'_> {
             Action::Event(event) => self.write_event(event),
             Action::Manager(span) => self.start_manager(span.0),
             Action::Instance(instance) => self.schedule(instance),
+            Action::Follower(action) => self.act(action),
+            Action::Partition(partition) => {
+                self.partition(partition.r#for.0, partition.from_api_too)
+            }
             Action::Crash(crash) => self.arm_crash(crash),
             Action::Restart(down) => self.terminate(down.0),
             Action::Pause(span) => self.pause(span.0),

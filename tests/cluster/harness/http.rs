@@ -46,6 +46,10 @@ impl Connection {
         Self(agent(TlsConfig::default()))
     }
 
+    pub(crate) fn send_as(&self, token: &str, method: &str, url: &str, body: &str) -> Reply {
+        send(&self.0, method, url, &[("authorization", &format!("Bearer {token}"))], body)
+    }
+
     pub(crate) fn send(&self, method: &str, url: &str) -> Reply {
         send(&self.0, method, url, &[], "")
     }

@@ -84,6 +84,7 @@ impl Workload {
         let hopeless = self.pods.iter().all(|pod| pod.fault.is_some());
         (self.spec_fault().filter(|_| untouchable || unbuilt))
             .or_else(|| refusal.cloned())
+            .or_else(|| self.leaders_verdict(cx))
             .or_else(|| self.pod_fault().filter(|_| hopeless).cloned())
     }
 

@@ -2,6 +2,7 @@
 
 mod activity;
 mod condition;
+mod duty;
 mod health;
 mod lane;
 mod observe;
@@ -17,6 +18,7 @@ use std::collections::BTreeSet;
 use activity::Activity;
 use condition::Conditions;
 pub(super) use condition::StatusGate;
+pub(super) use duty::Bar;
 use health::Health;
 use lane::{Job, Lanes};
 pub(super) use request::Sent;

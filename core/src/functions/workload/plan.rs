@@ -119,7 +119,7 @@ impl Workload {
                 let need = self.object_need(job, &cx.config, buildable && self.service.is_some());
                 need.filter(|&action| current || action == Action::Create)
             }
-            Job::Scale => self.scale_need(cx.env.now, sight, decodable),
+            Job::Scale => self.scale_need(cx, sight, decodable),
             Job::Autoscaler if valid && self.autoscaler_sight(cx) > Sight::Blind => {
                 self.object_need(job, &cx.config, deployed)
             }
@@ -162,11 +162,10 @@ impl Workload {
         }
     }
 
-    fn scale_need(&self, now: Time, sight: Sight, decodable: bool) -> Option<Action> {
+    fn scale_need(&self, cx: &Context, sight: Sight, decodable: bool) -> Option<Action> {
         let deployment = self.deployment.as_ref().filter(|it| !it.managed.deleting)?;
         let (policy, floor) = (self.policy(), self.floor());
-        let idle = policy.scales_down && self.activity.awake && self.is_idle(now);
-        if idle && deployment.replicas > policy.min_scale {
+        if self.is_due_to_sleep(cx.env.now) && self.is_closed_everywhere(cx) {
             return (sight == Sight::Live).then_some(Action::Lower(policy.min_scale));
         }
         if self.activity.lowering.is_some() {

@@ -18,6 +18,9 @@ impl Workload {
         }
         self.follow_references(cx);
         self.follow_port();
+        if !cx.duty.writes() {
+            return;
+        }
         self.follow_use(cx.env.now);
         self.follow_health(cx);
         self.follow_cold_start(cx);
@@ -38,6 +41,15 @@ impl Workload {
 
     pub(super) fn is_idle(&self, now: Time) -> bool {
         self.waiting() + self.traffic.open == 0 && self.idle_at() <= now
+    }
+
+    pub(super) fn is_due_to_sleep(&self, now: Time) -> bool {
+        let policy = self.policy();
+        self.function.is_some()
+            && policy.scales_down
+            && self.activity.awake
+            && self.is_idle(now)
+            && self.replicas() > policy.min_scale
     }
 
     /// The next moment at which time alone changes a conclusion.

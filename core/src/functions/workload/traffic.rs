@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::Workload;
+use super::{Bar, Workload};
 use crate::api::Name;
 use crate::functions::observed::{Door, Pod, Shut};
 use crate::machine::Context;
@@ -30,6 +30,9 @@ pub(in crate::functions) struct Traffic {
     pub(in crate::functions) held: BTreeSet<(Time, CallId)>,
     /// Those that have been sent on, and have not ended.
     pub(super) open: usize,
+    /// On a follower; and on the leader, what the followers must confirm before a scale-down.
+    pub(in crate::functions) bar: Option<Bar>,
+    pub(in crate::functions) ticket: Option<u64>,
     service: Door,
     /// Counts the pods that have left.
     pub(super) departures: u64,
@@ -74,7 +77,8 @@ impl Workload {
     /// Picks the way for one request, and counts it as open.
     pub(in crate::functions) fn enter(&mut self, cx: &Context) -> Option<(Route, Target)> {
         let (now, via_service) = (cx.env.now, cx.config.gateway_via_service);
-        let blueprint = self.function.as_ref()?.spec.blueprint.as_ref();
+        let blueprint =
+            self.function.as_ref().filter(|_| !self.is_barred(cx))?.spec.blueprint.as_ref();
         let response_timeout = blueprint
             .map_or(RESPONSE_TIMEOUT_DEFAULT, |it| Duration::from_secs(it.pod.request_seconds));
         let (route, address) = if via_service {

@@ -33,11 +33,10 @@ pub(super) fn run(mut settings: Settings) -> ExitCode {
         failed |= mark == "FAILED";
         print(&format!("{mark:8}{subject:14}{}\n", words.replace('\n', &format!("\n{:22}", ""))));
     };
-    let (core, etcd) = (&settings.core, settings.etcd.take());
-    let functions = core.namespaces.as_ref().is_none_or(|watched| !watched.is_empty());
-    let pats = core.leases.as_ref().is_some_and(|leases| leases.pats);
+    let etcd = settings.etcd.take();
+    let (core, functions, pats) = (&settings.core, settings.runs_functions(), settings.runs_pats());
     let kubeconfig = Kubeconfig { context: None, kubeconfig: settings.kubeconfig.clone() };
-    match (functions || pats).then(|| reach(&kubeconfig)) {
+    match settings.needs_kubernetes().then(|| reach(&kubeconfig)) {
         None => {}
         Some(Err(error)) => report("Kubernetes", Err(error)),
         Some(Ok((cluster, release))) => {
@@ -47,7 +46,7 @@ pub(super) fn run(mut settings: Settings) -> ExitCode {
             {
                 report(&format!("{kind} CRD"), check_crd(&cluster, *kind));
             }
-            report("Permissions", permissions::check(&cluster, core));
+            report("Permissions", permissions::check(&cluster, &settings));
             if settings.gateway.is_some() {
                 report("Pod network", network::check(&cluster, core));
             }

@@ -5,6 +5,7 @@ use ebb_core::Config;
 use serde_json::json;
 
 use super::Finding;
+use crate::cli::Settings;
 use crate::cli::cluster::Cluster;
 
 /// A group, a resource and verbs.
@@ -25,9 +26,11 @@ const WHERE_THEY_RUN: [Rule; 5] = [
 ];
 const FOR_LEASES: Rule = ("fission.io", "functions", "delete");
 const FOR_PATS: Rule = ("patservice.cap.io", "pats", MANAGE);
+const FOR_REPLICAS: Rule = ("coordination.k8s.io", "leases", "get list watch create patch");
 const EXTRAS: [Rule; 2] = [("fission.io", "functions/status", "patch"), ("", "events", "create")];
 
-pub(super) fn check(cluster: &Cluster, config: &Config) -> Result<Finding> {
+pub(super) fn check(cluster: &Cluster, settings: &Settings) -> Result<Finding> {
+    let config = &settings.core;
     let (mut needed, mut extras) = (BTreeSet::new(), BTreeSet::new());
     for (home, here) in places(config) {
         needed.extend(
@@ -40,6 +43,7 @@ pub(super) fn check(cluster: &Cluster, config: &Config) -> Result<Finding> {
         extras.extend(EXTRAS.map(|rule| (home, rule)));
     }
     needed.extend(config.leases.iter().filter(|leases| leases.pats).map(|_| ("", FOR_PATS)));
+    needed.extend(settings.election.iter().map(|it| (&*it.lease.namespace, FOR_REPLICAS)));
     let (lacking, wanting) = (refused(cluster, needed)?, refused(cluster, extras)?);
     let advice = "grant that to ebb's service account; the chart does so for its `namespaces`";
     ensure!(lacking.is_empty(), "{lacking}{advice}");

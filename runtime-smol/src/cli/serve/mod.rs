@@ -1,5 +1,6 @@
 //! The settings of `ebb serve`. A flag wins over its `EBB_*` variable, and that over Fission's.
 
+mod election;
 mod gateway;
 mod leases;
 mod spans;
@@ -13,6 +14,7 @@ use anyhow::{Result, anyhow, ensure};
 use clap::builder::BoolishValueParser;
 use ebb_core::api::Name;
 use ebb_core::{Config, PullPolicy};
+use election::{Election, ElectionArguments};
 use gateway::{GatewayArguments, GatewaySettings};
 use leases::LeaseArguments;
 
@@ -76,6 +78,8 @@ pub(crate) struct Arguments {
     gateway: GatewayArguments,
     #[command(flatten)]
     leases: LeaseArguments,
+    #[command(flatten)]
+    election: ElectionArguments,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -92,6 +96,7 @@ pub(crate) struct Settings {
     pub(crate) listen: SocketAddr,
     pub(crate) metrics_listen: SocketAddr,
     pub(crate) gateway: Option<GatewaySettings>,
+    pub(crate) election: Option<Election>,
     pub(crate) guard: Guard,
     pub(crate) spans: Option<Spans>,
     pub(crate) record: Option<PathBuf>,
@@ -99,6 +104,20 @@ pub(crate) struct Settings {
     pub(crate) log_format: LogFormat,
     pub(crate) log_level: tracing::Level,
     pub(crate) ignored_variables: Vec<String>,
+}
+
+impl Settings {
+    pub(crate) fn runs_functions(&self) -> bool {
+        self.core.namespaces.as_ref().is_none_or(|watched| !watched.is_empty())
+    }
+
+    pub(crate) fn runs_pats(&self) -> bool {
+        self.core.leases.as_ref().is_some_and(|leases| leases.pats)
+    }
+
+    pub(crate) fn needs_kubernetes(&self) -> bool {
+        self.runs_functions() || self.runs_pats() || self.election.is_some()
+    }
 }
 
 impl Arguments {
@@ -132,6 +151,7 @@ impl Arguments {
         let gateway = self.gateway.resolve(&mut core)?;
         Ok(Settings {
             spans: spans::resolve(environment, core.seed)?,
+            election: self.election.resolve(environment, listen, token)?,
             gateway,
             core,
             etcd,
@@ -288,6 +308,10 @@ mod tests {
             (&["--gateway-domain=fn.example"][..], "need --gateway-listen"),
             (&["--gateway-listen=127.0.0.1:0", "--gateway-domain=*.example"], "expected a domain"),
             (&["--pats"], "--pats needs --etcd"),
+            (&["--leader-elect"], "needs EBB_API_TOKEN"),
+            (&["--leader-elect", "--executorPort=1"], "--peer-ip"),
+            (&["--leader-lease=a/b"], "needs --leader-elect"),
+            (&["--leader-elect", "--leader-lease=b"], "such as ebb/ebb"),
             (&["--yuanrong-frontend=http://127.0.0.1:1"], "needs --etcd"),
             (&[etcd, "--yuanrong-frontend=https://127.0.0.1:1"], "needs --yuanrong-ca"),
             (&[etcd, "--yuanrong-frontend=frontend:8888"], "expected a URL"),

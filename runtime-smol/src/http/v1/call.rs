@@ -42,7 +42,10 @@ fn pat_reply(answer: Answer) -> Result<Value, Refusal> {
     match &answer {
         Answer::PatPods(pods) => Ok(coded(SUCCESS, pods)),
         Answer::Failed(cause)
-            if !matches!(cause.reason, Reason::Unavailable | Reason::Overloaded) =>
+            if !matches!(
+                cause.reason,
+                Reason::Unavailable | Reason::NoLeader | Reason::Overloaded
+            ) =>
         {
             Ok(coded(PAT_FAILURE, &cause.message))
         }

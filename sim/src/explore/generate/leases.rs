@@ -6,7 +6,7 @@ use super::{Dice, Maker};
 use crate::scenario::{Scenario, Span};
 
 /// Each list begins with so many kinds of traffic, which are never switched off.
-type Makers = (usize, &'static [Maker]);
+pub(super) type Makers = (usize, &'static [Maker]);
 
 const LEASES: Makers = (
     3,
@@ -125,7 +125,7 @@ impl Dice {
         steps
     }
 
-    fn scatter(&mut self, (traffic, makers): Makers, storm: u64) -> Vec<Value> {
+    pub(super) fn scatter(&mut self, (traffic, makers): Makers, storm: u64) -> Vec<Value> {
         let mut steps = Vec::new();
         for (index, maker) in makers.iter().enumerate() {
             for _ in 0..if index < traffic { self.pick([2, 5]) } else { self.pick([0, 1, 3]) } {

@@ -2,6 +2,7 @@
 //! world with every fault in it never gets far enough to reach the rare paths.
 
 mod leases;
+mod replicas;
 
 use std::time::Duration;
 
@@ -90,6 +91,9 @@ pub(super) fn generate(seed: u64) -> Scenario {
     if d.random.u8(..4) == 0 {
         steps.extend(d.leases(&mut scenario, storm));
         steps.extend(d.yuanrong(&mut scenario));
+    }
+    if d.random.u8(..8) == 0 && !scenario.ebb.yuanrong && !scenario.ebb.pats {
+        d.replicate(&mut scenario, &mut steps);
     }
     scenario.steps = steps.into_iter().map(typed).collect();
     scenario.steps.sort_by_key(|step| step.at);

@@ -1,3 +1,5 @@
+mod leadership;
+
 use std::time::Duration;
 
 use crate::api::Kind;
@@ -7,6 +9,7 @@ use crate::functions::Functions;
 use crate::instances::Instances;
 use crate::leases::{Asking, Leases};
 use crate::pats::Pats;
+use crate::replicas::{Duty, Peers, Replica};
 use crate::{
     Answer, Call, CallId, Cause, Command, Config, Input, LeaseOperation, Notice, Reason, Time,
 };
@@ -17,14 +20,22 @@ const TIMERS_PER_TURN_MAX: usize = 128;
 /// A timer this late means that the process stood still. Taps and events may then be waiting unread.
 const FROZEN_AFTER: Duration = Duration::from_millis(500);
 
+/// A replica that is stopping serves for at least this long, while its clients move to another.
+const LINGER: Duration = Duration::from_secs(2);
+
 /// ebb's state machine.
 pub struct Core {
     cx: Context,
     functions: Functions,
+    /// Only a process that writes has them.
     leases: Option<Leases>,
     instances: Instances,
     pats: Option<Pats>,
+    replica: Option<Replica>,
+    /// When it last began or ceased to lead.
+    duty_since: Time,
     stage: Stage,
+    lingers_until: Time,
 }
 
 /// What the parent lends to its modules.
@@ -34,6 +45,8 @@ pub(crate) struct Context {
     pub(crate) cluster: Cluster,
     /// Until then this process alone holds the leases, so what it knows of them is true.
     pub(crate) leases_known_until: Time,
+    pub(crate) duty: Duty,
+    pub(crate) peers: Peers,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,17 +64,35 @@ impl Core {
         let pats = config.leases.as_ref().is_some_and(|leases| leases.pats).then(Pats::default);
         let watched =
             Functions::watched(&config).into_iter().chain(pats.as_ref().map(|_| (Kind::Pat, None)));
-        let cluster = Cluster::new(&mut env, &config, watched);
+        let election =
+            config.replica.as_ref().map(|it| (Kind::Lease, Some(it.lease.namespace.clone())));
+        let cluster = Cluster::new(&mut env, &config, watched.chain(election));
+        let replica = config.replica.as_ref().map(|config| Replica::new(&mut env, config));
+        let duty = if replica.is_some() { Duty::Joining } else { Duty::Alone };
         let instances = Instances::new(config.leases.clone().unwrap_or_default().az_prefix);
-        let leases = config.leases.clone().map(|config| Leases::new(&mut env, config));
-        let cx = Context { config, env, cluster, leases_known_until: Time::ZERO };
+        let leases = config
+            .leases
+            .clone()
+            .filter(|_| duty.writes())
+            .map(|config| Leases::new(&mut env, config));
+        let cx = Context {
+            config,
+            env,
+            cluster,
+            leases_known_until: Time::ZERO,
+            duty,
+            peers: Peers::default(),
+        };
         let mut core = Self {
             cx,
             functions: Functions::new(now),
             leases,
             instances,
             pats,
+            replica,
+            duty_since: now,
             stage: Stage::Starting,
+            lingers_until: now,
         };
         core.work_on_leases();
         core
@@ -75,16 +106,41 @@ impl Core {
             cx.env.timers.next().is_some_and(|deadline| cx.env.now - deadline > FROZEN_AFTER);
         if frozen {
             cx.cluster.on_freeze(&mut cx.env);
+            cx.peers.doubt(cx.env.now);
+            self.replica.iter_mut().for_each(|replica| replica.on_freeze(cx.env.now));
         }
         self.leases.iter_mut().for_each(|leases| leases.advance(cx.env.now, frozen));
+        self.settle_duty();
+        self.take(input);
+        self.fire_timers();
+        self.settle_duty();
+        self.work_on_leases();
+        self.work_on_relays();
+        self.work_on_pats();
+        self.functions.work(&mut self.cx);
+        // That work may have answered the last caller.
+        if self.is_leaving() {
+            self.work_on_leases();
+        }
+        self.work_as_replica();
+        let handed_over = self.leases.as_ref().is_none_or(Leases::has_left)
+            && self.replica.as_ref().is_none_or(Replica::has_left);
+        if self.is_leaving() && handed_over {
+            self.exit();
+        }
+    }
+
+    fn take(&mut self, input: Input) {
+        let cx = &mut self.cx;
         match input {
+            Input::Relayed { request, answer } => self.on_relayed(request, answer),
             Input::Timeout => {}
             Input::WallClock(unix_seconds) => cx.env.set_wall_clock(unix_seconds),
             Input::Response { request, response } => {
                 cx.cluster.on_response(&mut cx.env, request, response);
                 self.deliver_events();
             }
-            Input::Call { id, call } => self.on_call(id, call),
+            Input::Call { id, call } => self.route(id, call),
             Input::Etcd { request, reply } => {
                 let reply = self.instances.on_reply(&mut cx.env, request, reply);
                 if let Some((leases, reply)) = self.leases.as_mut().zip(reply) {
@@ -99,6 +155,7 @@ impl Core {
             Input::HangUp(id) => {
                 self.functions.hang_up(cx, id);
                 self.functions.end_visit(cx, id);
+                self.replica.iter_mut().for_each(|replica| replica.relay.hang_up(&mut cx.env, id));
                 self.pats.iter_mut().for_each(|pats| pats.hang_up(cx, id));
                 self.leases.iter_mut().for_each(|leases| _ = leases.hang_up(&mut cx.env, id));
             }
@@ -107,19 +164,12 @@ impl Core {
             Input::Shutdown => {
                 self.stage = Stage::Draining;
                 self.functions.drain();
+                if self.replica.is_some() {
+                    self.lingers_until = cx.env.now + LINGER;
+                    cx.env.timers.set(Timer::Linger, Some(self.lingers_until));
+                }
                 cx.env.timers.set(Timer::Drain, Some(cx.env.now + cx.config.drain_timeout));
             }
-        }
-        self.fire_timers();
-        self.work_on_leases();
-        self.work_on_pats();
-        self.functions.work(&mut self.cx);
-        // That work may have answered the last caller.
-        if self.is_leaving() {
-            self.work_on_leases();
-        }
-        if self.is_leaving() && self.leases.as_ref().is_none_or(Leases::has_left) {
-            self.exit();
         }
     }
 
@@ -131,6 +181,12 @@ impl Core {
     /// When to send [`Input::Timeout`], which may be now. Any input can change it.
     pub fn poll_timeout(&self) -> Option<Time> {
         self.cx.env.timers.next()
+    }
+
+    /// A write that has not left by then must be dropped, since another replica may lead soon after.
+    /// That does not hold for writes of a [`Kind::Lease`].
+    pub fn writes_expire_at(&self) -> Option<Time> {
+        self.replica.as_ref().map(Replica::leads_until)
     }
 
     fn on_call(&mut self, id: CallId, call: Call) {
@@ -177,6 +233,19 @@ impl Core {
                 },
             },
             Call::Ready if self.stage == Stage::Draining => Answer::Failed(shutting_down()),
+            Call::Ready if cx.duty == Duty::Joining => Answer::Failed(Cause::new(
+                Reason::Unavailable,
+                "this replica has yet to meet the leader",
+            )),
+            Call::Traffic(report) if cx.peers.hear(cx.env.now, &report) => {
+                Answer::Orders(self.functions.on_traffic(cx, &report))
+            }
+            Call::Traffic(_) => {
+                Answer::Failed(Cause::new(Reason::Overloaded, "there are too many replicas"))
+            }
+            Call::Relayed(_) => {
+                Answer::Failed(Cause::new(Reason::BadCall, "that call cannot be relayed"))
+            }
             Call::Ready => {
                 // Trouble with etcd must not take an ebb that runs functions out of service.
                 let alone = cx.config.namespaces.as_ref().is_some_and(|watched| watched.is_empty());
@@ -191,13 +260,15 @@ impl Core {
 
     fn is_leaving(&self) -> bool {
         self.stage == Stage::Draining
+            && self.cx.env.now >= self.lingers_until
             && self.functions.is_drained()
             && self.pats.as_ref().is_none_or(Pats::is_drained)
+            && self.replica.as_ref().is_none_or(|replica| replica.relay.is_empty())
     }
 
     /// Joins the two halves: leases learn what is still held, and Functions how their leases stand.
     fn work_on_leases(&mut self) {
-        let leaving = self.is_leaving();
+        let leaving = self.is_leaving() || !self.cx.duty.writes();
         let Self { cx, functions, leases, instances, stage, .. } = self;
         let Some(leases) = leases.as_mut().filter(|_| *stage != Stage::Exited) else {
             while functions.poll_named_lease().is_some() {}
@@ -219,7 +290,7 @@ impl Core {
     }
 
     fn work_on_pats(&mut self) {
-        let leading = self.leases.as_ref().is_some_and(Leases::is_leading);
+        let leading = self.cx.duty.writes() && self.leases.as_ref().is_some_and(Leases::is_leading);
         match self.pats.as_mut().filter(|_| self.stage != Stage::Exited) {
             Some(pats) => pats.work(&mut self.cx, &mut self.instances, leading),
             None => while self.instances.poll_changed_pod().is_some() {},
@@ -243,6 +314,7 @@ impl Core {
                 }
                 _ => {}
             }
+            self.replica.iter_mut().for_each(|replica| replica.on_event(&mut self.cx.env, &event));
             self.functions.on_event(&mut self.cx, event);
         }
     }
@@ -264,6 +336,10 @@ impl Core {
                 Some(Timer::LeaseCaller(id)) => {
                     self.leases.iter_mut().for_each(|leases| leases.time_out(&mut cx.env, id))
                 }
+                Some(Timer::Relay(id)) => {
+                    self.replica.iter_mut().for_each(|replica| replica.relay.mark(id))
+                }
+                Some(Timer::Closings) => self.functions.recheck_closings(cx),
                 Some(Timer::Pat(key)) => self.pats.iter_mut().for_each(|pats| pats.mark(key)),
                 Some(Timer::PatCaller(id)) => {
                     self.pats.iter_mut().for_each(|pats| pats.time_out(cx, id))
@@ -274,7 +350,10 @@ impl Core {
                     | Timer::PatBudget
                     | Timer::Leases
                     | Timer::LeaseEvents
-                    | Timer::Instances,
+                    | Timer::Instances
+                    | Timer::Election
+                    | Timer::Linger
+                    | Timer::Report,
                 ) => {}
                 Some(Timer::Drain) => self.exit(),
             }
@@ -289,6 +368,9 @@ impl Core {
             .iter_mut()
             .for_each(|leases| leases.dismiss_callers(&mut self.cx.env, &shutting_down()));
         self.pats.iter_mut().for_each(|pats| pats.dismiss_callers(&mut self.cx, &shutting_down()));
+        self.replica
+            .iter_mut()
+            .for_each(|replica| replica.relay.dismiss_callers(&mut self.cx.env, &shutting_down()));
         self.cx.env.timers.set(Timer::Drain, None);
         self.cx.env.outbox.push_back(Command::Exit { error: None });
     }

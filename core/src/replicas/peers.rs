@@ -1,0 +1,53 @@
+//! The followers, as the leader knows them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crate::api::Name;
+use crate::{Time, Traffic};
+
+/// A replica that has been silent for this long is presumed dead.
+const SILENCE: Duration = Duration::from_secs(12);
+/// An older confirmation does not count, since a follower that hears nothing reopens in the end.
+const FRESH: Duration = Duration::from_secs(2);
+const PEERS_MAX: usize = 100;
+
+#[derive(Default)]
+pub(crate) struct Peers {
+    /// When each last reported, and the tickets that it then confirmed.
+    known: BTreeMap<Name, (Time, BTreeSet<u64>)>,
+    /// Until then there may be live replicas that have not been heard.
+    unsure_until: Time,
+}
+
+impl Peers {
+    /// Follows a takeover or a freeze.
+    pub(crate) fn doubt(&mut self, now: Time) {
+        self.unsure_until = now + SILENCE;
+    }
+
+    /// Returns false if there is no room for it.
+    pub(crate) fn hear(&mut self, now: Time, report: &Traffic) -> bool {
+        self.known.retain(|name, (heard, _)| *name != report.replica && now - *heard < SILENCE);
+        let (room, used) = (self.known.len() < PEERS_MAX, BTreeSet::from_iter(&report.used));
+        if !room {
+            self.doubt(now);
+        } else if !report.leaving {
+            let quiet = report.closed.iter().filter(|(function, _)| !used.contains(function));
+            self.known
+                .insert(report.replica.clone(), (now, quiet.map(|(_, ticket)| *ticket).collect()));
+        }
+        room
+    }
+
+    pub(crate) fn any_is_heard(&self, now: Time) -> bool {
+        self.known.values().any(|(heard, _)| now - *heard < FRESH)
+    }
+
+    /// Whether every live replica has said that it has no request, and will send none.
+    pub(crate) fn all_confirm(&self, now: Time, ticket: u64) -> bool {
+        let mut live = self.known.values().filter(|(heard, _)| now - *heard < SILENCE);
+        now >= self.unsure_until
+            && live.all(|(heard, tickets)| now - *heard < FRESH && tickets.contains(&ticket))
+    }
+}

@@ -1,0 +1,79 @@
+//! The flags of `ebb serve` that make it one of several replicas.
+
+use std::net::{IpAddr, SocketAddr};
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::BoolishValueParser;
+use ebb_core::api::ObjectName;
+use ebb_core::{Config, ReplicaConfig};
+
+use crate::cli::environment::Environment;
+use crate::cli::values::name;
+use crate::peers::Peers;
+
+const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Replicas")]
+pub(super) struct ElectionArguments {
+    /// Run as one of several replicas, which all have the same settings and EBB_API_TOKEN
+    #[arg(long, env = "EBB_LEADER_ELECT", value_parser = BoolishValueParser::new())]
+    leader_elect: bool,
+    /// The Lease on which they elect a leader [default: ebb, in the pod's namespace]
+    #[arg(long, env = "EBB_LEADER_LEASE", value_name = "NS/NAME", value_parser = lease)]
+    leader_lease: Option<ObjectName>,
+    /// Where the others reach this one's --listen port [default: the address of --listen]
+    #[arg(long, env = "EBB_PEER_IP", value_name = "IP")]
+    peer_ip: Option<IpAddr>,
+}
+
+pub(crate) struct Election {
+    pub(crate) lease: ObjectName,
+    ip: IpAddr,
+    secret: Vec<u8>,
+}
+
+impl ElectionArguments {
+    pub(super) fn resolve(
+        self,
+        environment: &Environment,
+        listen: SocketAddr,
+        token: Option<&[u8]>,
+    ) -> Result<Option<Election>> {
+        let for_fission = environment.is_true("LEADER_ELECTION_ENABLED");
+        let flag = if self.leader_elect { "--leader-elect" } else { "LEADER_ELECTION_ENABLED" };
+        if !self.leader_elect && !for_fission {
+            ensure!(self.leader_lease.is_none(), "--leader-lease needs --leader-elect");
+            return Ok(None);
+        }
+        let ip = Some(self.peer_ip.unwrap_or(listen.ip())).filter(|ip| !ip.is_unspecified());
+        let ip = ip.with_context(|| {
+            format!("{flag} needs the pod's address in --peer-ip (EBB_PEER_IP)")
+        })?;
+        let secret = token.or(environment.bytes("FISSION_INTERNAL_AUTH_SECRET"));
+        let secret = secret.with_context(|| {
+            format!("{flag} needs EBB_API_TOKEN, by which replicas know one another")
+        })?;
+        let in_pod = || {
+            Some(ObjectName::new(name(&std::fs::read_to_string(POD_NAMESPACE).ok()?).ok()?, "ebb"))
+        };
+        let lease = self.leader_lease.or_else(in_pod);
+        let lease = lease.with_context(|| format!("{flag} needs --leader-lease outside a pod"))?;
+        Ok(Some(Election { lease, ip, secret: secret.to_vec() }))
+    }
+}
+
+impl Election {
+    /// The port is known only once it is bound.
+    pub(crate) fn join(self, port: u16, core: &mut Config) -> Peers {
+        let peers = Peers::new(&self.secret, (self.ip, port).into(), fastrand::u64(..));
+        core.replica = Some(ReplicaConfig::new(self.lease, peers.own_address.as_str()));
+        peers
+    }
+}
+
+fn lease(text: &str) -> Result<ObjectName, &'static str> {
+    let (namespace, lease) =
+        text.split_once('/').ok_or("expected a namespace and a name, such as ebb/ebb")?;
+    Ok(ObjectName::new(name(namespace)?, name(lease)?))
+}
