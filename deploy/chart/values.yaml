@@ -30,6 +30,13 @@ gateway:
     host: "" # for routing by path; the domain gets a rule of its own
     tlsSecret: ""
 
+# Serve Fission's container functions, and pass calls about the other types on to its executor.
+# Install the release in Fission's namespace; docs/fission.md has the steps.
+fission:
+  beside: false
+  authSecret: fission-internal-auth # v1.22 and older have none, and sign nothing
+  executorAccount: fission-executor
+
 leases:
   enabled: false
   term: 5m

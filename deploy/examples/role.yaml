@@ -4,7 +4,7 @@ kind: Role
 metadata:
   name: ebb
 rules:
-  - {apiGroups: [fission.io], resources: [functions], verbs: [get, list, watch, delete]} # delete: for leases alone
+  - {apiGroups: [fission.io], resources: [functions], verbs: [get, list, watch, patch, delete]} # patch: for Fission's finalizer; delete: for leases
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [apps], resources: [deployments/scale], verbs: [patch]}

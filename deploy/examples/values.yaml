@@ -6,6 +6,7 @@ gateway:
   domain: fn.example.com
   behindProxy: true
   ingress: {enabled: true, className: nginx, tlsSecret: fn-wildcard}
+fission: {beside: true}
 leases:
   enabled: true
   etcd: {endpoints: ["https://router-etcd.yuanrong:2379"], tlsSecret: router-etcd-client}

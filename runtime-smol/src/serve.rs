@@ -61,7 +61,13 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         .zip(door.as_ref())
         .map(|(it, door)| (it.addressing(door.address()), it.behind_proxy));
     let addressing = public.as_ref().map(|(addressing, _)| addressing.clone());
-    let routes = Rc::new(Routes::new(driver.clone(), settings.guard, addressing, metrics.clone()));
+    let routes = Rc::new(Routes::new(
+        driver.clone(),
+        settings.guard,
+        addressing,
+        settings.stock,
+        metrics.clone(),
+    ));
     let proxying = async {
         let Some((door, public)) = door.as_ref().zip(public) else { return pending().await };
         let (driver, metrics) = (driver.clone(), metrics.gateway.clone());
@@ -105,8 +111,10 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
 
 /// The API's listener, that of the metrics, and the gateway's.
 fn listen(settings: &Settings) -> Result<(Listener, Listener, Option<Listener>)> {
-    let [api_max, gateway_max] =
-        share_descriptors(settings.gateway.is_some(), settings.election.is_some())?;
+    let [api_max, gateway_max] = share_descriptors(
+        settings.gateway.is_some(),
+        settings.election.is_some() || settings.stock.is_some(),
+    )?;
     let api = Listener::bind(settings.listen, "--listen", api_max)?;
     let scrapes = Listener::bind(settings.metrics_listen, "--metrics-listen", api_max)?;
     let door = settings

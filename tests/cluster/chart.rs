@@ -5,19 +5,10 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::harness::{Load, Site, cluster, ebb, kube, request, sample_image, until};
+use crate::harness::{Load, Site, cluster, ebb, kube, output_of, request, sample_image, until};
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart");
 const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/functions.fission.io";
-
-#[track_caller]
-fn output_of(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    let [out, error] =
-        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert!(output.status.success(), "{command:?}: {out}{error}");
-    out
-}
 
 /// ebb lives in `home`, at the `restricted` level, and watches `site`.
 struct Release {

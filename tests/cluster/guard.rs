@@ -1,11 +1,8 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::thread;
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use crate::harness::{Ebb, Reply, Site, container, request, until};
 use crate::wake::{sleeping, slow_to_start};
@@ -13,21 +10,7 @@ use crate::wake::{sleeping, slow_to_start};
 const GET_SERVICE: &str = "/v2/getServiceForFunction";
 
 fn signed(ebb: &Ebb, secret: &str, age_seconds: u64, body: &str) -> Reply {
-    let mut key = [0; 32];
-    hkdf::Hkdf::<Sha256>::new(None, secret.as_bytes())
-        .expand(b"fission-internal-v1:executor", &mut key)
-        .unwrap();
-    let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() - age_seconds;
-    let text =
-        format!("POST\n{GET_SERVICE}\n{}\n{}", hex::encode(Sha256::digest(body)), time / 60 * 60);
-    let signature = hex::encode(
-        Hmac::<Sha256>::new_from_slice(&key).unwrap().chain_update(text).finalize().into_bytes(),
-    );
-    let headers = [
-        ("X-Fission-Auth-Timestamp", &*time.to_string()),
-        ("X-Fission-Auth-Signature", &signature),
-    ];
-    request("POST", &format!("{}{GET_SERVICE}", ebb.api), &headers, body)
+    ebb.post_signed(secret, age_seconds, GET_SERVICE, body)
 }
 
 #[test]

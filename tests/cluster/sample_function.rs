@@ -1,4 +1,4 @@
-//! The function behind the gateway's tests. It speaks HTTP/1.1 and h2c on port 8080, from
+//! The function behind the gateway's tests. It speaks HTTP/1.1 and h2c on `PORT` or 8080, from
 //! `LISTEN_AFTER_MS` after its start.
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
@@ -28,7 +28,10 @@ fn main() {
     runtime.block_on(async {
         println!("starting");
         sleep(Duration::from_millis(variable("LISTEN_AFTER_MS").parse().unwrap_or(0))).await;
-        let listener = tokio::net::TcpListener::bind("0.0.0.0:8080").await.unwrap();
+        let listener =
+            tokio::net::TcpListener::bind(("0.0.0.0", variable("PORT").parse().unwrap_or(8080)))
+                .await
+                .unwrap();
         while let Ok((stream, _)) = listener.accept().await {
             stream.set_nodelay(true).unwrap();
             tokio::spawn(async {

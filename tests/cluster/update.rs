@@ -128,3 +128,54 @@ fn the_executor_type_can_change_in_both_directions() {
     until("the objects to go", || site.objects().is_empty());
     ebb.address(&function).assert(404, "not a container function");
 }
+
+/// With `EBB_TEST_CRD`, this needs a CRD that has these fields.
+#[test]
+fn variables_and_files_of_the_spec_reach_the_pod_and_follow_their_sources() {
+    let fields = &crate::harness::crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
+        ["spec"]["properties"];
+    if !crate::harness::crd_is_ebbs() && fields["envFrom"].is_null() {
+        return;
+    }
+    let site = Site::new();
+    let ebb = site.start(&[]);
+    site.create(
+        "secrets",
+        &json!({"metadata": {"name": "db.v1"}, "stringData": {"key": "secret"}}),
+    );
+    site.create(
+        "configmaps",
+        &json!({"metadata": {"name": "settings"}, "data": {"key": "setting"}}),
+    );
+    let script = "trap exit TERM; echo -n $A $B $C $X_key $(cat /secrets/db/key /configs/a/b/key) >/tmp/index.html; httpd -f -p 8080 -h /tmp & wait";
+    let base = container(
+        8080,
+        &json!({"command": ["sh", "-c", script], "env": [{"name": "A", "value": "podspec"}]}),
+    );
+    let create = |name, spec| site.function(name, &crate::harness::merged(base.clone(), &spec));
+    let variables = create(
+        "variables",
+        json!({
+            "env": [
+                {"name": "A", "value": "spec"},
+                {"name": "B", "valueFrom": {"secretKeyRef": {"name": "db.v1", "key": "key"}}},
+                {"name": "C", "valueFrom": {"configMapKeyRef": {"name": "later", "key": "key", "optional": true}}},
+            ],
+            "envFrom": [{"prefix": "X_", "configMapRef": {"name": "settings"}}],
+        }),
+    );
+    let mounted =
+        |name, path| json!([{"namespace": site.namespace, "name": name, "mountPath": path}]);
+    let files = create(
+        "files",
+        json!({"secrets": mounted("db.v1", "db"), "configmaps": mounted("settings", "a/b")}),
+    );
+    ebb.await_answer(&variables, "spec secret setting");
+    ebb.await_answer(&files, "podspec secretsetting");
+
+    site.create("configmaps", &json!({"metadata": {"name": "later"}, "data": {"key": "late"}}));
+    ebb.await_answer(&variables, "spec secret late setting");
+    site.patch("secrets", "db.v1", &json!({"stringData": {"key": "rotated"}}));
+    ebb.await_answer(&variables, "spec rotated late setting");
+    ebb.await_answer(&files, "podspec rotatedsetting");
+}

@@ -14,4 +14,5 @@ crate::scenarios! { "leases":
     an_id_is_not_taken_again_until_its_functions_are_gone,
     expiry_is_held_while_no_client_can_reach_ebb,
     restarts_do_not_keep_a_dead_clients_lease_alive,
+    slow_clients_do_not_keep_a_dead_quick_one,
 }

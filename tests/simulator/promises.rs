@@ -14,6 +14,7 @@ crate::scenarios! { "promises":
     an_invalid_function_that_loses_its_hpa_acts_before_a_restart_as_after,
     an_overdue_start_counts_as_use_when_it_ends,
     ebb_and_the_hpa_do_not_fight,
+    fissions_finalizer_holds_up_no_deletion,
     nothing_sleeps_during_an_outage,
     repeated_repairs_back_off,
 }

@@ -90,6 +90,8 @@ pub struct Metadata {
     pub annotations: Arc<Labels>,
     #[serde(skip_serializing_if = "Value::is_null")]
     pub owner_references: Arc<Value>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub finalizers: Arc<[Name]>,
 }
 
 impl Object {

@@ -25,6 +25,7 @@ pub(crate) enum Timer {
     Report,
     Relay(CallId),
     Closings,
+    Finalizers,
     Linger,
     Drain,
 }

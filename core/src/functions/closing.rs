@@ -65,6 +65,7 @@ impl Functions {
         }
         self.queue = Default::default();
         self.callers.drop_unsent_lookups();
+        self.queue_releases(cx);
     }
 
     pub(crate) fn has_writes_in_flight(&self) -> bool {

@@ -3,7 +3,7 @@
 use super::Functions;
 use super::identity::Identity;
 use super::observed::Pod;
-use super::spec::Spec;
+use super::spec::{Reference, Spec};
 use super::workload::Workload;
 use crate::Notice;
 use crate::api::{Kind, Object, ObjectName};
@@ -34,6 +34,7 @@ impl Functions {
     }
 
     fn observe_function(&mut self, cx: &mut Context, name: &ObjectName, object: Option<&Object>) {
+        self.observe_finalizers(cx, name, object);
         let ours = object.and_then(|object| Some((object, Spec::read(object, &cx.config)?)));
         if let Some(key) = self.by_function.remove(name) {
             self.index_references(key, false);
@@ -111,7 +112,8 @@ impl Functions {
 
     fn index_references(&mut self, key: Key, present: bool) {
         let Some(workload) = self.workloads.get(key) else { return };
-        for (kind, name) in workload.function.iter().flat_map(|function| function.spec.references())
+        for Reference { kind, name, .. } in
+            workload.function.iter().flat_map(|function| function.spec.references())
         {
             let reference =
                 (*kind, ObjectName::new(workload.function_name().namespace.clone(), name.clone()));

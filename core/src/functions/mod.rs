@@ -3,6 +3,7 @@
 
 mod callers;
 mod closing;
+mod finalizers;
 mod identity;
 mod intake;
 mod objects;
@@ -26,7 +27,7 @@ use visits::Visit;
 pub(crate) use workload::is_gateway_switch;
 use workload::{Sent, StatusGate, Workload};
 
-use crate::api::{Kind, Name, ObjectName, Outcome, RequestId};
+use crate::api::{Kind, Name, ObjectName, Outcome, RequestId, Version};
 use crate::base::{Arena, Key, Timer};
 use crate::cluster::{Event, Priority};
 use crate::machine::Context;
@@ -45,6 +46,8 @@ pub(crate) struct Functions {
     callers: Callers,
     visits: BTreeMap<CallId, Visit>,
     closing: Closing,
+    held: BTreeMap<ObjectName, finalizers::Held>,
+    release_failures: u32,
     /// To be reviewed in this turn.
     marked: BTreeSet<Key>,
     /// To be reviewed when the view or the status gate changes.
@@ -58,6 +61,7 @@ pub(crate) struct Functions {
 enum InFlight {
     Workload(Key, Sent),
     Lookup(ObjectName),
+    Release(ObjectName, Version),
 }
 
 impl Functions {
@@ -74,6 +78,8 @@ impl Functions {
             callers: Callers::default(),
             visits: BTreeMap::new(),
             closing: Closing::default(),
+            held: BTreeMap::new(),
+            release_failures: 0,
             marked: BTreeSet::new(),
             parked: BTreeSet::new(),
             queue: Queue::default(),
@@ -142,6 +148,7 @@ impl Functions {
                 Some(_) => match self.queue.pop() {
                     Some(Ticket::Workload(key)) => self.send_step(cx, key, priority),
                     Some(Ticket::Lookup(function)) => self.send_lookup(cx, function),
+                    Some(Ticket::Release(function)) => self.send_release(cx, function),
                     None => break,
                 },
             }
@@ -199,6 +206,9 @@ impl Functions {
                 }
             }
             Some(InFlight::Lookup(function)) => self.on_lookup(cx, &function, outcome),
+            Some(InFlight::Release(function, version)) => {
+                self.on_release(cx, function, version, outcome)
+            }
             None => {}
         }
     }

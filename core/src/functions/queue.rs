@@ -9,6 +9,7 @@ use crate::cluster::Priority;
 pub(super) enum Ticket {
     Workload(Key),
     Lookup(ObjectName),
+    Release(ObjectName),
 }
 
 /// The line for the API budget: by priority, then by arrival. Nobody stands in it twice.

@@ -37,6 +37,8 @@ pub struct Config {
     pub drain_timeout: Duration,
     /// Whether the gateway sends requests to Services, and not straight to pods.
     pub gateway_via_service: bool,
+    /// Whether Fission's executor runs too, and so sees to its own finalizer.
+    pub beside_fission: bool,
     /// Turns leases on.
     pub leases: Option<LeaseConfig>,
     /// Makes this one of several replicas.
@@ -61,6 +63,7 @@ impl Default for Config {
             api_burst: 500,
             drain_timeout: Duration::from_secs(30),
             gateway_via_service: false,
+            beside_fission: false,
             leases: None,
             replica: None,
             seed: 0,

@@ -181,7 +181,7 @@ impl Leases {
     /// It counts from now, so that the lease cannot expire while its write waits.
     pub(super) fn renew(&mut self, env: &mut Env, id: &Name, live: Live) {
         self.table.set(id, State::Live(self.renewed(live)));
-        self.silences[usize::from(live.job)].hear(env, self.clock);
+        self.silences[usize::from(live.job)].hear(env, self.clock, live.term());
     }
 
     /// Whether a new lease may have an id that no live one has.
@@ -213,7 +213,7 @@ impl Leases {
         let nonce = env.random.u64(..1 << 53);
         let live = Live { seconds, deadline: self.clock, nonce, job, stored: None };
         self.table.turn(id, State::Live(self.renewed(live)), since);
-        self.silences[usize::from(job)].hear(env, self.clock);
+        self.silences[usize::from(job)].hear(env, self.clock, live.term());
         self.changed.push(id.clone());
     }
 

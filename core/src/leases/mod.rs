@@ -167,6 +167,9 @@ impl Leases {
             self.serve_frontend(env, instances, &releasing);
         }
         if self.is_serving(env) && !leaving {
+            for (silence, live) in self.silences.iter_mut().zip(self.table.live) {
+                silence.review(env, self.clock, live);
+            }
             self.review(env, instances, releasing);
         }
         self.read_page(env);

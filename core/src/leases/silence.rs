@@ -12,6 +12,8 @@ const LEASES_MIN: usize = 20;
 #[derive(Default)]
 pub(super) struct Silence {
     heard: Time,
+    /// The term of the lease that was last renewed, which says how soon the next renewal is due.
+    pace: Duration,
     /// When the last silence ended. Each lease then gets its whole term to be heard again.
     resumed: Option<Time>,
     /// Until when some expiry is being held.
@@ -24,6 +26,7 @@ impl Silence {
             heard: stored.heard_ms.into(),
             resumed: stored.resumed_ms.map(Into::into),
             holding: None,
+            pace: Duration::ZERO,
         }
     }
 
@@ -31,8 +34,8 @@ impl Silence {
         Heard { heard_ms: self.heard.into(), resumed_ms: self.resumed.map(Into::into) }
     }
 
-    pub(super) fn hear(&mut self, env: &mut Env, clock: Time) {
-        self.heard = clock;
+    pub(super) fn hear(&mut self, env: &mut Env, clock: Time, term: Duration) {
+        (self.heard, self.pace) = (clock, term);
         if self.end(env, "leases are being renewed again") {
             self.resumed = Some(clock);
         }
@@ -53,11 +56,11 @@ impl Silence {
         if let Some(respite) = self.resumed.map(|resumed| resumed + term).filter(|&it| it > clock) {
             return Some(respite);
         }
-        if self.holding.is_some_and(|until| until <= clock) {
-            self.end(env, "the silence grace is over, and leases expire again");
-        }
         let (silent, until) = (clock - self.heard, self.heard + term + grace);
-        if live < LEASES_MIN || grace.is_zero() || silent < term / 2 || clock >= until {
+        // Or the ordinary pauses between slow clients would keep a dead quick one for ever.
+        let has_had_respite = self.resumed.is_some_and(|resumed| clock < resumed + term * 2);
+        let usual = if has_had_respite { term.max(self.pace) } else { term } / 2;
+        if live < LEASES_MIN || grace.is_zero() || silent < usual || clock >= until {
             return None;
         }
         if self.holding.is_none() {
@@ -69,6 +72,12 @@ impl Silence {
         }
         self.holding = self.holding.max(Some(until));
         Some(until.min(clock + term))
+    }
+
+    pub(super) fn review(&mut self, env: &mut Env, clock: Time, live: usize) {
+        if self.holding.is_some_and(|until| until <= clock || live == 0) {
+            self.end(env, "the silence grace is over, and leases expire again");
+        }
     }
 
     /// Returns whether expiry was being held.

@@ -339,6 +339,7 @@ impl Core {
                 Some(Timer::Relay(id)) => {
                     self.replica.iter_mut().for_each(|replica| replica.relay.mark(id))
                 }
+                Some(Timer::Finalizers) => self.functions.queue_releases(cx),
                 Some(Timer::Closings) => self.functions.recheck_closings(cx),
                 Some(Timer::Pat(key)) => self.pats.iter_mut().for_each(|pats| pats.mark(key)),
                 Some(Timer::PatCaller(id)) => {

@@ -4,8 +4,13 @@
 {{- $all := dict "EBB_LISTEN" "[::]:8888" "EBB_METRICS_LISTEN" "[::]:8080" "EBB_LOG_FORMAT" "json" }}
 {{- /* Even one replica has company during an upgrade. */}}
 {{- $_ := merge $all (dict "EBB_LEADER_ELECT" true "EBB_LEADER_LEASE" (printf "%s/%s" .Release.Namespace (include "ebb.name" .))) }}
-{{- /* No Fission router holds its addresses. */}}
-{{- $_ := set $all "EBB_ROUTER_ADDRESS_TTL" "0s" }}
+{{- if .Values.fission.beside }}
+  {{- $stock := printf "http://%s-stock-executor.%s" (include "ebb.name" .) .Release.Namespace }}
+  {{- $_ := merge (unset $all "EBB_LISTEN") (dict "EBB_EXECUTOR_PORT" 8888 "EBB_FORWARD_TO" $stock) }}
+{{- else }}
+  {{- /* No Fission router holds its addresses. */}}
+  {{- $_ := set $all "EBB_ROUTER_ADDRESS_TTL" "0s" }}
+{{- end }}
 {{- if .Values.allNamespaces }}
   {{- $_ := set $all "EBB_ALL_NAMESPACES" "true" }}
 {{- else }}
@@ -44,6 +49,13 @@
 - name: {{ $name }}
   valueFrom:
     secretKeyRef: {name: {{ include "ebb.secret" $ | quote }}, key: {{ $key }}, optional: {{ ne $key "apiToken" }}}
+{{- end }}
+{{- if .Values.fission.beside }}
+{{- range $name, $key := dict "FISSION_INTERNAL_AUTH_SECRET" "secret" "FISSION_INTERNAL_AUTH_SECRET_OLD" "oldSecret" }}
+- name: {{ $name }}
+  valueFrom:
+    secretKeyRef: {name: {{ quote $.Values.fission.authSecret }}, key: {{ $key }}, optional: true}
+{{- end }}
 {{- end }}
 {{- with .Values.env }}
 {{ toYaml . }}

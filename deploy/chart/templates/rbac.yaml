@@ -1,5 +1,5 @@
 {{- define "ebb.rules" -}}
-- {apiGroups: [fission.io], resources: [functions], verbs: [get, list, watch{{ if .Values.leases.enabled }}, delete{{ end }}]}
+- {apiGroups: [fission.io], resources: [functions], verbs: [get, list, watch{{ if not .Values.fission.beside }}, patch{{ end }}{{ if .Values.leases.enabled }}, delete{{ end }}]}
 - {apiGroups: [fission.io], resources: [functions/status], verbs: [patch]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}

@@ -8,6 +8,7 @@ mod etcd;
 mod function;
 mod lease;
 mod output;
+mod plan;
 mod serve;
 mod values;
 
@@ -52,6 +53,9 @@ pub(crate) enum Subcommand {
         after_help = "Example, with the settings of an installed ebb:\n  kubectl exec -n ebb deploy/ebb -- /ebb doctor"
     )]
     Doctor(Box<serve::Arguments>),
+    /// Show what `ebb serve` would write with these settings, and change nothing
+    #[command(after_help = "Example:\n  ebb plan --all-namespaces")]
+    Plan(Box<plan::Arguments>),
     /// Create, renew, end and list leases
     Lease(lease::Arguments),
     /// Print a CRD, for clusters that lack it
@@ -72,6 +76,7 @@ impl Subcommand {
                 return Ok(doctor::run(arguments.resolve(&std::env::vars_os().collect())?));
             }
             Self::Function(command) => command.run()?,
+            Self::Plan(arguments) => arguments.run()?,
             Self::Serve(arguments) => {
                 crate::serve::run(arguments.resolve(&std::env::vars_os().collect())?)?
             }
@@ -100,5 +105,15 @@ impl Crd {
             Self::Function => include_str!("../../crds/function.yaml"),
             Self::Pat => include_str!("../../crds/pat.yaml"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        Cli::command().debug_assert();
     }
 }

@@ -102,12 +102,18 @@ impl Guard {
                 self.admit_local(head, V2_CLOSED).map(|()| None)
             };
         }
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-        Claim::read(head, now.cast_signed()).map(Some).map_err(unsigned)
+        Claim::read(head, unix_seconds()).map(Some).map_err(unsigned)
     }
 
     pub(super) fn verify(&self, claim: Option<Claim<'_>>, body: &[u8]) -> Result<(), Refusal> {
         claim.map_or(Ok(()), |claim| claim.verify(&self.keys, body).map_err(unsigned))
+    }
+
+    /// Signs a changed body, as the router would have.
+    pub(super) fn sign(&self, head: &mut Parts, body: &[u8]) {
+        if let Some(key) = self.keys.first() {
+            key.sign(head, body, unix_seconds());
+        }
     }
 
     /// Loopback keeps other machines out, but not a web page that is open on this one.
@@ -137,6 +143,10 @@ fn is_local(host: &[u8]) -> bool {
     let host = authority.host().trim_matches(['[', ']']);
     host.eq_ignore_ascii_case("localhost")
         || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+fn unix_seconds() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().cast_signed()
 }
 
 fn unsigned(why: &str) -> Refusal {

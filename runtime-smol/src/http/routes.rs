@@ -8,7 +8,7 @@ use hyper::body::Incoming;
 
 use super::body::Bodies;
 use super::reply::{Refusal, Reply, reply, text};
-use super::{Guard, peer, trace, v1, v2};
+use super::{Guard, StockExecutor, peer, trace, v1, v2};
 use crate::driver::Driver;
 use crate::gateway::Addressing;
 use crate::peers;
@@ -22,6 +22,7 @@ pub(crate) struct Routes {
     guard: Guard,
     /// Absent if there is no gateway.
     addressing: Option<Addressing>,
+    stock: Option<StockExecutor>,
     bodies: Bodies,
     metrics: Rc<Metrics>,
 }
@@ -31,9 +32,10 @@ impl Routes {
         driver: Rc<Driver>,
         guard: Guard,
         addressing: Option<Addressing>,
+        stock: Option<StockExecutor>,
         metrics: Rc<Metrics>,
     ) -> Self {
-        Self { driver, guard, addressing, bodies: Bodies::default(), metrics }
+        Self { driver, guard, addressing, stock, bodies: Bodies::default(), metrics }
     }
 
     pub(crate) async fn api(self: Rc<Self>, request: http::Request<Incoming>) -> Reply {
@@ -151,6 +153,8 @@ impl Routes {
         let body = self.bodies.read(body).await?;
         self.driver.spans().inspect(|spans| spans.note_caller(&head.headers));
         self.guard.verify(claim, &body)?;
-        v2::serve(&self.driver, head, body, trace_id).await
+        let executor =
+            v2::Executor { driver: &self.driver, guard: &self.guard, stock: self.stock.as_ref() };
+        executor.serve(head, body, trace_id).await
     }
 }

@@ -6,6 +6,8 @@ use http::request::Parts;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+const SIGNATURE: &str = "x-fission-auth-signature";
+const TIMESTAMP: &str = "x-fission-auth-timestamp";
 const SKEW_SECONDS_MAX: u64 = 60;
 
 #[derive(Clone)]
@@ -18,6 +20,16 @@ impl Key {
             .expand(b"fission-internal-v1:executor", &mut key)
             .expect("32 bytes is within HKDF's limit");
         Self(Hmac::new_from_slice(&key).expect("HMAC takes a key of any length"))
+    }
+
+    pub(super) fn sign(&self, head: &mut Parts, body: &[u8], unix_seconds: i64) {
+        let signature = self.signature(&signed_text(head, body, unix_seconds));
+        head.headers.insert(SIGNATURE, signature.try_into().expect("hex fits in a header"));
+        head.headers.insert(TIMESTAMP, unix_seconds.into());
+    }
+
+    fn signature(&self, text: &str) -> String {
+        hex::encode(self.0.clone().chain_update(text).finalize().into_bytes())
     }
 }
 
@@ -32,11 +44,9 @@ impl<'a> Claim<'a> {
     /// Needs no body, so that a stranger's is never read.
     pub(super) fn read(head: &'a Parts, unix_seconds: i64) -> Result<Self, &'static str> {
         let header = |name| head.headers.get(name).ok_or("the request is not signed");
-        let signature = header("x-fission-auth-signature")?.as_bytes();
-        let timestamp = header("x-fission-auth-timestamp")?
-            .to_str()
-            .ok()
-            .and_then(|text| text.trim().parse::<i64>().ok());
+        let signature = header(SIGNATURE)?.as_bytes();
+        let timestamp =
+            header(TIMESTAMP)?.to_str().ok().and_then(|text| text.trim().parse::<i64>().ok());
         match timestamp.ok_or("the signature's timestamp is not a number")? {
             timestamp if timestamp.abs_diff(unix_seconds) <= SKEW_SECONDS_MAX => {
                 Ok(Self { head, timestamp, signature })
@@ -46,19 +56,16 @@ impl<'a> Claim<'a> {
     }
 
     pub(super) fn verify(&self, keys: &[Key], body: &[u8]) -> Result<(), &'static str> {
-        let target = self.head.uri.path_and_query().map_or("/", |target| target.as_str());
-        let minute = self.timestamp - self.timestamp % 60;
-        let signed = format!(
-            "{}\n{target}\n{}\n{minute}",
-            self.head.method,
-            hex::encode(Sha256::digest(body))
-        );
-        let signs = |Key(key): &Key| {
-            let signature = hex::encode(key.clone().chain_update(&signed).finalize().into_bytes());
-            bool::from(signature.as_bytes().ct_eq(self.signature))
-        };
+        let text = signed_text(self.head, body, self.timestamp);
+        let signs = |key: &Key| bool::from(key.signature(&text).as_bytes().ct_eq(self.signature));
         if keys.iter().any(signs) { Ok(()) } else { Err("the signature is wrong") }
     }
+}
+
+fn signed_text(head: &Parts, body: &[u8], timestamp: i64) -> String {
+    let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
+    let (digest, minute) = (hex::encode(Sha256::digest(body)), timestamp - timestamp % 60);
+    format!("{}\n{target}\n{digest}\n{minute}", head.method)
 }
 
 #[cfg(test)]

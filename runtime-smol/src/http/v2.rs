@@ -3,13 +3,14 @@
 use std::rc::Rc;
 
 use ebb_core::api::{Name, ObjectName};
-use ebb_core::{Answer, Call};
+use ebb_core::{Answer, Call, Reason};
 use http::StatusCode;
 use http::request::Parts;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use super::reply::{Refusal, Reply, text};
+use super::{Guard, StockExecutor};
 use crate::driver::Driver;
 
 pub(super) const GET_SERVICE: &str = "/v2/getServiceForFunction";
@@ -71,50 +72,92 @@ struct Tap {
     url: Name,
 }
 
-pub(super) async fn serve(
-    driver: &Rc<Driver>,
-    head: &Parts,
-    body: Vec<u8>,
-    trace: Option<Name>,
-) -> Result<Reply, Refusal> {
-    let done = || Ok(text(StatusCode::OK, ""));
-    match (head.uri.path(), head.method.as_str()) {
-        (GET_SERVICE, "POST") => match driver.call(address_call(decode(body)?, trace)?).await {
+/// What `/v2` is served with.
+pub(super) struct Executor<'a> {
+    pub(super) driver: &'a Rc<Driver>,
+    pub(super) guard: &'a Guard,
+    pub(super) stock: Option<&'a StockExecutor>,
+}
+
+impl Executor<'_> {
+    pub(super) async fn serve(
+        &self,
+        head: &Parts,
+        body: Vec<u8>,
+        trace: Option<Name>,
+    ) -> Result<Reply, Refusal> {
+        match (head.uri.path(), head.method.as_str(), self.stock) {
+            (GET_SERVICE, "POST", _) => self.address(head, body, trace).await,
+            (TAP_SERVICES, "POST", _) => self.tap(head, &body).await,
+            (UNTAP_SERVICE | ENSURE_CAPACITY, "POST", Some(stock))
+            | (DEBUG_INFO, "GET", Some(stock)) => stock.forward(head, body).await,
+            (TAP_SERVICE, "POST", _) | (DEBUG_INFO, "GET", _) => Ok(text(StatusCode::OK, "")),
+            (UNTAP_SERVICE, "POST", _) => {
+                Err(Refusal::bad_request("only poolmgr functions are untapped, and ebb runs none"))
+            }
+            // On a 404 the router falls back to asking for an address.
+            (ENSURE_CAPACITY, "POST", _) => {
+                Err(Refusal::new(StatusCode::NOT_FOUND, "ebb runs no poolmgr functions"))
+            }
+            (DEBUG_INFO, ..) => Err(Refusal::wrong_method("GET")),
+            (path, ..) if ROUTES.contains(&path) => Err(Refusal::wrong_method("POST")),
+            _ => Err(Refusal::new(StatusCode::NOT_FOUND, "no such route")),
+        }
+    }
+
+    async fn address(
+        &self,
+        head: &Parts,
+        body: Vec<u8>,
+        trace: Option<Name>,
+    ) -> Result<Reply, Refusal> {
+        let Function { metadata, spec } = decode(&body)?;
+        if spec.is_some_and(|spec| {
+            spec.invoke_strategy.execution_strategy.executor_type != "container"
+        }) {
+            return self.stock.ok_or_else(other_executor)?.forward(head, body).await;
+        }
+        // The caller may wait for long.
+        drop(body);
+        match self.driver.call(address_call(metadata, trace)?).await {
             Answer::Address(address) => Ok(text(StatusCode::OK, address.to_string())),
             other => Err(other.into()),
-        },
-        (TAP_SERVICES, "POST") => {
-            let taps = decode::<Option<Vec<Tap>>>(body)?.unwrap_or_default();
-            let (ours, others): (Vec<_>, Vec<_>) =
-                taps.into_iter().partition(|tap| tap.executor_type == "container");
-            match driver.call(Call::Tap(ours.into_iter().map(|tap| tap.url).collect())).await {
-                Answer::Done if others.is_empty() => done(),
-                Answer::Done => Err(other_executor()),
-                other => Err(other.into()),
+        }
+    }
+
+    /// Neither executor's part of a batch waits for the other's.
+    async fn tap(&self, head: &Parts, body: &[u8]) -> Result<Reply, Refusal> {
+        let (mut ours, mut others) = (Vec::new(), Vec::new());
+        for item in decode::<Option<Vec<&RawValue>>>(body)?.into_iter().flatten() {
+            match decode::<Tap>(item.get().as_bytes())? {
+                Tap { executor_type, url } if executor_type == "container" => ours.push(url),
+                _ => others.push(item),
             }
         }
-        (TAP_SERVICE, "POST") | (DEBUG_INFO, "GET") => done(),
-        (UNTAP_SERVICE, "POST") => {
-            Err(Refusal::bad_request("only poolmgr functions are untapped, and ebb runs none"))
+        let passed_on = async {
+            if others.is_empty() {
+                return Ok(text(StatusCode::OK, ""));
+            }
+            let (mut head, body) =
+                (head.clone(), serde_json::to_vec(&others).expect("it was JSON"));
+            self.guard.sign(&mut head, &body);
+            self.stock.ok_or_else(other_executor)?.forward(&head, body).await
+        };
+        match smol::future::zip(self.driver.call(Call::Tap(ours)), passed_on).await {
+            (Answer::Done, theirs) => theirs,
+            // The router tries again only after a 5xx, so an unknown address must not hide one.
+            (Answer::Failed(cause), theirs)
+                if cause.reason == Reason::NotFound
+                    && !theirs.as_ref().is_ok_and(|it| it.status().is_success()) =>
+            {
+                theirs
+            }
+            (failure, _) => Err(failure.into()),
         }
-        // On a 404 the router falls back to asking for an address.
-        (ENSURE_CAPACITY, "POST") => {
-            Err(Refusal::new(StatusCode::NOT_FOUND, "ebb runs no poolmgr functions"))
-        }
-        (DEBUG_INFO, _) => Err(Refusal::wrong_method("GET")),
-        (path, _) if ROUTES.contains(&path) => Err(Refusal::wrong_method("POST")),
-        _ => Err(Refusal::new(StatusCode::NOT_FOUND, "no such route")),
     }
 }
 
-fn address_call(
-    Function { metadata, spec }: Function,
-    trace: Option<Name>,
-) -> Result<Call, Refusal> {
-    if spec.is_some_and(|spec| spec.invoke_strategy.execution_strategy.executor_type != "container")
-    {
-        return Err(other_executor());
-    }
+fn address_call(metadata: Metadata, trace: Option<Name>) -> Result<Call, Refusal> {
     if metadata.labels.and_then(|labels| labels.version).is_some_and(|version| !version.is_empty())
     {
         return Err(Refusal::new(
@@ -135,13 +178,12 @@ fn address_call(
 fn other_executor() -> Refusal {
     Refusal::new(
         StatusCode::NOT_IMPLEMENTED,
-        "ebb runs only functions of executor type `container`",
+        "ebb runs only functions of executor type `container`; see --forward-to",
     )
 }
 
-/// Takes the body, so that it is freed before the caller begins to wait.
-fn decode<T: DeserializeOwned>(body: Vec<u8>) -> Result<T, Refusal> {
-    serde_json::from_slice(&body).map_err(|error| {
+fn decode<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Refusal> {
+    serde_json::from_slice(body).map_err(|error| {
         // serde quotes a value of the wrong type, and this message is logged.
         let message = error.to_string();
         let message = message

@@ -207,8 +207,9 @@ impl Truth {
         let differs = |key: &&str| {
             change.before.as_ref().is_some_and(|before| before.spec[*key] != after.spec[*key])
         };
-        self.rollouts_owed +=
-            u32::from(["podspec", "resources", "secrets", "configmaps"].iter().any(differs));
+        self.rollouts_owed += u32::from(
+            ["podspec", "resources", "secrets", "configmaps", "env", "envFrom"].iter().any(differs),
+        );
         let keys = |object: &Value| {
             object
                 .as_object()

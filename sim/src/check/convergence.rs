@@ -5,6 +5,7 @@ use ebb_core::api::{Kind, Labels, Object, ObjectName};
 use serde_json::{Value, json};
 
 use super::case::Policy;
+use super::deletion::is_fissions;
 use super::witness::target;
 use super::{Case, Moment, Verdict, Witness, require};
 use crate::fact::{Stage, replicas};
@@ -23,6 +24,14 @@ pub(super) fn matches_the_functions(
     }
     require(witness.problems == 0, || {
         "ebb has logged a problem, and not that it is over".to_owned()
+    })?;
+    let mut functions =
+        scene.api.all(Kind::Function).filter(|it| scene.watches(&it.metadata.namespace));
+    let stuck = functions.find(|it| {
+        it.metadata.deletion_timestamp.is_some() && it.metadata.finalizers.iter().any(is_fissions)
+    });
+    stuck.map_or(Ok(()), |it| {
+        Err(format!("the deletion of {} waits for Fission's finalizer", it.name()))
     })?;
     let watched = |case: &&Case| scene.watches(&case.function.namespace);
     witness.cases.iter().filter(watched).try_for_each(|case| {
@@ -72,7 +81,7 @@ pub(super) fn restarts_no_pod_needlessly(
     let &Moment::Landed(change, _, Some(case)) = moment else { return Ok(()) };
     // In a fault, ebb may only now be learning of a Secret's change, or acting on an old spec.
     let uses_references =
-        |it: &Object| it.spec["template"]["spec"]["containers"][0]["envFrom"].is_array();
+        |it: &Object| it.spec["template"]["spec"]["containers"][0].to_string().contains("Ref\"");
     let has_references = change.before.iter().chain(&change.after).any(uses_references);
     let catching_up = has_references && scene.now < scene.calm_from;
     require(!change.rolls() || case.truth.rollouts_owed > 0 || catching_up, || {
@@ -177,7 +186,11 @@ fn has_the_podspec(case: &Case, function: &Object, deployment: &Object, sum: u64
     let mut resources = function.spec["resources"].clone();
     json_patch::merge(&mut resources, container.get("resources").unwrap_or(&json!({})));
     container["resources"] = resources;
-    let own = container["env"].as_array().cloned().unwrap_or_default();
+    let mut own = container["env"].as_array().cloned().unwrap_or_default();
+    for variable in function.spec["env"].as_array().into_iter().flatten() {
+        own.retain(|own| own["name"] != variable["name"]);
+        own.push(variable.clone());
+    }
     container["env"] = own
         .into_iter()
         .chain([json!({"name": "RESOURCE_VERSION_COUNT", "value": sum.to_string()})])
@@ -228,7 +241,22 @@ fn reference_sum(scene: &Scene, function: &Object) -> Option<u64> {
             Some(scene.api.get(kind, &name)?.metadata.resource_version.0)
         })
     });
-    versions.sum()
+    let listed = |name: &Value| {
+        function.spec["secrets"]
+            .as_array()
+            .is_some_and(|all| all.iter().any(|it| it["name"] == *name))
+    };
+    let keys = function.spec["env"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|variable| &variable["valueFrom"]["secretKeyRef"]);
+    let of_variables = keys.filter(|key| key.is_object() && !listed(&key["name"])).map(|key| {
+        let name = ObjectName::new(function.metadata.namespace.clone(), key["name"].as_str()?);
+        let version = scene.api.get(Kind::Secret, &name).map(|it| it.metadata.resource_version.0);
+        version.or((key["optional"] == true).then_some(0))
+    });
+    versions.chain(of_variables).sum()
 }
 
 /// Whether everything in `wanted` is in `actual`, empty and negative values aside.

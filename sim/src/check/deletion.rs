@@ -1,6 +1,6 @@
 //! F6: what ebb may touch.
 
-use ebb_core::api::{Kind, Verb};
+use ebb_core::api::{Kind, Name, Verb};
 
 use super::witness::target;
 use super::{Moment, Verdict, Witness, require};
@@ -72,5 +72,22 @@ pub(super) fn only_what_is_ebbs_and_in_sight(
         .find(|&kind| destroys && !witness.feed(kind, case).open);
     broken.map_or(Ok(()), |kind| {
         Err(format!("{case} was deleted or scaled down with no watch on {}", kind.plural()))
+    })
+}
+
+pub(super) fn is_fissions(finalizer: &Name) -> bool {
+    &**finalizer == "fission.io/function-cleanup"
+}
+
+pub(super) fn only_fissions_finalizer(_: &Witness, _: &Scene, moment: &Moment<'_>) -> Verdict {
+    let &Moment::Landed(change, ..) = moment else { return Ok(()) };
+    let Some(before) = &change.before else { return Ok(()) };
+    let kept = |finalizer: &&Name| {
+        change.after.as_ref().is_some_and(|it| it.metadata.finalizers.contains(finalizer))
+    };
+    let mut removed = before.metadata.finalizers.iter().filter(|finalizer| !kept(finalizer));
+    let deleting = before.metadata.deletion_timestamp.is_some();
+    require(removed.all(|finalizer| deleting && is_fissions(finalizer)), || {
+        format!("ebb took a finalizer off {} {} that it should have left", change.kind, change.name)
     })
 }

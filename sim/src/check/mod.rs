@@ -27,7 +27,7 @@ use crate::world::Scene;
 type Verdict = Result<(), String>;
 type Promise = fn(&Witness, &Scene, &Moment<'_>) -> Verdict;
 
-const PROMISES: [(&str, Promise); 13] = [
+const PROMISES: [(&str, Promise); 14] = [
     ("F1", scaling::never_early),
     ("F2", scaling::never_under_a_router),
     ("F3", scaling::never_late),
@@ -37,6 +37,7 @@ const PROMISES: [(&str, Promise); 13] = [
     ("F5", answers::truthfully),
     ("F6", deletion::only_on_a_direct_read),
     ("F6", deletion::only_what_is_ebbs_and_in_sight),
+    ("F6", deletion::only_fissions_finalizer),
     ("F7", convergence::matches_the_functions),
     ("F7", convergence::falls_silent),
     ("F7", convergence::restarts_no_pod_needlessly),

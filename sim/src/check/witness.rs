@@ -153,7 +153,9 @@ impl Witness {
                     let list = &function.spec[change.kind.plural()];
                     list.as_array().is_some_and(|list| {
                         list.iter().any(|reference| reference["name"] == *change.name.name)
-                    })
+                    }) || function.spec["env"]
+                        .to_string()
+                        .contains(&format!(r#""name":"{}""#, change.name.name))
                 };
                 for case in self
                     .cases

@@ -178,6 +178,9 @@ fn describe_change(change: &Change, by: Actor) -> Option<String> {
     };
     let what = match (&change.before, &change.after, change.scaling()) {
         (_, _, Some((from, to))) => format!("scales {from} → {to}"),
+        (Some(before), None, _) if !before.metadata.finalizers.is_empty() => {
+            format!("removes the finalizer, and the {kind} goes")
+        }
         (_, None, _) => format!("deletes the {kind}"),
         (None, Some(after), _) if change.kind == Kind::Deployment => {
             format!("creates the Deployment at {}", replicas(after))

@@ -27,6 +27,8 @@ struct Metadata {
     labels: Labels,
     #[serde(default, skip_serializing_if = "is_default")]
     annotations: Labels,
+    #[serde(default, skip_serializing_if = "is_default")]
+    finalizers: Vec<Name>,
 }
 
 impl Manifest {
@@ -43,6 +45,7 @@ impl Manifest {
         object.metadata.uid = self.metadata.uid.clone();
         object.metadata.labels = self.metadata.labels.clone().into();
         object.metadata.annotations = self.metadata.annotations.clone().into();
+        object.metadata.finalizers = self.metadata.finalizers.clone().into();
         object.spec = self.spec.clone().into();
         object
     }

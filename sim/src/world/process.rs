@@ -33,7 +33,8 @@ pub(crate) struct Process {
     down_after_exit: Duration,
     /// If present, it gets a recording of each process.
     pub(crate) recordings: Option<Vec<String>>,
-    recorder: Option<Recorder>,
+    /// With the index of its recording.
+    recorder: Option<(Recorder, usize)>,
 }
 
 /// Who gets an answer.
@@ -92,13 +93,14 @@ impl World<'_> {
         let drifts = self.scene.replicated && self.scenario.world.jitter;
         (self.process.drift, self.process.stopping) =
             (if drifts { self.random.u32(0..=10) } else { 0 }, false);
+        let own_time = self.own_time();
         if let Some(recordings) = &mut self.process.recordings {
-            let (recorder, header) = Recorder::new(now, &config, [7; 32], u64::MAX);
-            self.process.recorder = Some(recorder);
+            let (recorder, header) = Recorder::new(own_time, &config, [7; 32], u64::MAX);
+            self.process.recorder = Some((recorder, recordings.len()));
             recordings.push(header);
         }
         self.process.life = self.replicas.next_life();
-        self.process.core = Some(Core::new(self.own_time(), config));
+        self.process.core = Some(Core::new(own_time, config));
         self.scene.calm_from = self.scene.calm_from.max(now + Duration::from_secs(1));
         self.observe(Fact::Started);
         self.jump_clock(0);
@@ -209,8 +211,8 @@ impl World<'_> {
             }
         }
         self.observe(Fact::Told(&input, request.as_deref()));
-        self.record(|recorder| recorder.input(now, &input));
         let (own_time, relays) = (self.own_time(), matches!(input, Input::Relayed { .. }));
+        self.record(|recorder| recorder.input(own_time, &input));
         if self.scene.replicated {
             self.observe(Fact::Replica(life, ReplicaNews::Told(&input)));
         }
@@ -335,10 +337,10 @@ impl World<'_> {
     }
 
     fn record(&mut self, line: impl FnOnce(&mut Recorder) -> Option<String>) {
-        let recording =
-            self.process.recordings.as_mut().and_then(|recordings| recordings.last_mut());
-        if let Some((recording, recorder)) = recording.zip(self.process.recorder.as_mut()) {
-            recording.extend(line(recorder));
+        if let Some((recordings, (recorder, index))) =
+            self.process.recordings.as_mut().zip(self.process.recorder.as_mut())
+        {
+            recordings[*index].extend(line(recorder));
         }
     }
 }

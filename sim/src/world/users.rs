@@ -8,12 +8,19 @@ use super::api_server::ApiServer;
 use crate::fact::{Actor, Fact};
 use crate::scenario::{Manifest, Target};
 
-/// The last finalizer lets go of an object.
+const LINGERING: &str = "example.com/lingering";
+
+/// That finalizer lets go of an object.
 pub(super) struct Event(Kind, ObjectName, Name);
 
 impl World<'_> {
     pub(super) fn on_user(&mut self, Event(kind, name, uid): Event) {
-        _ = self.write(Actor::User, |api| api.delete(kind, &name, Some(&uid)));
+        if let Some(object) = self.scene.api.get(kind, &name).filter(|it| it.metadata.uid == uid) {
+            let others =
+                Vec::from_iter(object.metadata.finalizers.iter().filter(|it| ***it != *LINGERING));
+            let patch = json!({"metadata": {"finalizers": others}});
+            _ = self.write(Actor::User, |api| api.patch(kind, &name, None, &patch));
+        }
     }
 
     pub(super) fn apply(&mut self, manifest: &Manifest) {
@@ -67,6 +74,8 @@ impl World<'_> {
             return self.as_user(|api| api.delete(*kind, &name, None));
         };
         object.metadata.deletion_timestamp = Some(self.scene.api.stamp());
+        object.metadata.finalizers =
+            object.metadata.finalizers.iter().cloned().chain([LINGERING.into()]).collect();
         self.trouble_for(lingers.0);
         self.after(lingers.0, Event(*kind, name, object.metadata.uid.clone()));
         self.write(Actor::User, |api| api.update(*kind, object));

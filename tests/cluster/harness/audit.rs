@@ -12,7 +12,7 @@ pub(crate) struct Audit {
 
 impl Audit {
     /// Begins now.
-    pub(super) fn new(user: String) -> Self {
+    pub(crate) fn new(user: String) -> Self {
         Self { user, offset: std::fs::metadata(cluster_file("log/audit.jsonl")).unwrap().len() }
     }
 

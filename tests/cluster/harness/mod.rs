@@ -7,18 +7,21 @@ mod kube;
 mod load;
 mod process;
 mod sample;
+mod signature;
 mod sink;
 mod site;
 
 use std::time::{Duration, Instant};
 
+pub(crate) use audit::Audit;
 pub(crate) use etcd::{Etcd, free_address};
 pub(crate) use http::{Connection, Reply, request};
 pub(crate) use kube::{crd, crd_is_ebbs, kube};
 pub(crate) use load::Load;
-pub(crate) use process::{Ebb, ebb};
+pub(crate) use process::{Ebb, binary, ebb, output_of};
 pub(crate) use sample::{sample, sample_image};
 use serde_json::{Value, json};
+pub(crate) use signature::signature;
 pub(crate) use sink::Sink;
 pub(crate) use site::Site;
 

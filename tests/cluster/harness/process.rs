@@ -17,7 +17,7 @@ pub(crate) struct Ebb {
     pub(crate) gateway: String,
 }
 
-pub(super) fn binary() -> PathBuf {
+pub(crate) fn binary() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("ebb")
 }
 
@@ -171,4 +171,13 @@ impl Drop for Ebb {
 /// Runs a command that needs no server.
 pub(crate) fn ebb(arguments: &[&str]) -> std::process::Output {
     Command::new(binary()).args(arguments).output().unwrap()
+}
+
+#[track_caller]
+pub(crate) fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let [out, error] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(output.status.success(), "{command:?}: {out}{error}");
+    out
 }

@@ -129,7 +129,7 @@ impl Site {
 
     pub(crate) fn path(&self, resource: &str, name: &str) -> String {
         let group = match resource {
-            "functions" => "apis/fission.io/v1",
+            "functions" | "httptriggers" => "apis/fission.io/v1",
             "pats" => "apis/patservice.cap.io/v1",
             "deployments" => "apis/apps/v1",
             "horizontalpodautoscalers" => "apis/autoscaling/v2",

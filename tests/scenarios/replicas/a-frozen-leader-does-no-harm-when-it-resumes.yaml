@@ -11,5 +11,4 @@ manifests:
       podspec: {containers: [{image: app, ports: [{containerPort: 80}]}]}
 steps:
   - {at: 5s, pause: 1m}
-  - {at: 25s, gateway: {function: web, lasting: 2m}}
-  - {at: 26s, gateway: {function: web, lasting: 2m}}
+  - {at: 6s, follower: {gateway: {function: web, lasting: 2m}}}

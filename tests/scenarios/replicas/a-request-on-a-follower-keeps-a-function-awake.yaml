@@ -1,4 +1,4 @@
-# The leader that follows the restart has never seen it.
+# The follower holds it while the leader wakes the function.
 version: 1
 duration: 3m
 ebb: {replicas: 2, routerAddressTtl: 0s}
@@ -10,6 +10,4 @@ manifests:
       idletimeout: 10
       podspec: {containers: [{image: app, ports: [{containerPort: 80}]}]}
 steps:
-  - {at: 20s, restart: 5s}
-  - {at: 21s, gateway: {function: web, lasting: 2m}}
-  - {at: 40s, restart: 1s}
+  - {at: 21s, follower: {gateway: {function: web, lasting: 2m}}}

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::Builder;
 use super::compare::{Extras, difference, reshaped};
 use super::metadata::{self, ISTIO_INJECT};
-use crate::functions::spec::Pod;
+use crate::functions::spec::{FUNCTION_CONTAINER_MARK, Pod};
 
 const GRACE_SECONDS_DEFAULT: u64 = 360;
 /// Of the grace period, this much is left for the process to exit after the drain hook.
@@ -48,7 +48,9 @@ fn conform_template(
 ) -> Option<String> {
     let pod = &builder.spec.blueprint.as_ref().ok()?.pod;
     let mut spec = pod.spec.unpack();
-    spec["containers"][0]["env"][0]["value"] = builder.references?.to_string().into();
+    let variables = spec["containers"][0]["env"].as_array_mut()?;
+    let mark = variables.iter_mut().find(|variable| variable["name"] == FUNCTION_CONTAINER_MARK)?;
+    mark["value"] = builder.references?.to_string().into();
     let removed = reshaped(&spec, shape).then(|| ".spec".to_owned());
     let mut derived = json!({"metadata": {"labels": builder.identity.labels()}});
     derived["spec"] = spec;

@@ -25,14 +25,6 @@ pub(super) struct Strategy {
     pub(super) specialization_timeout: i64,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a name and a namespace")]
-pub(super) struct Reference {
-    pub(super) namespace: String,
-    pub(super) name: String,
-    pub(super) mount_path: String,
-}
-
 impl Fields {
     pub(super) fn read(spec: &Value) -> Result<Self, String> {
         decode("spec", spec)
@@ -67,7 +59,8 @@ pub(super) fn executor_type(spec: &Value) -> Result<&str, String> {
 
 /// Fission's keys mix three styles, and a CRD that keeps unknown fields lets a wrong one through.
 pub(super) fn check_case(spec: &Value) -> Result<(), String> {
-    const SPEC: &str = "idletimeout functionTimeout podspec resources secrets configmaps";
+    const SPEC: &str =
+        "idletimeout functionTimeout podspec resources secrets configmaps env envFrom";
     const STRATEGY: &str =
         "MinScale MaxScale TargetCPUPercent SpecializationTimeout hpaMetrics hpaBehavior";
     for (object, known) in [(spec, SPEC), (&spec["InvokeStrategy"]["ExecutionStrategy"], STRATEGY)]

@@ -1,6 +1,7 @@
 //! Reads a Function: what it asks for, or why that cannot be done.
 
 mod autoscaler;
+mod environment;
 mod fields;
 mod pod;
 mod security;
@@ -8,18 +9,19 @@ mod security;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fields::{Fields, Reference, Strategy};
-pub(crate) use pod::FUNCTION_CONTAINER_MARK;
+use environment::Environment;
+pub(crate) use environment::FUNCTION_CONTAINER_MARK;
+pub(super) use environment::Reference;
+use fields::{Fields, Strategy};
 pub(super) use pod::Pod;
 use serde_json::Value;
 
 use super::packed::Packed;
-use crate::api::{Kind, Labels, Name, Object, ObjectName, is_dns_label, is_dns_subdomain};
+use crate::api::{Labels, Object, ObjectName, is_dns_label};
 use crate::{Cause, Config, Reason};
 
 const IDLE_DEFAULT: Duration = Duration::from_secs(60);
 const START_SHORTEST: Duration = Duration::from_secs(120);
-const REFERENCES_MAX: usize = 256;
 
 /// What a container Function asks for.
 #[derive(Debug, PartialEq)]
@@ -57,8 +59,7 @@ pub(super) struct Blueprint {
     pub(super) pod: Pod,
     /// The HPA's spec, less its target.
     pub(super) autoscaler: Packed,
-    /// ConfigMaps, then Secrets, all in the Function's namespace.
-    pub(super) references: Vec<(Kind, Name)>,
+    pub(super) references: Vec<Reference>,
 }
 
 impl Spec {
@@ -91,7 +92,7 @@ impl Spec {
         })
     }
 
-    pub(super) fn references(&self) -> &[(Kind, Name)] {
+    pub(super) fn references(&self) -> &[Reference] {
         self.blueprint.as_ref().map_or(&[], |blueprint| &blueprint.references)
     }
 }
@@ -138,50 +139,11 @@ fn blueprint(
     if !matches!(fields.strategy_type(), "" | "execution") {
         return Err("InvokeStrategy.StrategyType must be `execution`".into());
     }
-    if let Some(key) = ["env", "envFrom"].iter().find(|key| !fields::list(&spec[**key]).is_empty())
-    {
-        return Err(format!("spec.{key} is not supported; set it on the container in the podspec"));
-    }
     let (min, max) = bounds(fields.strategy())?;
-    let references = references(name, spec, config)?;
-    let (pod, container) = Pod::derive(&name.name, spec, &references, config)?;
+    let environment = Environment::read(name, spec, config)?;
+    let (pod, container) = Pod::derive(&name.name, spec, &environment, config)?;
     let autoscaler = autoscaler::derive(spec, min..=max, &container)?;
-    Ok(Blueprint { pod, autoscaler: Packed::new(&autoscaler), references })
-}
-
-fn references(
-    function: &ObjectName,
-    spec: &Value,
-    config: &Config,
-) -> Result<Vec<(Kind, Name)>, String> {
-    let home = &function.namespace;
-    let mut references = Vec::new();
-    for (kind, key) in [(Kind::ConfigMap, "configmaps"), (Kind::Secret, "secrets")] {
-        let listed: Option<Vec<Reference>> = fields::decode(key, &spec[key])?;
-        for (index, Reference { namespace, name, mount_path }) in
-            listed.into_iter().flatten().enumerate()
-        {
-            if !is_dns_subdomain(&name) {
-                return Err(format!("{key}[{index}].name is not a valid name"));
-            } else if !namespace.is_empty() && *namespace != **home {
-                return Err(format!("{kind} {name} must be in the Function's namespace, {home}"));
-            } else if !mount_path.is_empty() {
-                return Err(format!(
-                    "{key}[{index}].mountPath is not supported; use a volume in the podspec"
-                ));
-            } else if config.workload_namespace(home) != home {
-                let elsewhere = config.workload_namespace(home);
-                return Err(format!(
-                    "pods in {elsewhere} cannot use {kind} {name} of {home}; create the Function in another namespace"
-                ));
-            }
-            references.push((kind, name.into()));
-        }
-    }
-    if references.len() > REFERENCES_MAX {
-        return Err(format!("it names more than {REFERENCES_MAX} Secrets and ConfigMaps"));
-    }
-    Ok(references)
+    Ok(Blueprint { pod, autoscaler: Packed::new(&autoscaler), references: environment.references })
 }
 
 #[cfg(test)]

@@ -1,24 +1,18 @@
-use std::collections::BTreeSet;
-
 use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::environment::{Environment, check_variables};
 use super::fields::{decode, list, without_nulls};
 use super::security;
 use crate::Config;
-use crate::api::{Kind, Name};
 use crate::functions::packed::Packed;
-
-/// The variable whose value rolls the pods when a Secret or ConfigMap changes. It also tells the
-/// function's container from one that a webhook added.
-pub(crate) const FUNCTION_CONTAINER_MARK: &str = "RESOURCE_VERSION_COUNT";
 
 const REQUEST_SECONDS_DEFAULT: u64 = 60;
 
 /// A function's pod.
 #[derive(Debug, PartialEq)]
 pub(in crate::functions) struct Pod {
-    /// What follows from the Function alone. The first variable, the mark, has no value yet.
+    /// What follows from the Function alone. The mark among its variables has no value yet.
     pub(in crate::functions) spec: Packed,
     pub(in crate::functions) port: u16,
     /// The longest that a request can last.
@@ -30,7 +24,7 @@ impl Pod {
     pub(super) fn derive(
         function: &str,
         spec: &Value,
-        references: &[(Kind, Name)],
+        environment: &Environment,
         config: &Config,
     ) -> Result<(Self, String), String> {
         let mut pod = without_nulls(&spec["podspec"]);
@@ -46,7 +40,10 @@ impl Pod {
             ));
         };
         let port = port(container)?;
-        check_environment(container)?;
+        if container.image.as_deref().unwrap_or_default().is_empty() {
+            return Err("the container has no image".into());
+        }
+        check_variables(container.env.as_deref().unwrap_or_default())?;
         let resources = without_nulls(&spec["resources"]);
         decode::<Option<ResourceRequirements>>("resources", &resources)?;
         let timeout: Option<i64> = decode("functionTimeout", &spec["functionTimeout"])?;
@@ -54,7 +51,9 @@ impl Pod {
             timeout.and_then(|seconds| u64::try_from(seconds).ok()).filter(|&s| s > 0);
 
         let name = if container.name.is_empty() { function } else { &container.name };
-        complete_container(&mut pod["containers"][0], name, &resources, references);
+        pod["containers"][0]["name"] = name.into();
+        merge_resources(&mut pod["containers"][0], &resources);
+        environment.add_to(&mut pod);
         drop_placeholders(&mut pod);
         let request_seconds = request_seconds.unwrap_or(REQUEST_SECONDS_DEFAULT);
         Ok((Self { spec: Packed::new(&pod), port, request_seconds }, name.to_owned()))
@@ -73,38 +72,8 @@ fn port(container: &Container) -> Result<u16, String> {
     number.ok_or(format!("containerPort is {}, and must be from 1 to 65535", port.container_port))
 }
 
-fn check_environment(container: &Container) -> Result<(), String> {
-    if container.image.as_deref().unwrap_or_default().is_empty() {
-        return Err("the container has no image".into());
-    }
-    let mut names = BTreeSet::new();
-    for variable in container.env.iter().flatten() {
-        if variable.name == FUNCTION_CONTAINER_MARK {
-            return Err(format!("the variable {FUNCTION_CONTAINER_MARK} is reserved"));
-        } else if !names.insert(&variable.name) {
-            return Err(format!("the variable {} is set twice", variable.name));
-        }
-    }
-    Ok(())
-}
-
-/// Puts what the Function's other fields ask for underneath the podspec's own container.
-fn complete_container(
-    container: &mut Value,
-    name: &str,
-    resources: &Value,
-    references: &[(Kind, Name)],
-) {
-    container["name"] = name.into();
-    let mark = json!({"name": FUNCTION_CONTAINER_MARK});
-    container["env"] = [mark].iter().chain(list(&container["env"])).cloned().collect();
-    if !references.is_empty() {
-        let sources = references.iter().map(|(kind, name)| match kind {
-            Kind::Secret => json!({"secretRef": {"name": name}}),
-            _ => json!({"configMapRef": {"name": name}}),
-        });
-        container["envFrom"] = sources.chain(list(&container["envFrom"]).iter().cloned()).collect();
-    }
+/// The container's own win, key by key.
+fn merge_resources(container: &mut Value, resources: &Value) {
     let mut merged = resources.as_object().cloned().unwrap_or_default();
     for (key, own) in container["resources"].as_object().into_iter().flatten() {
         match (merged.get_mut(key), own) {

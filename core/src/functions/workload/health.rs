@@ -4,6 +4,7 @@ use super::condition::Ready;
 use super::{Job, References, Workload};
 use crate::api::Name;
 use crate::cluster::Sight;
+use crate::functions::spec::Reference;
 use crate::machine::Context;
 use crate::{Cause, Notice, Reason, Time};
 
@@ -147,7 +148,7 @@ impl Workload {
         match (&self.function.as_ref()?.spec.blueprint, self.references) {
             (Err(cause), _) => Some(cause.clone()),
             (Ok(blueprint), References::Missing(index)) => {
-                let ((kind, name), namespace) =
+                let (Reference { kind, name, .. }, namespace) =
                     (&blueprint.references[index], &self.function_name().namespace);
                 Some(Cause::new(
                     Reason::MissingReference,

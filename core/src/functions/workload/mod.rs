@@ -184,7 +184,7 @@ impl Workload {
     pub(super) fn awaits_sight(&self, cx: &Context) -> bool {
         self.sight(cx) < Sight::Live
             || cx.cluster.sight(Kind::HorizontalPodAutoscaler, &self.name.namespace) < Sight::Live
-            || matches!(self.references, References::Unseen(_))
+            || !matches!(self.references, References::Present { .. })
     }
 
     /// The callers and the gateway's requests that wait for it.

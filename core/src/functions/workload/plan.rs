@@ -140,7 +140,7 @@ impl Workload {
 
     fn reference_need(&self, cx: &Context) -> Option<Action> {
         let References::Unseen(index) = self.references else { return None };
-        let (kind, _) = *self.function.as_ref()?.spec.references().get(index)?;
+        let kind = self.function.as_ref()?.spec.references().get(index)?.kind;
         let namespace = &self.function_name().namespace;
         let list_is_coming = cx.cluster.sight(kind, namespace) == Sight::Blind
             && cx.cluster.trouble(kind, namespace).is_none();

@@ -9,6 +9,7 @@ use crate::Config;
 use crate::api::{Kind, ObjectName, Request, Subresource, Verb, Version};
 use crate::base::Env;
 use crate::functions::objects::{FENCE, Repair};
+use crate::functions::spec::Reference;
 use crate::machine::Context;
 
 /// What must be remembered of a request until its outcome is known.
@@ -135,7 +136,7 @@ impl Workload {
                 else {
                     unreachable!("only an unseen reference is read");
                 };
-                let (kind, name) = &live.spec.references()[index];
+                let Reference { kind, name, .. } = &live.spec.references()[index];
                 (*kind, ObjectName::new(function.namespace.clone(), name.clone()))
             }
         }

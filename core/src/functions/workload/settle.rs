@@ -4,6 +4,7 @@ use super::{Job, References, Workload};
 use crate::api::ObjectName;
 use crate::base::Env;
 use crate::cluster::Sight;
+use crate::functions::spec::Reference;
 use crate::machine::Context;
 use crate::{Hold, Notice, Time};
 
@@ -111,9 +112,12 @@ impl Workload {
     fn follow_references(&mut self, cx: &Context) {
         let Some(function) = &self.function else { return };
         let mut references = function.spec.references().iter().enumerate();
-        let sum = references.try_fold(0, |sum, (index, (kind, name))| {
+        let sum = references.try_fold(0, |sum, (index, Reference { kind, name, optional })| {
             let name = ObjectName::new(self.function_name().namespace.clone(), name.clone());
-            cx.cluster.version(*kind, &name).map(|version| sum + u128::from(version.0)).ok_or(index)
+            let may_be_absent =
+                *optional && cx.cluster.sight(*kind, &name.namespace) > Sight::Blind;
+            let version = cx.cluster.version(*kind, &name).or(may_be_absent.then(Default::default));
+            version.map(|version| sum + u128::from(version.0)).ok_or(index)
         });
         let references = match sum {
             Ok(version_sum) => References::Present { version_sum },

@@ -6,7 +6,7 @@ mod leases;
 mod spans;
 
 use std::collections::BTreeSet;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -19,14 +19,16 @@ use gateway::{GatewayArguments, GatewaySettings};
 use leases::LeaseArguments;
 
 use super::environment::Environment;
-use super::values::{address, name as namespace};
+use super::values::{address, name as namespace, url};
 use crate::etcd::Access;
 use crate::frontend::Frontend;
-use crate::http::Guard;
+use crate::http::{Guard, StockExecutor};
 use crate::telemetry::Spans;
 
 /// Each takes seven watches, and one connection carries a thousand.
 const NAMESPACES_MAX: usize = 100;
+/// Both families of address.
+const EVERYWHERE: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
 
 #[derive(clap::Args)]
 #[command(after_help = "Secrets come from variables alone: EBB_API_TOKEN guards /v1, and \
@@ -44,6 +46,9 @@ pub(crate) struct Arguments {
     /// Listen as Fission's executor does: on all interfaces, and without insisting on signatures
     #[arg(long = "executorPort", env = "EBB_EXECUTOR_PORT", value_name = "PORT")]
     executor_port: Option<u16>,
+    /// Fission's own executor, which is to serve poolmgr and newdeploy functions
+    #[arg(long, env = "EBB_FORWARD_TO", value_name = "URL", value_parser = plain_url)]
+    forward_to: Option<http::Uri>,
     /// Watch Functions here; repeat it for several [default: default]
     #[arg(long, short, env = "EBB_NAMESPACE", value_name = "NS", value_delimiter = ',', value_parser = namespace)]
     namespace: Vec<Name>,
@@ -97,6 +102,7 @@ pub(crate) struct Settings {
     pub(crate) metrics_listen: SocketAddr,
     pub(crate) gateway: Option<GatewaySettings>,
     pub(crate) election: Option<Election>,
+    pub(crate) stock: Option<StockExecutor>,
     pub(crate) guard: Guard,
     pub(crate) spans: Option<Spans>,
     pub(crate) record: Option<PathBuf>,
@@ -129,7 +135,7 @@ impl Arguments {
             "--listen (EBB_LISTEN) and --executorPort (EBB_EXECUTOR_PORT) exclude each other"
         );
         let host =
-            if self.executor_port.is_some() { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+            if self.executor_port.is_some() { EVERYWHERE } else { Ipv4Addr::LOCALHOST.into() };
         let listen = self.listen.unwrap_or((host, self.executor_port.unwrap_or(8888)).into());
         let metrics_listen = match self.metrics_listen {
             Some(address) => address,
@@ -156,6 +162,7 @@ impl Arguments {
             core,
             etcd,
             frontend,
+            stock: self.forward_to.as_ref().map(StockExecutor::new),
             kubeconfig: self.kubeconfig,
             listen,
             metrics_listen,
@@ -180,6 +187,7 @@ impl Arguments {
             environment.parse("FISSION_FUNCTION_NAMESPACE", namespace)?;
         config.router_address_ttl = self.router_address_ttl;
         config.start_asleep = self.start_asleep;
+        config.beside_fission = self.forward_to.is_some();
         config.allowed_service_accounts = self.allow_service_account.iter().cloned().collect();
         config.pull_policy = match environment.text("RUNTIME_IMAGE_PULL_POLICY") {
             Some("Always") => PullPolicy::Always,
@@ -233,10 +241,16 @@ impl Arguments {
     }
 }
 
+/// A path would spoil the signatures of what is passed on.
+fn plain_url(text: &str) -> Result<http::Uri, &'static str> {
+    let url = url(text).filter(|url| url.scheme_str() == Some("http") && url.path() == "/");
+    url.ok_or("expected a URL such as http://executor.fission, with no path")
+}
+
 /// Go takes a bare port to mean all interfaces.
 fn go_address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text.trim_start_matches(':').parse::<u16>();
-    port.map(|port| (Ipv4Addr::UNSPECIFIED, port).into()).or_else(|_| address(text))
+    port.map(|port| (EVERYWHERE, port).into()).or_else(|_| address(text))
 }
 
 #[cfg(test)]
@@ -290,7 +304,7 @@ mod tests {
         assert_eq!(namespaces(&settings), ["a", "b", "main"]);
         assert_eq!(
             format!("{} {}", settings.listen, settings.metrics_listen),
-            "0.0.0.0:8888 0.0.0.0:9090"
+            "[::]:8888 [::]:9090"
         );
         assert_eq!(
             (core.pull_policy, core.istio, core.owner_references),
@@ -310,6 +324,7 @@ mod tests {
             (&["--pats"], "--pats needs --etcd"),
             (&["--leader-elect"], "needs EBB_API_TOKEN"),
             (&["--leader-elect", "--executorPort=1"], "--peer-ip"),
+            (&["--forward-to=http://executor/v2"], "with no path"),
             (&["--leader-lease=a/b"], "needs --leader-elect"),
             (&["--leader-elect", "--leader-lease=b"], "such as ebb/ebb"),
             (&["--yuanrong-frontend=http://127.0.0.1:1"], "needs --etcd"),

@@ -175,6 +175,9 @@ impl Dice {
             json!("Function"),
             json!({"namespace": namespace, "name": name, "annotations": {"ebb/expose": "true"}}),
         );
+        if self.random.u8(..4) == 0 {
+            manifest["metadata"]["finalizers"] = json!(["fission.io/function-cleanup"]);
+        }
         let spec = &mut manifest["spec"];
         (spec["idletimeout"], spec["podspec"]) =
             (json!(self.pick([0, 5, 30, 60, 200])), json!({"containers": [self.container()]}));
@@ -201,7 +204,7 @@ impl Dice {
 
     fn edit(&mut self) -> Value {
         let some = self.pick([None, Some("1"), Some("2")]);
-        match self.random.u8(..9) {
+        match self.random.u8(..10) {
             0 => strategy(
                 json!({"MinScale": self.pick([0, 0, 1, 2]), "MaxScale": self.pick([2, 6])}),
             ),
@@ -217,6 +220,14 @@ impl Dice {
             }
             5 => json!({"spec": {"resources": {"limits": {"cpu": some}}}}),
             6 => json!({"spec": {"secrets": some.map(|_| json!([{"name": "db"}]))}}),
+            7 => {
+                let key = json!({"secretKeyRef": {"name": "db", "key": "k", "optional": self.random.bool()}});
+                let variable = self.pick([
+                    json!({"name": "MODE", "value": "c"}),
+                    json!({"name": "KEY", "valueFrom": key}),
+                ]);
+                json!({"spec": {"env": some.map(|_| [variable])}})
+            }
             _ => json!({"spec": {"podspec": {"containers": [self.container()]}}}),
         }
     }

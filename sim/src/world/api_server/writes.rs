@@ -57,7 +57,14 @@ impl ApiServer {
                     (merged.metadata.labels, merged.metadata.annotations);
                 (after.metadata.owner_references, after.spec) =
                     (merged.metadata.owner_references, merged.spec);
+                after.metadata.finalizers = merged.metadata.finalizers;
                 admission::admit(kind, &mut after, Some(before))?;
+                let let_go =
+                    after.metadata.finalizers.is_empty() && !before.metadata.finalizers.is_empty();
+                if let_go && after.metadata.deletion_timestamp.is_some() {
+                    self.store(kind, name.clone(), None);
+                    return Ok(after);
+                }
             }
         }
         let mut stored = self.update(kind, after);
@@ -84,8 +91,13 @@ impl ApiServer {
                 "the UID in the precondition is another",
             ));
         }
-        self.existing(kind, name)?;
-        self.store(kind, name.clone(), None);
+        let mut object = self.existing(kind, name)?.clone();
+        if object.metadata.finalizers.is_empty() {
+            self.store(kind, name.clone(), None);
+        } else {
+            object.metadata.deletion_timestamp.get_or_insert_with(|| self.stamp());
+            self.update(kind, object);
+        }
         Ok(())
     }
 

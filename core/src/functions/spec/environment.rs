@@ -1,0 +1,226 @@
+//! What a Function's `secrets`, `configmaps`, `env` and `envFrom` put into its pod.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::{EnvFromSource, EnvVar};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::fields::{decode, list, without_nulls};
+use crate::Config;
+use crate::api::{Kind, Name, ObjectName, is_dns_subdomain};
+
+/// The variable whose value rolls the pods when a Secret or ConfigMap changes. It also tells the
+/// function's container from one that a webhook added.
+pub(crate) const FUNCTION_CONTAINER_MARK: &str = "RESOURCE_VERSION_COUNT";
+const REFERENCES_MAX: usize = 256;
+const FILE_MODE: u32 = 0o750;
+
+/// A Secret or ConfigMap in the Function's namespace, a change to which rolls the pods.
+#[derive(Debug, PartialEq)]
+pub(in crate::functions) struct Reference {
+    pub(in crate::functions) kind: Kind,
+    pub(in crate::functions) name: Name,
+    pub(in crate::functions) optional: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a name and a namespace")]
+struct Listed {
+    namespace: String,
+    name: String,
+    mount_path: String,
+}
+
+#[derive(Default)]
+pub(super) struct Environment {
+    /// Those of `configmaps` and `secrets` come first, in that order.
+    pub(super) references: Vec<Reference>,
+    listed: usize,
+    variables: Vec<Value>,
+    sources: Vec<Value>,
+    /// Each with its path.
+    files: Vec<(Kind, Name, String)>,
+}
+
+impl Environment {
+    pub(super) fn read(
+        function: &ObjectName,
+        spec: &Value,
+        config: &Config,
+    ) -> Result<Self, String> {
+        let mut environment = Self::default();
+        environment.read_listed(Kind::ConfigMap, "/configs", spec, &function.namespace)?;
+        environment.read_listed(Kind::Secret, "/secrets", spec, &function.namespace)?;
+        environment.listed = environment.references.len();
+        environment.read_variables(&without_nulls(&spec["env"]))?;
+        environment.read_sources(&without_nulls(&spec["envFrom"]))?;
+        let (home, here) = (&function.namespace, config.workload_namespace(&function.namespace));
+        match environment.references.first() {
+            Some(Reference { kind, name, .. }) if here != home => Err(format!(
+                "pods in {here} cannot use {kind} {name} of {home}; create the Function in another namespace"
+            )),
+            _ => Ok(environment),
+        }
+    }
+
+    /// The order of everything is that of Fission's executor, so that its pods need no restart.
+    pub(super) fn add_to(&self, pod: &mut Value) {
+        let container = &mut pod["containers"][0];
+        let is_overridden = |own: &Value| self.variables.iter().any(|it| it["name"] == own["name"]);
+        let own = list(&container["env"]).iter().filter(|own| !is_overridden(own));
+        let mut variables: Vec<_> = own.chain(&self.variables).cloned().collect();
+        let is_classic = self.variables.is_empty() && self.sources.is_empty();
+        variables.insert(
+            if is_classic { 0 } else { variables.len() },
+            json!({"name": FUNCTION_CONTAINER_MARK}),
+        );
+        container["env"] = variables.into();
+
+        let whole =
+            self.references[..self.listed].iter().map(|Reference { kind, name, .. }| match kind {
+                Kind::Secret => json!({"secretRef": {"name": name}}),
+                _ => json!({"configMapRef": {"name": name}}),
+            });
+        surround(container, "envFrom", whole, &self.sources);
+
+        let of_kind = |kind| self.files.iter().filter(move |(of, ..)| *of == kind);
+        let files = of_kind(Kind::Secret).chain(of_kind(Kind::ConfigMap)).enumerate();
+        let (volumes, mounts): (Vec<_>, Vec<_>) =
+            files.map(|(index, file)| volume(index, file)).unzip();
+        surround(container, "volumeMounts", mounts, &[]);
+        surround(pod, "volumes", volumes, &[]);
+    }
+
+    fn read_listed(
+        &mut self,
+        kind: Kind,
+        root: &str,
+        spec: &Value,
+        home: &str,
+    ) -> Result<(), String> {
+        let key = kind.plural();
+        let listed: Option<Vec<Listed>> = decode(key, &spec[key])?;
+        for (index, Listed { namespace, name, mount_path }) in
+            listed.into_iter().flatten().enumerate()
+        {
+            self.refer(kind, &name, false, &format!("{key}[{index}].name"))?;
+            if !namespace.is_empty() && namespace != home {
+                return Err(format!("{kind} {name} must be in the Function's namespace, {home}"));
+            } else if mount_path.is_empty() {
+                continue;
+            }
+            let path = below(root, &mount_path)
+                .ok_or(format!("{key}[{index}].mountPath must be a relative path below {root}"))?;
+            if self.files.iter().any(|(.., taken)| *taken == path) {
+                return Err(format!("{key}[{index}].mountPath is that of an earlier one"));
+            }
+            self.files.push((kind, name.into(), path));
+        }
+        Ok(())
+    }
+
+    fn read_variables(&mut self, env: &Value) -> Result<(), String> {
+        let typed = decode::<Option<Vec<EnvVar>>>("env", env)?.unwrap_or_default();
+        check_variables(&typed)?;
+        self.variables = list(env).to_vec();
+        list(env).iter().enumerate().try_for_each(|(index, variable)| {
+            self.follow(
+                &variable["valueFrom"],
+                ["secretKeyRef", "configMapKeyRef"],
+                &format!("env[{index}].valueFrom"),
+            )
+        })
+    }
+
+    fn read_sources(&mut self, sources: &Value) -> Result<(), String> {
+        decode::<Option<Vec<EnvFromSource>>>("envFrom", sources)?;
+        self.sources = list(sources).to_vec();
+        if self.listed > 0 && !self.sources.is_empty() {
+            return Err("envFrom cannot be used together with secrets or configmaps".into());
+        }
+        list(sources).iter().enumerate().try_for_each(|(index, source)| {
+            self.follow(source, ["secretRef", "configMapRef"], &format!("envFrom[{index}]"))
+        })
+    }
+
+    /// Adds the objects that `source` names under these keys, each once.
+    fn follow(&mut self, source: &Value, keys: [&str; 2], place: &str) -> Result<(), String> {
+        for (kind, key) in [Kind::Secret, Kind::ConfigMap].into_iter().zip(keys) {
+            let Some(selector) = source.get(key) else { continue };
+            let (name, optional) =
+                (selector["name"].as_str().unwrap_or_default(), selector["optional"] == true);
+            match self.references.iter_mut().find(|it| it.kind == kind && *it.name == *name) {
+                Some(known) => known.optional &= optional,
+                None => self.refer(kind, name, optional, &format!("{place}.{key}.name"))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn refer(&mut self, kind: Kind, name: &str, optional: bool, place: &str) -> Result<(), String> {
+        if !is_dns_subdomain(name) {
+            return Err(format!("{place} is not a valid name"));
+        } else if self.references.len() == REFERENCES_MAX {
+            return Err(format!("it names more than {REFERENCES_MAX} Secrets and ConfigMaps"));
+        }
+        self.references.push(Reference { kind, name: name.into(), optional });
+        Ok(())
+    }
+}
+
+pub(super) fn check_variables(variables: &[EnvVar]) -> Result<(), String> {
+    let mut names = BTreeSet::new();
+    for EnvVar { name, .. } in variables {
+        if name == FUNCTION_CONTAINER_MARK {
+            return Err(format!("the variable {FUNCTION_CONTAINER_MARK} is reserved"));
+        } else if !names.insert(name) {
+            return Err(format!("the variable {name} is set twice"));
+        }
+    }
+    Ok(())
+}
+
+/// Adds to both ends of a list, and makes no empty one.
+fn surround(
+    object: &mut Value,
+    key: &str,
+    before: impl IntoIterator<Item = Value>,
+    after: &[Value],
+) {
+    let all: Vec<_> = before
+        .into_iter()
+        .chain(list(object.get(key).unwrap_or(&Value::Null)).iter().chain(after).cloned())
+        .collect();
+    if !all.is_empty() {
+        object[key] = all.into();
+    }
+}
+
+fn below(root: &str, relative: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in relative.split('/').filter(|part| !matches!(*part, "" | ".")) {
+        match part {
+            ".." => _ = parts.pop()?,
+            part => parts.push(part),
+        }
+    }
+    let sound = !parts.is_empty() && !relative.starts_with('/') && !relative.contains('\\');
+    sound.then(|| format!("{root}/{}", parts.join("/")))
+}
+
+/// The volume, and its mount.
+fn volume(index: usize, (kind, object, path): &(Kind, Name, String)) -> (Value, Value) {
+    let suffix = format!("-{index}");
+    // An object's name may have dots, and a volume's may not.
+    let mut stem = format!("fission-{kind}-{object}").to_lowercase().replace('.', "-");
+    stem.truncate(63 - suffix.len());
+    let name = format!("{}{suffix}", stem.strip_suffix('-').unwrap_or(&stem));
+    let volume = match kind {
+        Kind::Secret => {
+            json!({"name": name, "secret": {"secretName": object, "defaultMode": FILE_MODE}})
+        }
+        _ => json!({"name": name, "configMap": {"name": object, "defaultMode": FILE_MODE}}),
+    };
+    (volume, json!({"name": name, "mountPath": path, "readOnly": true}))
+}

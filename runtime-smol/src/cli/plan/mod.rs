@@ -1,0 +1,67 @@
+//! `ebb plan`: what `ebb serve` would write, with the same settings.
+
+mod change;
+mod rehearsal;
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use change::Write;
+use ebb_core::FunctionReport;
+use rehearsal::Rehearsal;
+use serde_json::json;
+
+use super::cluster::{Cluster, Kubeconfig};
+use super::output::print;
+use super::serve;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct Arguments {
+    /// Also send each write as a dry run, which stores nothing and needs the right to write. It finds
+    /// what only the API server or a webhook would refuse
+    #[arg(long)]
+    validate: bool,
+    /// Print JSON
+    #[arg(long, short, value_name = "FORMAT", value_parser = ["json"])]
+    output: Option<String>,
+    #[command(flatten)]
+    serve: serve::Arguments,
+}
+
+impl Arguments {
+    pub(super) fn run(self) -> Result<()> {
+        let settings = self.serve.resolve(&std::env::vars_os().collect())?;
+        ensure!(settings.runs_functions(), "with --no-functions there is nothing to plan");
+        let cluster =
+            Cluster::connect(&Kubeconfig { context: None, kubeconfig: settings.kubeconfig })?;
+        let (writes, mut faulty) = Rehearsal::run(&cluster, settings.core, self.validate)?;
+        faulty.retain(|report| report.reason.is_some());
+        let restarts = BTreeSet::from_iter(writes.iter().flat_map(|write| &write.ends_pods));
+        if self.output.is_some() {
+            print(&format!(
+                "{:#}\n",
+                json!({"writes": writes, "restarts": restarts, "faults": faulty})
+            ));
+            return Ok(());
+        }
+        writes
+            .iter()
+            .map(Write::to_string)
+            .chain(faulty.iter().map(fault))
+            .all(|text| print(&text));
+        print(&format!(
+            "Writes: {}. Pods that restart or stop: {}. Functions with a fault: {}.\n",
+            writes.len(),
+            restarts.len(),
+            faulty.len()
+        ));
+        Ok(())
+    }
+}
+
+fn fault(report: &FunctionReport) -> String {
+    let FunctionReport { namespace, name, reason, message, .. } = report;
+    let (reason, message) = (json!(reason), message.as_deref().unwrap_or_default());
+    format!("Function {namespace}/{name} is {}: {message}\n\n", super::output::text(&reason))
+}

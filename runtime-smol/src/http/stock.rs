@@ -1,0 +1,81 @@
+//! Passes calls about `poolmgr` and `newdeploy` functions on to Fission's own executor.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use async_compat::Compat;
+use bytes::Bytes;
+use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, VIA};
+use http::request::Parts;
+use http::{HeaderValue, StatusCode, Uri};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use smol::lock::Semaphore;
+
+use super::reply::{Refusal, Reply};
+use crate::crypto::tcp;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Half of the API's connections, so that a stalled executor holds up no container function.
+const CALLS_MAX: usize = 10_000;
+const REPLY_BYTES_MAX: usize = 1 << 20;
+const THROUGH_EBB: HeaderValue = HeaderValue::from_static("1.1 ebb");
+
+pub(crate) struct StockExecutor {
+    client: Client<HttpConnector, Full<Bytes>>,
+    url: String,
+    room: Semaphore,
+}
+
+impl StockExecutor {
+    pub(crate) fn new(url: &Uri) -> Self {
+        let mut tcp = tcp();
+        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+        Self {
+            client: Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(tcp),
+            url: url.to_string().trim_end_matches('/').to_owned(),
+            room: Semaphore::new(CALLS_MAX),
+        }
+    }
+
+    /// Sends it once, with no deadline of its own: the router retries, and its hanging up is passed on.
+    pub(super) async fn forward(&self, head: &Parts, body: Vec<u8>) -> Result<Reply, Refusal> {
+        if head.headers.get_all(VIA).iter().any(|via| *via == THROUGH_EBB) {
+            return Err(Refusal::new(StatusCode::LOOP_DETECTED, "--forward-to leads back to ebb"));
+        }
+        let _place = self.room.try_acquire().ok_or_else(|| {
+            Refusal::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                "too many calls wait for Fission's executor",
+            )
+        })?;
+        Compat::new(self.send(head, body)).await.map_err(|error| {
+            let detail =
+                format!("cannot reach Fission's executor at {}: {}", self.url, error.root_cause());
+            Refusal::new(StatusCode::BAD_GATEWAY, detail)
+        })
+    }
+
+    async fn send(&self, head: &Parts, body: Vec<u8>) -> Result<Reply> {
+        let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
+        let request =
+            http::Request::builder().method(&head.method).uri(format!("{}{target}", self.url));
+        let mut request = request.body(body.into())?;
+        *request.headers_mut() = head.headers.clone();
+        request.headers_mut().append(VIA, THROUGH_EBB);
+        drop_framing(request.headers_mut());
+        let (mut head, body) = self.client.request(request).await?.into_parts();
+        let body =
+            Limited::new(body, REPLY_BYTES_MAX).collect().await.map_err(|error| anyhow!(error))?;
+        drop_framing(&mut head.headers);
+        Ok(Reply::from_parts(head, body.to_bytes().into()))
+    }
+}
+
+fn drop_framing(headers: &mut http::HeaderMap) {
+    for name in [CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING] {
+        headers.remove(name);
+    }
+}
