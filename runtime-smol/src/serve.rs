@@ -1,7 +1,9 @@
 //! `ebb serve`: puts the parts together, and runs them on one thread.
 
+use std::cell::Cell;
+use std::convert::Infallible;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use async_signal::{Signal, Signals};
@@ -49,6 +51,7 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
     let recording = settings
         .record
         .map(|path| Recording::start(path, &settings.core, settings.record_bytes_max));
+    let (drain_timeout, drains_until) = (settings.core.drain_timeout, Cell::new(Instant::now()));
     let driver = Driver::start(
         settings.core,
         recording.transpose()?,
@@ -76,29 +79,51 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         door.serve(&executor, |stream, peer, seat| gateway.clone().converse(stream, peer, seat))
             .await
     };
-    let serving = api
-        .serve(&executor, |stream, _, seat| converse(stream, seat, routes.clone(), Routes::api))
-        .or(scrapes.serve(&executor, |stream, _, seat| {
-            converse(stream, seat, routes.clone(), Routes::metrics)
-        }))
-        .or(proxying)
-        .or(async {
-            match driver.spans() {
-                Some(spans) => spans.export_for_ever().await,
-                None => pending().await,
-            }
-        });
+    let serving = answer([&api, &scrapes], &routes, &executor).or(proxying).or(async {
+        match driver.spans() {
+            Some(spans) => spans.export_for_ever().await,
+            None => pending().await,
+        }
+    });
     let signalled = async {
         signals.next().await;
         tracing::info!("draining; a second signal ends ebb at once");
         door.iter().for_each(Listener::dismiss);
+        drains_until.set(Instant::now() + drain_timeout);
         driver.stop();
         signals.next().await;
+        drains_until.set(Instant::now());
         Some("interrupted".to_owned())
     };
     let error = driver.run().or(signalled).or(async { match serving.await {} }).await;
+    // The core knows nothing of the calls that are passed on.
+    if let Some(stock) = &routes.stock {
+        let interrupted = async { _ = signals.next().await };
+        stock
+            .drained()
+            .or(async { _ = smol::Timer::at(drains_until.get()).await })
+            .or(interrupted)
+            .await;
+    }
+    flush(&driver, door.iter().chain([&api])).await;
+    error.map_or(Ok(()), |error| Err(anyhow!(error)))
+}
+
+async fn answer(
+    [api, scrapes]: [&Listener; 2],
+    routes: &Rc<Routes>,
+    executor: &LocalExecutor<'static>,
+) -> Infallible {
+    let api =
+        api.serve(executor, |stream, _, seat| converse(stream, seat, routes.clone(), Routes::api));
+    let scrapes = scrapes
+        .serve(executor, |stream, _, seat| converse(stream, seat, routes.clone(), Routes::metrics));
+    api.or(scrapes).await
+}
+
+async fn flush(driver: &Driver, listeners: impl Iterator<Item = &Listener>) {
     let flushed = async {
-        for listener in door.iter().chain([&api]) {
+        for listener in listeners {
             listener.close().await;
         }
         if let Some(spans) = driver.spans() {
@@ -106,7 +131,6 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         }
     };
     flushed.or(async { _ = smol::Timer::after(FLUSH_TIMEOUT).await }).await;
-    error.map_or(Ok(()), |error| Err(anyhow!(error)))
 }
 
 /// The API's listener, that of the metrics, and the gateway's.

@@ -118,3 +118,21 @@ fn the_charts_policy_keeps_fissions_executor_off_container_objects_alone() {
     let refused = output_of(Command::new("bash").args(["-ec", script, &site.namespace]));
     assert_eq!(refused, "1\n1\n1\n0\n0\n");
 }
+
+#[test]
+fn a_call_that_was_passed_on_is_finished_after_sigterm() {
+    let (site, stock) = (Site::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let ebb = site.start(&[("EBB_FORWARD_TO", &format!("http://{}", stock.local_addr().unwrap()))]);
+    std::thread::scope(|scope| {
+        let call = scope.spawn(|| ebb.get("/v2/debugInfo"));
+        let (mut connection, _) = stock.accept().unwrap();
+        ebb.signal("-TERM");
+        pause(4);
+        std::io::Write::write_all(
+            &mut connection,
+            b"HTTP/1.1 200 \r\ncontent-length: 4\r\n\r\nlate",
+        )
+        .unwrap();
+        call.join().unwrap().assert(200, "late");
+    });
+}

@@ -47,6 +47,9 @@ async fn answer(request: Request<Incoming>) -> Result<Response<Body>, hyper::Err
     let number: u64 = request.uri().query().and_then(|query| query.parse().ok()).unwrap_or(0);
     let data = |bytes| Ok(Frame::data(bytes));
     Ok(match request.uri().path() {
+        path if path == "/small" || !variable("SMALL").is_empty() => {
+            Response::new(whole("ok".into()))
+        }
         "/socket" => echo_socket(request),
         "/echo.Echo/Say" => echo_grpc(request),
         "/download" => {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Functions;
 use super::workload::{Bar, Workload};
-use crate::api::ObjectName;
+use crate::api::{Name, ObjectName};
 use crate::base::{Key, Timer};
 use crate::machine::Context;
 use crate::replicas::Duty;
@@ -21,6 +21,7 @@ pub(super) struct Closing {
     /// A follower's: those that are closed, and those used since its last report.
     closed: BTreeMap<Key, u64>,
     pub(super) used: BTreeSet<ObjectName>,
+    addressed: BTreeSet<ObjectName>,
     /// A request or the leader waits for the next report.
     pub(super) urgent: bool,
 }
@@ -62,6 +63,7 @@ impl Functions {
         }
         if cx.duty.writes() {
             self.closing.used.clear();
+            self.closing.addressed.clear();
         }
         self.queue = Default::default();
         self.callers.drop_unsent_lookups();
@@ -91,6 +93,9 @@ impl Functions {
                 self.closing.tickets.remove(&key);
                 self.marked.insert(key);
             }
+        }
+        for &key in report.addressed.iter().filter_map(|function| self.by_function.get(function)) {
+            self.workloads.get_mut(key).expect("an index holds only live keys").give_address(cx);
         }
         let ticket_of = |function| self.closing.tickets.get(self.by_function.get(function)?);
         let mut orders = Orders::default();
@@ -131,13 +136,35 @@ impl Functions {
         let closed =
             self.closing.closed.iter().filter_map(|(&key, &ticket)| Some((name(key)?, ticket)));
         self.closing.urgent = false;
-        Traffic { used: used.into_iter().collect(), closed: closed.collect(), ..Traffic::default() }
+        Traffic {
+            used: used.into_iter().collect(),
+            closed: closed.collect(),
+            addressed: std::mem::take(&mut self.closing.addressed).into_iter().collect(),
+            ..Traffic::default()
+        }
     }
 
     pub(crate) fn keep_unreported(&mut self, report: Traffic) {
-        self.closing.used.extend(
-            report.used.into_iter().filter(|function| self.by_function.contains_key(function)),
-        );
+        let exists = |function: &ObjectName| self.by_function.contains_key(function);
+        self.closing.used.extend(report.used.into_iter().filter(exists));
+        self.closing.addressed.extend(report.addressed.into_iter().filter(exists));
+    }
+
+    /// With no leader to ask, a router still gets the address of what is awake.
+    pub(crate) fn address_unled(
+        &mut self,
+        cx: &Context,
+        function: &ObjectName,
+        uid: Option<&Name>,
+    ) -> Option<Name> {
+        let workload = self.workloads.get(*self.by_function.get(function)?)?;
+        let is_meant =
+            uid.is_none_or(|uid| workload.identity.as_ref().is_some_and(|it| it.uid == *uid));
+        (is_meant && workload.can_serve() && !workload.is_barred(cx)).then(|| {
+            self.closing.used.insert(function.clone());
+            self.closing.addressed.insert(function.clone());
+            workload.address.clone()
+        })
     }
 
     pub(crate) fn obey(&mut self, orders: Orders) {

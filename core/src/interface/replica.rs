@@ -27,6 +27,8 @@ pub struct Traffic {
     pub(crate) replica: Name,
     /// The functions that have had a request since its last report, or have one now.
     pub(crate) used: Vec<ObjectName>,
+    /// Those whose address it has given out, for want of a leader.
+    pub(crate) addressed: Vec<ObjectName>,
     /// Those to which it sends nothing, each with the ticket that closed it.
     pub(crate) closed: Vec<(ObjectName, u64)>,
     /// It has no request open, and will take no other.

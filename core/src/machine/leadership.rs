@@ -79,8 +79,18 @@ impl Core {
             let takes = self.can_take(&held.1);
             match self.replica.as_mut().filter(|_| !takes) {
                 Some(replica) => {
-                    let leader = replica.reachable_leader(self.cx.env.now);
-                    replica.relay.pass_on(&mut self.cx.env, held, leader);
+                    let now = self.cx.env.now;
+                    let address = match &held.1 {
+                        Call::Address { function, uid, .. } if replica.is_orphaned(now) => {
+                            self.functions.address_unled(&self.cx, function, uid.as_ref())
+                        }
+                        _ => None,
+                    };
+                    let leader = replica.reachable_leader(now);
+                    match address {
+                        Some(address) => self.cx.env.answer(held.0, Answer::Address(address)),
+                        None => replica.relay.pass_on(&mut self.cx.env, held, leader),
+                    }
                 }
                 None => self.on_call(held.0, held.1),
             }

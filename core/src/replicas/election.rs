@@ -83,7 +83,7 @@ impl Election {
             return;
         }
         let released = matches!(seen, Some((_, None)));
-        let deleted_own = seen.is_none() && self.holds();
+        let deleted_own = seen.is_none() && now < self.leads_until;
         self.free_at = if released || deleted_own { now } else { now + TAKEOVER };
         (self.seen, self.behind) = (seen, false);
         if released || self.other().is_some() {

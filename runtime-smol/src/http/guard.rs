@@ -51,6 +51,10 @@ impl Guard {
         }
         if !self.loopback && self.keys.is_empty() && !self.like_fission {
             tracing::warn!("{V2_CLOSED}");
+        } else if !self.loopback && self.keys.is_empty() {
+            tracing::warn!(
+                "/v2 takes unsigned calls from anyone, since FISSION_INTERNAL_AUTH_SECRET is not set"
+            );
         }
     }
 

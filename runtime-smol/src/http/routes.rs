@@ -22,7 +22,7 @@ pub(crate) struct Routes {
     guard: Guard,
     /// Absent if there is no gateway.
     addressing: Option<Addressing>,
-    stock: Option<StockExecutor>,
+    pub(crate) stock: Option<StockExecutor>,
     bodies: Bodies,
     metrics: Rc<Metrics>,
 }

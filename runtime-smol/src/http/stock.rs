@@ -1,5 +1,6 @@
 //! Passes calls about `poolmgr` and `newdeploy` functions on to Fission's own executor.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -12,7 +13,6 @@ use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use smol::lock::Semaphore;
 
 use super::reply::{Refusal, Reply};
 use crate::crypto::tcp;
@@ -26,7 +26,8 @@ const THROUGH_EBB: HeaderValue = HeaderValue::from_static("1.1 ebb");
 pub(crate) struct StockExecutor {
     client: Client<HttpConnector, Full<Bytes>>,
     url: String,
-    room: Semaphore,
+    /// Each open call holds a clone.
+    open: Rc<()>,
 }
 
 impl StockExecutor {
@@ -36,7 +37,7 @@ impl StockExecutor {
         Self {
             client: Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(tcp),
             url: url.to_string().trim_end_matches('/').to_owned(),
-            room: Semaphore::new(CALLS_MAX),
+            open: Rc::default(),
         }
     }
 
@@ -45,17 +46,25 @@ impl StockExecutor {
         if head.headers.get_all(VIA).iter().any(|via| *via == THROUGH_EBB) {
             return Err(Refusal::new(StatusCode::LOOP_DETECTED, "--forward-to leads back to ebb"));
         }
-        let _place = self.room.try_acquire().ok_or_else(|| {
-            Refusal::new(
+        if Rc::strong_count(&self.open) > CALLS_MAX {
+            return Err(Refusal::new(
                 StatusCode::TOO_MANY_REQUESTS,
                 "too many calls wait for Fission's executor",
-            )
-        })?;
+            ));
+        }
+        let _open = self.open.clone();
         Compat::new(self.send(head, body)).await.map_err(|error| {
             let detail =
                 format!("cannot reach Fission's executor at {}: {}", self.url, error.root_cause());
             Refusal::new(StatusCode::BAD_GATEWAY, detail)
         })
+    }
+
+    /// Returns once no call is open.
+    pub(crate) async fn drained(&self) {
+        while Rc::strong_count(&self.open) > 1 {
+            smol::Timer::after(Duration::from_millis(20)).await;
+        }
     }
 
     async fn send(&self, head: &Parts, body: Vec<u8>) -> Result<Reply> {

@@ -143,6 +143,9 @@ impl Executor<'_> {
             self.guard.sign(&mut head, &body);
             self.stock.ok_or_else(other_executor)?.forward(&head, body).await
         };
+        if ours.is_empty() {
+            return passed_on.await;
+        }
         match smol::future::zip(self.driver.call(Call::Tap(ours)), passed_on).await {
             (Answer::Done, theirs) => theirs,
             // The router tries again only after a 5xx, so an unknown address must not hide one.

@@ -149,7 +149,7 @@ impl JobChecker {
             })?;
             job.unkilled = true;
         }
-        if live != job.live || !job.stored {
+        if live != job.live || !job.stored || (!live && record["since"].is_null()) {
             job.promised = Time::ZERO;
             // A record with no `since` takes that of its own write.
             job.turned = if record["since"].is_null() { scene.now } else { job.turned };

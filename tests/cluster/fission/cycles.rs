@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::Fission;
-use crate::harness::{pause, request};
+use crate::harness::{Fission, pause, request};
 
 const CYCLES: usize = 100;
 const FUNCTIONS: usize = 50;
@@ -86,9 +85,12 @@ fn call(url: &str, index: usize, sleeps: &Receiver<()>, tally: &Tally) {
     let (mut used, mut awake_for) = (Instant::now(), None);
     let mut round = index;
     let send = || {
-        let reply = request("POST", url, &[], "once");
+        let (sent, reply) = (Instant::now(), request("POST", url, &[], "once"));
         tally.requests.fetch_add(1, Relaxed);
-        tally.lost.fetch_add(usize::from(!reply.body.contains(r#""length":4"#)), Relaxed);
+        if !reply.body.contains(r#""length":4"#) {
+            println!("{url}: {} after {:.1?}", reply.status, sent.elapsed());
+            tally.lost.fetch_add(1, Relaxed);
+        }
     };
     for _ in 0..CYCLES / FUNCTIONS {
         round += 1;

@@ -1,7 +1,6 @@
 use serde_json::json;
 
-use super::Fission;
-use crate::harness::{Audit, Load, pause, sample_image, until};
+use crate::harness::{Audit, Fission, Load, pause, sample_image, until};
 
 #[test]
 fn beside_fissions_executor_each_serves_its_own_type() {

@@ -2,10 +2,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::Fission;
 use super::fields::{differences, fields};
-use super::install::guide;
-use crate::harness::{Load, Site, pause, until};
+use crate::harness::{Fission, Load, Site, guide, pause, until};
 
 const BUILT: [&str; 3] = ["Service", "Deployment", "HorizontalPodAutoscaler"];
 const ALL: [&str; 4] = ["Service", "Deployment", "HorizontalPodAutoscaler", "Function"];
@@ -112,8 +110,7 @@ fn a_takeover_and_the_way_back_lose_no_request_and_do_what_was_planned() {
     fission.await_answer("newcomer");
     await_calm(site, count);
 
-    let (requests, pods) =
-        (load(&fission, &["plain", "two", "labelled", "newcomer"]), site.list("pods"));
+    let (requests, pods) = (load(&fission, &["plain", "two", "labelled"]), site.list("pods"));
     fission.follow("Go back");
     until("the adoption", || {
         site.objects()

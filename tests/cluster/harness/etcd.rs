@@ -72,6 +72,11 @@ impl Etcd {
         )
     }
 
+    #[allow(dead_code, reason = "only the benchmarks need it")]
+    pub(crate) fn id(&self) -> u32 {
+        self.members[0].process.as_ref().unwrap().id()
+    }
+
     pub(crate) fn kill(&mut self, index: usize) {
         if let Some(mut process) = self.members[index].process.take() {
             _ = process.kill();

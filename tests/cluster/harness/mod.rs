@@ -2,6 +2,7 @@
 
 mod audit;
 mod etcd;
+mod fission;
 mod http;
 mod kube;
 mod load;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use audit::Audit;
 pub(crate) use etcd::{Etcd, free_address};
+pub(crate) use fission::{Fission, guide};
 pub(crate) use http::{Connection, Reply, request};
 pub(crate) use kube::{crd, crd_is_ebbs, kube};
 pub(crate) use load::Load;

@@ -18,7 +18,12 @@ pub(crate) struct Ebb {
 }
 
 pub(crate) fn binary() -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("ebb")
+    std::env::var_os("EBB_TEST_BINARY").map_or_else(|| built("ebb"), PathBuf::from)
+}
+
+/// Something that was built along with the tests.
+pub(super) fn built(path: &str) -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(path)
 }
 
 impl Ebb {
@@ -77,8 +82,12 @@ impl Ebb {
         self.metrics().lines().filter(|line| line.contains(words)).filter_map(value).sum()
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub(crate) fn peak_memory_kib(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
         status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
     }
 

@@ -11,8 +11,8 @@ pub(crate) fn sample_image() -> &'static str {
     const NAME: &str = "docker.io/library/sample-function:test";
     static LOADED: Once = Once::new();
     LOADED.call_once(|| {
-        let (root, binary) = (tempfile::tempdir().unwrap(), super::process::binary());
-        let binary = binary.with_file_name("examples/sample-function");
+        let (root, binary) =
+            (tempfile::tempdir().unwrap(), super::process::built("examples/sample-function"));
         std::fs::copy(&binary, root.path().join("function")).unwrap();
         let linked =
             String::from_utf8(Command::new("ldd").arg(&binary).output().unwrap().stdout).unwrap();

@@ -15,7 +15,7 @@ static CLUSTER: RwLock<()> = RwLock::new(());
 pub(crate) struct Site {
     pub(crate) namespace: String,
     kubeconfig: NamedTempFile,
-    _turn: Box<dyn Any>,
+    _turn: Box<dyn Any + Sync>,
 }
 
 impl Site {
@@ -33,7 +33,7 @@ impl Site {
         Self::open(Box::new(()))
     }
 
-    fn open(turn: Box<dyn Any>) -> Self {
+    fn open(turn: Box<dyn Any + Sync>) -> Self {
         let namespace = kube().must(
             "POST",
             "/api/v1/namespaces",

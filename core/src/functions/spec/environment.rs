@@ -100,7 +100,7 @@ impl Environment {
         home: &str,
     ) -> Result<(), String> {
         let key = kind.plural();
-        let listed: Option<Vec<Listed>> = decode(key, &spec[key])?;
+        let listed: Option<Vec<Listed>> = decode(key, &without_nulls(&spec[key]))?;
         for (index, Listed { namespace, name, mount_path }) in
             listed.into_iter().flatten().enumerate()
         {

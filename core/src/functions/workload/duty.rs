@@ -60,7 +60,7 @@ impl Workload {
         self.deployment.as_ref().map(|it| it.managed.version).unwrap_or_default()
     }
 
-    pub(super) fn is_barred(&self, cx: &Context) -> bool {
+    pub(in crate::functions) fn is_barred(&self, cx: &Context) -> bool {
         cx.duty == Duty::Joining
             || self.traffic.bar.is_some_and(|bar| match bar {
                 Bar::Closed => true,

@@ -22,6 +22,9 @@ pub(crate) struct Arguments {
     /// what only the API server or a webhook would refuse
     #[arg(long)]
     validate: bool,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
     /// Print JSON
     #[arg(long, short, value_name = "FORMAT", value_parser = ["json"])]
     output: Option<String>,
@@ -33,9 +36,21 @@ impl Arguments {
     pub(super) fn run(self) -> Result<()> {
         let settings = self.serve.resolve(&std::env::vars_os().collect())?;
         ensure!(settings.runs_functions(), "with --no-functions there is nothing to plan");
-        let cluster =
-            Cluster::connect(&Kubeconfig { context: None, kubeconfig: settings.kubeconfig })?;
+        let cluster = Cluster::connect(&Kubeconfig {
+            context: self.context,
+            kubeconfig: settings.kubeconfig,
+        })?;
+        let scope = settings
+            .core
+            .namespaces
+            .as_ref()
+            .map(|listed| Vec::from_iter(listed.iter().cloned()).join(", "));
         let (writes, mut faulty) = Rehearsal::run(&cluster, settings.core, self.validate)?;
+        let (count, scope) = (faulty.len(), scope.unwrap_or("all namespaces".into()));
+        match count {
+            0 => eprintln!("warning: there is no container Function in {scope}; see --namespace"),
+            _ => eprintln!("Container Functions in {scope}: {count}."),
+        }
         faulty.retain(|report| report.reason.is_some());
         let restarts = BTreeSet::from_iter(writes.iter().flat_map(|write| &write.ends_pods));
         if self.output.is_some() {

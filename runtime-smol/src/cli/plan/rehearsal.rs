@@ -121,9 +121,15 @@ impl<'a> Rehearsal<'a> {
     }
 
     fn write(&mut self, request: &Request) -> Result<Outcome> {
+        let name = match &request.verb {
+            Verb::Create { object } if request.kind == Kind::Event => {
+                object["involvedObject"]["name"].as_str()
+            }
+            _ => request.name(),
+        };
         let name = ObjectName::new(
             request.namespace.clone().unwrap_or_default(),
-            request.name().unwrap_or_default(),
+            name.unwrap_or_default(),
         );
         let key = (request.kind, name.clone());
         let held = self.copy.get(&key).cloned();

@@ -6,19 +6,19 @@ use std::sync::Once;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Site, binary, cluster, kube, merged, output_of, request, sample, until};
+use super::{Site, binary, cluster, kube, merged, output_of, request, sample, until};
 
 const GUIDE: &str = include_str!("../../../docs/fission.md");
 
 /// Fission runs in `home`, and watches `site`.
 pub(crate) struct Fission {
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
     pub(crate) home: Site,
     pub(crate) site: Site,
 }
 
 /// The guide, from a heading on.
-pub(super) fn guide(heading: &str) -> &'static str {
+pub(crate) fn guide(heading: &str) -> &'static str {
     GUIDE.split_once(&format!("# {heading}\n")).unwrap().1
 }
 
@@ -36,6 +36,7 @@ impl Fission {
         });
         let site = Site::alone();
         let fission = Self { folder, home: site.neighbour(), site };
+        fission.home.delete("serviceaccounts", "ebb");
         kube().remove_crd();
         // The chart's defaults would report the installation to its makers.
         fission.shell(
@@ -82,7 +83,7 @@ impl Fission {
     }
 
     #[track_caller]
-    pub(super) fn cli(&self, line: &str) -> String {
+    pub(crate) fn cli(&self, line: &str) -> String {
         self.shell(&format!(
             "FISSION_NAMESPACE=$FISSION $RELEASE/fission-cli {line} --namespace $FUNCTIONS"
         ))

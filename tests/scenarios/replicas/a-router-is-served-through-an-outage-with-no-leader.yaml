@@ -1,0 +1,13 @@
+# The outage outlasts both the leadership and the router's cache.
+version: 1
+duration: 4m
+ebb: {replicas: 2}
+manifests:
+  - kind: Function
+    metadata: {name: web}
+    spec:
+      InvokeStrategy: {ExecutionStrategy: {ExecutorType: container}}
+      podspec: {containers: [{image: app, ports: [{containerPort: 80}]}]}
+steps:
+  - {at: 5s, every: 10s, until: 3m, request: web}
+  - {at: 20s, outage: 150s}
