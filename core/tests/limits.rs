@@ -1,66 +1,179 @@
-//! What the core asks of a cluster at its start, and what it refuses.
+//! Each of the core's limits is reached and then passed, within the memory that the chart allows.
 
-use ebb_core::api::{Kind, ObjectName, Request, Verb};
-use ebb_core::{Answer, Call, CallId, Command, Config, Core, Input, Reason, Time};
+use ebb_core::api::{Kind, Object, ObjectName, RequestId, Response, Verb, Version};
+use ebb_core::{
+    Answer, Call, CallId, Command, Config, Core, Input, LeaseConfig, LeaseOperation, Notice,
+    Reason, ReplicaConfig, Time, etcd,
+};
+use serde_json::json;
 
-/// A core that has heard the server's release, and what it then commanded.
-fn started(release: &str) -> (Core, Vec<Command>) {
-    let mut core = Core::new(Time::ZERO, Config::default());
-    let Some(Command::Request { id, request }) = core.poll_command() else {
-        panic!("it asks for the release first")
+/// A core for which time stands still, in a cluster that lists twelve Functions and does nothing else.
+struct Stage {
+    core: Core,
+    etcd_answers: bool,
+    secrets: RequestId,
+    failures: Vec<Reason>,
+    problems: Vec<String>,
+}
+
+impl Stage {
+    fn new(change: impl FnOnce(&mut Config)) -> Self {
+        rlimit::Resource::DATA.set(1 << 30, 1 << 30).expect("a limit can be lowered");
+        let mut config = Config::default();
+        change(&mut config);
+        let core = Core::new(Time::ZERO, config);
+        let mut stage = Self {
+            core,
+            etcd_answers: true,
+            secrets: RequestId(0),
+            failures: Vec::new(),
+            problems: Vec::new(),
+        };
+        stage.play(Input::Timeout);
+        stage
+    }
+
+    fn with_leases(pats: bool) -> Self {
+        Self::new(|config| config.leases.insert(LeaseConfig::default()).pats = pats)
+    }
+
+    fn play(&mut self, input: Input) {
+        self.core.handle(Time::ZERO, input);
+        while let Some(command) = self.core.poll_command() {
+            match command {
+                Command::Request { id, request } => {
+                    let responses = match request.verb {
+                        Verb::Release => request.decode(200, br#"{"gitVersion":"v1.34.3"}"#),
+                        Verb::List { .. } => request.decode(200, list(request.kind).as_bytes()),
+                        Verb::Watch { .. } => vec![Response::Watching],
+                        _ => Vec::new(),
+                    };
+                    if request.kind == Kind::Secret {
+                        self.secrets = id;
+                    }
+                    for response in responses {
+                        self.core.handle(Time::ZERO, Input::Response { request: id, response });
+                    }
+                }
+                Command::Etcd { id, request } if self.etcd_answers => {
+                    let reply = match request {
+                        etcd::Request::Transaction { revision, .. } => {
+                            etcd::Reply::Committed(revision + 1)
+                        }
+                        _ => etcd::Reply::Range { entries: Vec::new(), more: false },
+                    };
+                    self.core.handle(Time::ZERO, Input::Etcd { request: id, reply });
+                }
+                Command::Answer { answer: Answer::Failed(cause), .. } => {
+                    self.failures.push(cause.reason)
+                }
+                Command::Report(Notice::Problem(problem)) => self.problems.push(problem),
+                _ => {}
+            }
+        }
+    }
+
+    /// Takes so many calls, and refuses the next for this reason.
+    #[track_caller]
+    fn takes(mut self, limit: u64, reason: Reason, call: impl Fn(u64) -> Call) {
+        let refused = (1..=limit + 1).find(|&number| {
+            self.play(Input::Call { id: CallId(number), call: call(number) });
+            !self.failures.is_empty()
+        });
+        assert_eq!((refused, self.failures), (Some(limit + 1), vec![reason]));
+    }
+}
+
+fn list(kind: Kind) -> String {
+    let function = |number| {
+        json!({
+            "metadata": {"namespace": "default", "name": format!("f{number}"), "uid": "u", "resourceVersion": "1", "annotations": {"ebb/expose": "true"}},
+            "spec": {"InvokeStrategy": {"ExecutionStrategy": {"ExecutorType": "container"}}, "podspec": {"containers": [{"image": "app", "ports": [{"containerPort": 80}]}]}},
+        })
     };
-    for response in request.decode(200, format!(r#"{{"gitVersion":"{release}"}}"#).as_bytes()) {
-        core.handle(Time::ZERO, Input::Response { request: id, response });
-    }
-    let commands = std::iter::from_fn(|| core.poll_command()).collect();
-    (core, commands)
+    let items = Vec::from_iter((0..12).filter(|_| kind == Kind::Function).map(function));
+    json!({"metadata": {"resourceVersion": "1"}, "items": items}).to_string()
 }
 
-fn requests(commands: Vec<Command>) -> Vec<Request> {
-    let request =
-        |command| if let Command::Request { request, .. } = command { Some(request) } else { None };
-    commands.into_iter().filter_map(request).collect()
+fn function(number: u64) -> ObjectName {
+    ObjectName::new("default", format!("f{number}"))
 }
 
-/// How many calls it takes until one is refused as too many.
-fn calls_until_refused(name: impl Fn(u64) -> String) -> Option<u64> {
-    let (mut core, _) = started("v1.34.3");
-    (1..100_000).find(|&number| {
-        let call = Call::Address { function: ObjectName::new("default", name(number)), uid: None, trace: None };
-        core.handle(Time::ZERO, Input::Call { id: CallId(number), call });
-        std::iter::from_fn(|| core.poll_command())
-            .any(|command| matches!(command, Command::Answer { answer: Answer::Failed(cause), .. } if cause.reason == Reason::Overloaded))
-    })
+fn address(number: u64) -> Call {
+    Call::Address { function: function(number), uid: None, trace: None }
+}
+
+fn lease(id: String, operation: LeaseOperation) -> Call {
+    Call::Lease { id: id.into(), operation, nonce: None, trace: None }
 }
 
 #[test]
-fn a_cluster_older_than_1_30_is_refused_before_anything_is_listed() {
-    let (_, commands) = started("v1.29.14-eks-1");
-    assert!(
-        matches!(&commands[..], [Command::Exit { error: Some(error) }] if error.contains("1.30 or later")),
-        "{commands:?}"
-    );
-    assert_eq!(requests(started("v1.30.0+k3s1").1).len(), 7);
+fn callers_who_wait_for_functions_are_limited() {
+    Stage::new(|_| {}).takes(10_000, Reason::Overloaded, |_| address(0));
+    Stage::new(|_| {}).takes(50_000, Reason::Overloaded, |number| address(number % 12));
+    Stage::new(|_| {}).takes(1_000, Reason::Overloaded, |number| address(number + 12));
 }
 
 #[test]
-fn workloads_are_listed_by_label_and_secrets_by_their_metadata_alone() {
-    for list in requests(started("v1.34.3").1) {
-        let confidential = matches!(list.kind, Kind::Secret | Kind::ConfigMap);
-        assert!(matches!(list.verb, Verb::List { .. }));
-        assert_eq!(
-            list.headers()[0].1.contains("as=PartialObjectMetadata"),
-            confidential,
-            "{}",
-            list.kind
-        );
-        let filtered = list.path().contains("labelSelector=executorType%3Dcontainer");
-        assert_eq!(filtered, !confidential && list.kind != Kind::Function, "{}", list.kind);
-    }
+fn requests_that_the_gateway_holds_are_limited() {
+    let forward = |number| Call::Forward { function: function(number), token: None, trace: None };
+    Stage::new(|_| {}).takes(5_000, Reason::Overloaded, |_| forward(0));
+    Stage::new(|_| {}).takes(50_000, Reason::Overloaded, |number| forward(number % 12));
 }
 
 #[test]
-fn waiting_callers_and_look_ups_are_refused_just_past_their_limits() {
-    assert_eq!(calls_until_refused(|_| "one".to_owned()), Some(50_001));
-    assert_eq!(calls_until_refused(|number| format!("f{number}")), Some(1_001));
+fn calls_that_wait_for_a_leader_are_limited() {
+    let follower =
+        Stage::new(|config| config.replica = Some(ReplicaConfig::new(function(0), "peer")));
+    follower.takes(50_000, Reason::Overloaded, |_| address(0));
+}
+
+#[test]
+fn pages_ids_and_terms_are_limited() {
+    let takes = |limit, call: fn(usize) -> Call| {
+        Stage::with_leases(false).takes(limit, Reason::BadCall, |number| call(number as usize))
+    };
+    takes(1_000, |limit| Call::List { namespace: None, after: None, limit });
+    takes(1_000, |limit| Call::Leases { after: None, limit });
+    takes(256, |length| lease("a".repeat(length), LeaseOperation::HoldAnyId));
+    takes(1, |number| {
+        lease("a".into(), LeaseOperation::Hold(Some(30 * 24 * 3600 - 1 + number as u64)))
+    });
+}
+
+#[test]
+fn callers_who_wait_for_etcd_or_a_pat_are_limited() {
+    let stage = Stage { etcd_answers: false, ..Stage::with_leases(false) };
+    stage.takes(50_000, Reason::Overloaded, |number| {
+        lease(number.to_string(), LeaseOperation::HoldAnyId)
+    });
+    let pat = |number| Call::Pat {
+        request: format!(r#"{{"namespace":"n","subnetID":"s{number}"}}"#),
+        trace: None,
+    };
+    Stage::with_leases(true).takes(10_000, Reason::Overloaded, pat);
+}
+
+#[test]
+fn leases_are_limited() {
+    Stage::with_leases(false).takes(2_000_000, Reason::Overloaded, |number| {
+        lease(number.to_string(), LeaseOperation::HoldAnyId)
+    });
+}
+
+#[test]
+fn objects_under_one_watch_are_limited() {
+    let (mut stage, mut secret) = (Stage::new(|_| {}), Object::default());
+    secret.metadata.namespace = "default".into();
+    let refused = (1..=1_000_001).find(|&number| {
+        (secret.metadata.name, secret.metadata.resource_version) =
+            (number.to_string().into(), Version(number));
+        stage.play(Input::Response {
+            request: stage.secrets,
+            response: Response::Present(secret.clone()),
+        });
+        !stage.problems.is_empty()
+    });
+    assert_eq!(refused, Some(1_000_001));
+    assert!(stage.problems[0].contains("more than 1000000 secrets"));
 }

@@ -1,7 +1,7 @@
 //! Gives the core its inputs and the time, and carries out its commands.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
@@ -25,7 +25,9 @@ pub(crate) struct Driver {
     origin: Instant,
     /// The wall time at the origin, in Unix seconds, as the core was last told.
     wall_origin: Cell<Option<i64>>,
-    callers: RefCell<HashMap<CallId, Sender<Answer>>>,
+    callers: RefCell<BTreeMap<CallId, Sender<Answer>>>,
+    /// Most calls are answered in their own turn, and need no channel.
+    prompt_answer: Cell<Option<(CallId, Answer)>>,
     calls: Cell<u64>,
     /// The open requests to etcd and to the leader. Dropping one cancels it.
     cancellable: RefCell<HashMap<RequestId, Task<()>>>,
@@ -62,6 +64,7 @@ impl Driver {
             origin: Instant::now(),
             wall_origin: Cell::new(None),
             callers: RefCell::default(),
+            prompt_answer: Cell::new(None),
             calls: Cell::new(0),
             cancellable: RefCell::default(),
             armed: Cell::new(None),
@@ -195,11 +198,10 @@ impl Driver {
                 };
                 self.executor.spawn(kill).detach();
             }
-            Command::Answer { call, answer } => {
-                if let Some(caller) = self.callers.borrow_mut().remove(&call) {
-                    _ = caller.try_send(answer);
-                }
-            }
+            Command::Answer { call, answer } => match self.callers.borrow_mut().remove(&call) {
+                Some(caller) => _ = caller.try_send(answer),
+                None => self.prompt_answer.set(Some((call, answer))),
+            },
             Command::Report(notice) => {
                 telemetry::log(&notice);
                 self.metrics.count(&notice);
@@ -248,11 +250,16 @@ pub(crate) struct Line {
 
 impl Line {
     pub(crate) async fn ask(&self, call: Call) -> Answer {
-        let (sender, answer) = async_channel::bounded(1);
-        self.driver.callers.borrow_mut().insert(self.id, sender);
         self.open.set(true);
         self.driver.handle(Input::Call { id: self.id, call });
-        let answer = answer.recv().await.expect("the sender is kept until it has sent");
+        let answer = match self.driver.prompt_answer.take() {
+            Some((id, answer)) if id == self.id => answer,
+            _ => {
+                let (sender, answer) = async_channel::bounded(1);
+                self.driver.callers.borrow_mut().insert(self.id, sender);
+                answer.recv().await.expect("the sender is kept until it has sent")
+            }
+        };
         self.open.set(matches!(answer, Answer::Target(_)));
         answer
     }

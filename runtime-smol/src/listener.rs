@@ -1,13 +1,15 @@
 //! Accepts connections, up to a limit, and tells them when to close.
 
 use std::convert::Infallible;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_channel::{Receiver, Sender};
 use smol::{Async, LocalExecutor};
-use socket2::{Domain, Socket, Type};
+use socket2::{Domain, Type};
+
+use crate::socket::{Socket, Sockets};
 
 const API_CONNECTIONS_MAX: u64 = 20_000;
 const GATEWAY_CONNECTIONS_MAX: u64 = 10_000;
@@ -74,7 +76,8 @@ impl Listener {
     pub(crate) async fn serve<F: Future<Output = ()> + 'static>(
         &self,
         executor: &LocalExecutor<'static>,
-        converse: impl Fn(Async<TcpStream>, SocketAddr, Seat) -> F,
+        sockets: &Sockets,
+        converse: impl Fn(Socket, SocketAddr, Seat) -> F,
     ) -> Infallible {
         loop {
             match self.socket.accept().await {
@@ -83,10 +86,12 @@ impl Listener {
                 {
                     _ = std::io::Write::write(&mut stream.get_ref(), TOO_MANY);
                 }
-                Ok((stream, peer)) => {
-                    _ = stream.get_ref().set_nodelay(true);
-                    executor.spawn(converse(stream, peer, Seat(self.closing.1.clone()))).detach();
-                }
+                Ok((stream, peer)) => match sockets.adopt(stream) {
+                    Ok(socket) => executor
+                        .spawn(converse(socket, peer, Seat(self.closing.1.clone())))
+                        .detach(),
+                    Err(error) => tracing::debug!("cannot watch a connection: {error}"),
+                },
                 Err(error) => {
                     tracing::debug!("cannot accept a connection: {error}");
                     smol::Timer::after(ACCEPT_PAUSE).await;
@@ -117,7 +122,7 @@ impl Listener {
 /// The standard library's backlog of 128 would drop connections in a burst of callers.
 fn listen(address: SocketAddr) -> std::io::Result<Async<TcpListener>> {
     let everywhere = address.ip() == Ipv6Addr::UNSPECIFIED;
-    let socket = match Socket::new(Domain::for_address(address), Type::STREAM, None) {
+    let socket = match socket2::Socket::new(Domain::for_address(address), Type::STREAM, None) {
         // `[::]` means both families, on a machine that may have only one.
         Err(_) if everywhere => return listen((Ipv4Addr::UNSPECIFIED, address.port()).into()),
         socket => socket?,

@@ -10,9 +10,12 @@ mod gateway;
 mod http;
 mod kubernetes;
 mod listener;
+#[cfg(test)]
+mod noise;
 mod peers;
 mod recording;
 mod serve;
+mod socket;
 mod telemetry;
 
 use std::process::ExitCode;

@@ -19,6 +19,7 @@ use crate::http::{Routes, converse};
 use crate::kubernetes::Kubernetes;
 use crate::listener::{Listener, share_descriptors};
 use crate::recording::Recording;
+use crate::socket::Sockets;
 use crate::telemetry::{self, Metrics};
 
 /// How long the last answers get to reach their callers.
@@ -46,6 +47,7 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
     servers.peers =
         settings.election.take().map(|it| it.join(api.address().port(), &mut settings.core));
     announce(&settings);
+    let sockets = Sockets::start(&executor).context("cannot make a poller")?;
 
     let metrics = Rc::new(Metrics::new());
     let recording = settings
@@ -74,12 +76,19 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
     let proxying = async {
         let Some((door, public)) = door.as_ref().zip(public) else { return pending().await };
         let (driver, metrics) = (driver.clone(), metrics.gateway.clone());
-        let gateway =
-            Rc::new(Gateway::new(driver, public, door.capacity(), metrics, executor.clone()));
-        door.serve(&executor, |stream, peer, seat| gateway.clone().converse(stream, peer, seat))
-            .await
+        let gateway = Rc::new(Gateway::new(
+            driver,
+            public,
+            door.capacity(),
+            metrics,
+            (executor.clone(), sockets.clone()),
+        ));
+        door.serve(&executor, &sockets, |stream, peer, seat| {
+            gateway.clone().converse(stream, peer, seat)
+        })
+        .await
     };
-    let serving = answer([&api, &scrapes], &routes, &executor).or(proxying).or(async {
+    let serving = answer([&api, &scrapes], &routes, &executor, &sockets).or(proxying).or(async {
         match driver.spans() {
             Some(spans) => spans.export_for_ever().await,
             None => pending().await,
@@ -113,11 +122,14 @@ async fn answer(
     [api, scrapes]: [&Listener; 2],
     routes: &Rc<Routes>,
     executor: &LocalExecutor<'static>,
+    sockets: &Sockets,
 ) -> Infallible {
-    let api =
-        api.serve(executor, |stream, _, seat| converse(stream, seat, routes.clone(), Routes::api));
-    let scrapes = scrapes
-        .serve(executor, |stream, _, seat| converse(stream, seat, routes.clone(), Routes::metrics));
+    let api = api.serve(executor, sockets, |stream, _, seat| {
+        converse(stream, seat, routes.clone(), Routes::api)
+    });
+    let scrapes = scrapes.serve(executor, sockets, |stream, _, seat| {
+        converse(stream, seat, routes.clone(), Routes::metrics)
+    });
     api.or(scrapes).await
 }
 

@@ -10,6 +10,8 @@
 //! ```
 
 mod check;
+#[cfg(test)]
+mod disorder;
 mod explore;
 mod fact;
 mod replay;

@@ -15,6 +15,7 @@ mod guard;
 mod harness;
 mod jobs;
 mod leases;
+mod limits;
 mod outage;
 mod pats;
 mod plan;

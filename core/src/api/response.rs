@@ -46,10 +46,24 @@ pub enum Outcome {
 impl Request {
     /// Decodes a whole HTTP response: that of any request but an accepted watch.
     pub fn decode(&self, status: u16, body: &[u8]) -> Vec<Response> {
-        if !(200..300).contains(&status) {
-            return vec![Response::Done(Status::decode(status, body).into_outcome())];
-        }
-        self.decode_success(body).unwrap_or_else(|error| vec![unreadable(&error)])
+        self.decode_lazily(status, body).collect()
+    }
+
+    /// The same, one object at a time, so that a long list takes little memory and can be interrupted.
+    pub fn decode_lazily(&self, status: u16, body: &[u8]) -> impl Iterator<Item = Response> {
+        let (first, items, outcome) = if (200..300).contains(&status) {
+            self.split(body).unwrap_or_else(|error| (None, Vec::new(), unreadable(&error)))
+        } else {
+            (None, Vec::new(), Status::decode(status, body).into_outcome())
+        };
+        let items = items.into_iter().map(|item| {
+            Object::decode(self.kind, item.get().as_bytes())
+                .map_or_else(|error| Response::Done(unreadable(&error)), Response::Present)
+        });
+        let mut done = false;
+        first.into_iter().chain(items).chain([Response::Done(outcome)]).take_while(
+            move |response| !std::mem::replace(&mut done, matches!(response, Response::Done(_))),
+        )
     }
 
     /// Decodes one line of an accepted watch.
@@ -71,10 +85,16 @@ impl Request {
                 _ => Response::Present(Object::decode(self.kind, json)?),
             })
         };
-        serde_json::from_slice(line).and_then(decode).unwrap_or_else(|error| unreadable(&error))
+        serde_json::from_slice(line)
+            .and_then(decode)
+            .unwrap_or_else(|error| Response::Done(unreadable(&error)))
     }
 
-    fn decode_success(&self, body: &[u8]) -> serde_json::Result<Vec<Response>> {
+    /// Into what comes before the objects of a list, those objects, and the ending.
+    fn split<'a>(
+        &self,
+        body: &'a [u8],
+    ) -> serde_json::Result<(Option<Response>, Vec<&'a RawValue>, Outcome)> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Release {
@@ -93,36 +113,27 @@ impl Request {
             items: Option<Vec<&'a RawValue>>,
         }
 
-        let mut responses = Vec::new();
-        let mut returned = None;
-        match self.verb {
+        let (first, items, returned) = match self.verb {
             Verb::Release => {
-                responses
-                    .push(Response::Release(serde_json::from_slice::<Release>(body)?.git_version));
+                let Release { git_version } = serde_json::from_slice(body)?;
+                (Some(Response::Release(git_version)), None, None)
             }
             Verb::List { .. } => {
                 let Page { metadata, items } = serde_json::from_slice(body)?;
                 let next = metadata.r#continue.filter(|token| !token.is_empty());
-                responses.push(Response::Page { version: metadata.resource_version, next });
-                for item in items.unwrap_or_default() {
-                    responses
-                        .push(Response::Present(Object::decode(self.kind, item.get().as_bytes())?));
-                }
+                (Some(Response::Page { version: metadata.resource_version, next }), items, None)
             }
-            Verb::Watch { .. } | Verb::Delete { .. } => {}
+            Verb::Watch { .. } | Verb::Delete { .. } => (None, None, None),
             Verb::Get { .. } | Verb::Create { .. } | Verb::Patch { .. } => {
-                returned = Some(Object::decode(self.kind, body)?);
+                (None, None, Some(Object::decode(self.kind, body)?))
             }
-        }
-        responses.push(Response::Done(Outcome::Applied(returned)));
-        Ok(responses)
+        };
+        Ok((first, items.unwrap_or_default(), Outcome::Applied(returned)))
     }
 }
 
 /// serde's own message is left out, as it can quote the text.
-fn unreadable(error: &serde_json::Error) -> Response {
+fn unreadable(error: &serde_json::Error) -> Outcome {
     let (kind, column) = (error.classify(), error.column());
-    Response::Done(Outcome::Unknown(format!(
-        "unreadable response ({kind:?} error at column {column})"
-    )))
+    Outcome::Unknown(format!("unreadable response ({kind:?} error at column {column})"))
 }

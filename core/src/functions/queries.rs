@@ -9,8 +9,6 @@ use crate::cluster::Sight;
 use crate::machine::Context;
 use crate::{Answer, Cause, FunctionPage, Reason};
 
-const PAGE_MAX: usize = 1_000;
-
 impl Functions {
     /// Ready once every namespace has been listed or has failed, and at least one has been listed:
     /// one forbidden namespace must not take the others out of service.
@@ -68,12 +66,6 @@ impl Functions {
         after: Option<ObjectName>,
         limit: usize,
     ) -> Answer {
-        if !(1..=PAGE_MAX).contains(&limit) {
-            return Answer::Failed(Cause::new(
-                Reason::BadCall,
-                format!("limit must be from 1 to {PAGE_MAX}"),
-            ));
-        }
         if namespace.as_ref().is_some_and(|namespace| !cx.config.watches(namespace)) {
             return Answer::Failed(Cause::new(
                 Reason::NotFound,

@@ -11,7 +11,6 @@ use crate::{Answer, CallId, Cause, LeaseOperation, LeaseReport, Notice, Reason};
 
 const LEASES_MAX: usize = 2_000_000;
 const CALLERS_MAX: usize = 50_000;
-const PAGE_MAX: usize = 1_000;
 const ID_BYTES_MAX: usize = 256;
 const TERM_SECONDS_MAX: u32 = 30 * 24 * 3600;
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -49,12 +48,7 @@ impl Leases {
     }
 
     pub(crate) fn list(&self, env: &Env, after: Option<Name>, limit: usize) -> Answer {
-        if !(1..=PAGE_MAX).contains(&limit) {
-            return Answer::Failed(Cause::new(
-                Reason::BadCall,
-                format!("limit must be from 1 to {PAGE_MAX}"),
-            ));
-        } else if let Err(cause) = self.readiness(env) {
+        if let Err(cause) = self.readiness(env) {
             return Answer::Failed(cause);
         }
         // Ended leases are passed over, and must not make one page a long job.
@@ -111,7 +105,7 @@ impl Leases {
                 self.describe(id, created)
             }
             (Some(State::Live(_)), Wait::Renewal { .. }) | (Some(State::Ending { .. }), _) => {
-                self.table.write_soon(id).callers.push(call);
+                self.table.await_write(id, call);
                 return false;
             }
             (_, Wait::Renewal { .. }) => Answer::Failed(not_found(id)),

@@ -15,7 +15,10 @@ const REMEMBERED: Duration = Duration::from_secs(3600);
 /// All times here are on the lease clock.
 #[derive(Default)]
 pub(super) struct Table {
-    leases: BTreeMap<Name, Lease>,
+    /// Boxed, since the nodes of a tree are half empty.
+    leases: BTreeMap<Name, Box<Lease>>,
+    /// Those who wait for a lease's next write.
+    callers: BTreeMap<Name, Vec<CallId>>,
     /// When to look at each again. A renewal leaves its entry, which is moved when it comes up.
     reviews: BTreeSet<(Time, Name)>,
     unwritten: VecDeque<Name>,
@@ -32,8 +35,6 @@ pub(super) struct Lease {
     /// It has begun or ended since its last write left, so that write says nothing of it.
     turned: bool,
     since: Since,
-    /// Those who wait for its next write.
-    pub(super) callers: Vec<CallId>,
 }
 
 #[derive(Clone, Copy)]
@@ -156,13 +157,14 @@ impl Table {
     }
 
     pub(super) fn set(&mut self, id: &Name, state: State) -> &mut Lease {
-        let blank = || Lease {
-            state: State::Forgetting,
-            review: None,
-            unwritten: false,
-            turned: false,
-            since: None,
-            callers: Vec::new(),
+        let blank = || {
+            Box::new(Lease {
+                state: State::Forgetting,
+                review: None,
+                unwritten: false,
+                turned: false,
+                since: None,
+            })
         };
         let lease = self.leases.entry(id.clone()).or_insert_with(blank);
         if let State::Live(before) = std::mem::replace(&mut lease.state, state) {
@@ -182,12 +184,16 @@ impl Table {
     }
 
     /// Puts a lease in line for the next batch.
-    pub(super) fn write_soon(&mut self, id: &Name) -> &mut Lease {
+    pub(super) fn write_soon(&mut self, id: &Name) {
         let lease = self.leases.get_mut(id).expect("only a known lease is written");
         if !std::mem::replace(&mut lease.unwritten, true) {
             self.unwritten.push_back(id.clone());
         }
-        lease
+    }
+
+    pub(super) fn await_write(&mut self, id: &Name, call: CallId) {
+        self.write_soon(id);
+        self.callers.entry(id.clone()).or_default().push(call);
     }
 
     pub(super) fn has_unwritten(&self) -> bool {
@@ -247,7 +253,7 @@ impl Table {
         let Some(lease) = self.leases.get_mut(id).filter(|lease| !lease.turned) else {
             return Vec::new();
         };
-        let callers = std::mem::take(&mut lease.callers);
+        let callers = self.callers.remove(id).unwrap_or_default();
         lease.since.get_or_insert(revision);
         match (lease.state, record) {
             (State::Live(live), Some(Record::Live { ttl_seconds, ceiling_ms, .. })) => {

@@ -1,3 +1,4 @@
+mod calls;
 mod leadership;
 
 use std::time::Duration;
@@ -7,12 +8,10 @@ use crate::base::{Env, Timer};
 use crate::cluster::{Cluster, Event};
 use crate::functions::Functions;
 use crate::instances::Instances;
-use crate::leases::{Asking, Leases};
+use crate::leases::Leases;
 use crate::pats::Pats;
 use crate::replicas::{Duty, Peers, Replica};
-use crate::{
-    Answer, Call, CallId, Cause, Command, Config, Input, LeaseOperation, Notice, Reason, Time,
-};
+use crate::{Cause, Command, Config, Input, Notice, Reason, Time};
 
 /// Timers fired by one [`Core::handle`], so that a mass of them holds up no caller.
 const TIMERS_PER_TURN_MAX: usize = 128;
@@ -189,75 +188,6 @@ impl Core {
         self.replica.as_ref().map(Replica::leads_until)
     }
 
-    fn on_call(&mut self, id: CallId, call: Call) {
-        let cx = &mut self.cx;
-        let answer = match call {
-            _ if self.stage == Stage::Exited => Answer::Failed(shutting_down()),
-            Call::Address { function, uid, trace } => {
-                return self.functions.address(cx, id, function, uid, trace);
-            }
-            Call::Forward { function, token, trace } => {
-                return self.functions.forward(cx, id, &function, token.as_deref(), trace.as_ref());
-            }
-            Call::Reroute => return self.functions.reroute(cx, id),
-            Call::Tap(addresses) => self.functions.tap(cx, &addresses),
-            Call::Describe(function) => self.functions.describe(cx, &function),
-            Call::List { namespace, after, limit } => {
-                self.functions.list(cx, namespace, after, limit)
-            }
-            Call::Lease { id: lease, operation, nonce, trace } => {
-                let Some(leases) = &mut self.leases else {
-                    return cx.env.answer(id, leases_are_off());
-                };
-                let creates =
-                    matches!(operation, LeaseOperation::Hold(_) | LeaseOperation::HoldAnyId);
-                let releasing = creates && self.functions.may_name(&cx.config, &cx.cluster, &lease);
-                return leases.call(
-                    &mut cx.env,
-                    id,
-                    &Asking { id: lease, operation, nonce, trace, releasing },
-                );
-            }
-            Call::Leases { after, limit } => self
-                .leases
-                .as_ref()
-                .map_or_else(leases_are_off, |leases| leases.list(&cx.env, after, limit)),
-            Call::Pat { request, trace } => match self.pats.as_mut().zip(self.leases.as_ref()) {
-                None => Answer::Failed(Cause::new(
-                    Reason::BadCall,
-                    "Pats are off; start ebb with --pats",
-                )),
-                Some((pats, leases)) => match leases.readiness(&cx.env) {
-                    Ok(()) => return pats.call(cx, id, &request, trace),
-                    Err(cause) => Answer::Failed(cause),
-                },
-            },
-            Call::Ready if self.stage == Stage::Draining => Answer::Failed(shutting_down()),
-            Call::Ready if cx.duty == Duty::Joining => Answer::Failed(Cause::new(
-                Reason::Unavailable,
-                "this replica has yet to meet the leader",
-            )),
-            Call::Traffic(report) if cx.peers.hear(cx.env.now, &report) => {
-                Answer::Orders(self.functions.on_traffic(cx, &report))
-            }
-            Call::Traffic(_) => {
-                Answer::Failed(Cause::new(Reason::Overloaded, "there are too many replicas"))
-            }
-            Call::Relayed(_) => {
-                Answer::Failed(Cause::new(Reason::BadCall, "that call cannot be relayed"))
-            }
-            Call::Ready => {
-                // Trouble with etcd must not take an ebb that runs functions out of service.
-                let alone = cx.config.namespaces.as_ref().is_some_and(|watched| watched.is_empty());
-                let leases = self.leases.as_ref().filter(|_| alone);
-                let readiness = leases
-                    .map_or_else(|| Functions::readiness(cx), |leases| leases.readiness(&cx.env));
-                readiness.map_or_else(Answer::Failed, |()| Answer::Done)
-            }
-        };
-        cx.env.answer(id, answer);
-    }
-
     fn is_leaving(&self) -> bool {
         self.stage == Stage::Draining
             && self.cx.env.now >= self.lingers_until
@@ -375,10 +305,6 @@ impl Core {
         self.cx.env.timers.set(Timer::Drain, None);
         self.cx.env.outbox.push_back(Command::Exit { error: None });
     }
-}
-
-fn leases_are_off() -> Answer {
-    Answer::Failed(Cause::new(Reason::BadCall, "leases are off; start ebb with --etcd"))
 }
 
 fn shutting_down() -> Cause {

@@ -2,24 +2,25 @@
 
 use std::cell::Cell;
 use std::convert::Infallible;
-use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hyper::service::service_fn;
 use hyper_util::server::conn::auto::Builder;
+use smol::Timer;
 use smol::future::FutureExt;
-use smol::{Async, Timer};
 use smol_hyper::rt::FuturesIo;
 
 use super::Gateway;
+use super::alarm::Alarm;
 use super::transport::{
-    BUFFER_BYTES_MAX, CONNECTION_WINDOW, PEER_SILENCE_MAX, STREAM_WINDOW, STREAMS_MAX,
-    SharedSocket, Spawner, watch_peer,
+    BUFFER_BYTES_MAX, CONNECTION_WINDOW, PEER_SILENCE_MAX, STREAM_WINDOW, STREAMS_MAX, Spawner,
+    watch_peer,
 };
 use crate::listener::Seat;
+use crate::socket::Socket;
 
 /// For a connection with no open request. It outlasts the minute for which load balancers keep theirs.
 const IDLE_MAX: Duration = Duration::from_secs(75);
@@ -33,8 +34,9 @@ const NOTICE: Duration = Duration::from_secs(1);
 
 pub(super) struct Client {
     pub(super) address: IpAddr,
+    pub(super) alarm: Cell<Alarm>,
     seat: Seat,
-    socket: Arc<Async<TcpStream>>,
+    socket: Socket,
     /// How many responses wait for it to take what they have given, and when it last took any.
     unread: Cell<(usize, Instant)>,
     open: Cell<usize>,
@@ -92,7 +94,7 @@ impl Client {
             Timer::after(PEER_SILENCE_MAX / 6).await;
             let (waiting, since) = self.unread.get();
             if (waiting > 0 && since.elapsed() >= PEER_SILENCE_MAX)
-                || self.socket.get_ref().peer_addr().is_err()
+                || self.socket.stream().peer_addr().is_err()
             {
                 return;
             }
@@ -115,17 +117,12 @@ pub(super) fn builder(spawner: Spawner) -> Builder<Spawner> {
 }
 
 impl Gateway {
-    pub(crate) async fn converse(
-        self: Rc<Self>,
-        stream: Async<TcpStream>,
-        peer: SocketAddr,
-        seat: Seat,
-    ) {
-        watch_peer(stream.get_ref());
-        let (socket, now) = (Arc::new(stream), Instant::now());
-        let io = FuturesIo::new(SharedSocket(socket.clone()));
+    pub(crate) async fn converse(self: Rc<Self>, socket: Socket, peer: SocketAddr, seat: Seat) {
+        watch_peer(socket.stream());
+        let (io, now) = (FuturesIo::new(socket.clone()), Instant::now());
         let client = Rc::new(Client {
             address: peer.ip(),
+            alarm: Cell::default(),
             seat,
             socket,
             unread: Cell::new((0, now)),

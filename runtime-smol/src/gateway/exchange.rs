@@ -8,8 +8,9 @@ use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_E
 use http::uri::{Authority, Scheme};
 use http::{HeaderValue, Request, Response, Uri, Version};
 use hyper::body::{Body, Incoming};
-use smol::future::FutureExt;
+use smol::future::{FutureExt, pending};
 
+use super::alarm::Alarm;
 use super::body::{Passage, RequestBody, Upload};
 use super::failure::Failure;
 use super::headers;
@@ -64,7 +65,11 @@ pub(super) async fn exchange(
             let spare = (repeatable && loan.reused).then(|| without_body(&request));
             passage.upload.set((Upload::Moving, Instant::now()));
             let sent = async { Ok(loan.send(request).await) };
-            match sent.or(async { Err(time_out(passage, target.response_timeout).await) }).await? {
+            let mut alarm = passage.admission.client.alarm.take();
+            let late = async { Err(time_out(passage, target.response_timeout, &mut alarm).await) };
+            let result = sent.or(late).await;
+            passage.admission.client.alarm.set(alarm);
+            match result? {
                 Ok(response) => return Ok(Exchanged { response, loan }),
                 Err(_) if passage.upload.get().0 == Upload::Broken => {
                     return Err(Failure::BAD_BODY);
@@ -127,13 +132,14 @@ fn without_body(request: &Request<RequestBody>) -> Request<RequestBody> {
 }
 
 /// The clock starts again with each piece of the request's body, so a long upload is no fault.
-async fn time_out(passage: &Passage, timeout: Duration) -> Failure {
+async fn time_out(passage: &Passage, timeout: Duration, alarm: &mut Alarm) -> Failure {
     loop {
         let (upload, moved) = passage.upload.get();
-        match timeout.checked_sub(moved.elapsed()) {
-            Some(left) => _ = smol::Timer::after(left).await,
-            None if upload == Upload::AwaitingClient => return Failure::SLOW_CLIENT,
-            None => return Failure::SLOW_FUNCTION,
+        match moved.checked_add(timeout) {
+            None => pending().await,
+            Some(deadline) if Instant::now() < deadline => alarm.by(deadline).await,
+            Some(_) if upload == Upload::AwaitingClient => return Failure::SLOW_CLIENT,
+            Some(_) => return Failure::SLOW_FUNCTION,
         }
     }
 }

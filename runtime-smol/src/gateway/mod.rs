@@ -2,6 +2,7 @@
 //! never sees its bytes.
 
 mod address;
+mod alarm;
 mod body;
 mod connection;
 mod exchange;
@@ -39,6 +40,7 @@ use transport::Spawner;
 
 use crate::driver::Driver;
 use crate::http::{bearer_token, trace_id};
+use crate::socket::Sockets;
 use crate::telemetry::GatewayMetrics;
 
 type Reply = Response<Either<ResponseBody, Full<Bytes>>>;
@@ -69,11 +71,11 @@ impl Gateway {
         (addressing, behind_proxy): (Addressing, bool),
         capacity: usize,
         metrics: GatewayMetrics,
-        executor: Rc<LocalExecutor<'static>>,
+        (executor, sockets): (Rc<LocalExecutor<'static>>, Sockets),
     ) -> Self {
         let spawner = Spawner(executor);
         let (builder, pool) =
-            (connection::builder(spawner.clone()), Pool::new(spawner.clone(), capacity));
+            (connection::builder(spawner.clone()), Pool::new(spawner.clone(), sockets, capacity));
         Self {
             driver,
             addressing,
@@ -181,5 +183,31 @@ impl Gateway {
             ));
         }
         Ok(response.map(|inner| Either::Left(ResponseBody::new(inner, loan, passage))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whatever_a_client_sends_its_path_is_kept_whole_and_its_address_is_the_true_one() {
+        let addressing =
+            Addressing { url: http::Uri::default(), domain: Some("fn.example".into()) };
+        let passed = crate::noise::heads().filter_map(|mut head| {
+            let (host, path) = (headers::host(&head).ok()?, head.uri.to_string());
+            headers::clean_request(&mut head).ok()?;
+            let address::Addressee { prefix, rest, .. } =
+                addressing.find(host.host(), &path).ok()?;
+            let origin =
+                Origin { peer: [192, 0, 2, 9].into(), host: &host, prefix, trusted: false };
+            headers::add_origin(&mut head.headers, &origin);
+            assert_eq!([prefix, rest].concat(), path);
+            assert_eq!(Vec::from_iter(head.headers.get_all("x-forwarded-for")), ["192.0.2.9"]);
+            let banned = ["connection", "upgrade", "transfer-encoding", "x_forwarded_for"];
+            assert!(!banned.iter().any(|name| head.headers.contains_key(*name)), "{head:?}");
+            Some(())
+        });
+        assert!(passed.count() > 100);
     }
 }

@@ -18,9 +18,10 @@ use smol_hyper::rt::FuturesIo;
 
 use super::body::RequestBody;
 use super::transport::{
-    BUFFER_BYTES_MAX, CONNECTION_WINDOW, STREAM_WINDOW, STREAMS_MAX, SharedSocket, Spawner,
-    watch_peer,
+    BUFFER_BYTES_MAX, CONNECTION_WINDOW, STREAM_WINDOW, STREAMS_MAX, Spawner, watch_peer,
 };
+
+use crate::socket::Sockets;
 
 const IDLE_MAX: Duration = Duration::from_secs(30);
 /// A server may close an idle connection just as a request sets out, and the most eager do so after
@@ -32,6 +33,7 @@ type Key = (Name, Option<u64>, bool);
 
 pub(super) struct Pool {
     spawner: Spawner,
+    sockets: Sockets,
     /// The most recently used is last. One in HTTP/2 is here while it is in use too.
     links: RefCell<HashMap<Key, Vec<(Link, Instant)>>>,
     /// How many more there may be.
@@ -53,8 +55,9 @@ pub(super) struct Loan {
 }
 
 impl Pool {
-    pub(super) fn new(spawner: Spawner, size: usize) -> Rc<Self> {
-        let pool = Rc::new(Self { spawner, links: RefCell::default(), room: Cell::new(size) });
+    pub(super) fn new(spawner: Spawner, sockets: Sockets, size: usize) -> Rc<Self> {
+        let pool =
+            Rc::new(Self { spawner, sockets, links: RefCell::default(), room: Cell::new(size) });
         let swept = pool.clone();
         pool.spawner.execute(async move {
             loop {
@@ -99,7 +102,7 @@ impl Pool {
             Timer::after(target.connect_timeout).await;
             None
         };
-        let io = FuturesIo::new(SharedSocket(dial(&target.address).or(timeout).await?.into()));
+        let io = FuturesIo::new(self.sockets.adopt(dial(&target.address).or(timeout).await?).ok()?);
         let key = (target.address.clone(), target.service_era, h2);
         let link = if h2 {
             let mut builder = http2::Builder::new(self.spawner.clone());
@@ -177,7 +180,6 @@ async fn dial(address: &str) -> Option<Async<TcpStream>> {
         Err(_) => *smol::net::resolve(address).await.ok()?.first()?,
     };
     let stream = Async::<TcpStream>::connect(address).await.ok()?;
-    _ = stream.get_ref().set_nodelay(true);
     watch_peer(stream.get_ref());
     Some(stream)
 }

@@ -34,6 +34,8 @@ impl Drop for Buffer<'_> {
 impl Bodies {
     pub(super) async fn read(&self, body: Incoming) -> Result<Vec<u8>, Refusal> {
         let timeout = async {
+            // A body that came with its head is here by then, and needs no timer.
+            smol::future::yield_now().await;
             smol::Timer::after(BODY_TIMEOUT).await;
             Err(Refusal::new(
                 StatusCode::REQUEST_TIMEOUT,

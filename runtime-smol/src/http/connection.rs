@@ -1,44 +1,60 @@
+use std::cell::Cell;
 use std::convert::Infallible;
-use std::net::TcpStream;
 use std::pin::pin;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use smol::Async;
 use smol::future::FutureExt;
-use smol_hyper::rt::{FuturesIo, SmolTimer};
+use smol_hyper::rt::FuturesIo;
 
 use super::Routes;
 use super::reply::Reply;
 use crate::listener::Seat;
+use crate::socket::Socket;
 
 const HEAD_BYTES_MAX: usize = 64 << 10;
 /// Also closes idle connections, so it outlasts the 90 s for which Go's clients keep theirs.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(crate) async fn converse<F: Future<Output = Reply>>(
-    stream: Async<TcpStream>,
+    socket: Socket,
     seat: Seat,
     routes: Rc<Routes>,
     handle: impl Fn(Rc<Routes>, http::Request<Incoming>) -> F,
 ) {
+    // Absent while a request is open. hyper's own time-out would set a timer for each.
+    let idle_since = Cell::new(Some(Instant::now()));
     let service = service_fn(|request| {
+        idle_since.set(None);
         let reply = handle(routes.clone(), request);
-        async { Ok::<_, Infallible>(reply.await) }
+        async {
+            let reply = reply.await;
+            idle_since.set(Some(Instant::now()));
+            Ok::<_, Infallible>(reply)
+        }
     });
     let mut builder = http1::Builder::new();
-    builder.timer(SmolTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(HEAD_BYTES_MAX);
-    let mut connection = pin!(builder.serve_connection(FuturesIo::new(stream), service));
+    builder.header_read_timeout(None).max_header_size(HEAD_BYTES_MAX).max_buf_size(HEAD_BYTES_MAX);
+    let mut connection = pin!(builder.serve_connection(FuturesIo::new(socket), service));
     let revoked = async {
         seat.revoked().await;
         None
     };
-    // An error here is the client's doing, and hyper has answered it where it could.
-    if async { Some(connection.as_mut().await) }.or(revoked).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        _ = connection.await;
-    }
+    let served = async {
+        // An error here is the client's doing, and hyper has answered it where it could.
+        if async { Some(connection.as_mut().await) }.or(revoked).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            _ = connection.as_mut().await;
+        }
+    };
+    let idle = async {
+        let idle_for = || idle_since.get().map(|since| since.elapsed()).unwrap_or_default();
+        while let Some(left) = HEAD_TIMEOUT.checked_sub(idle_for()) {
+            smol::Timer::after(left).await;
+        }
+    };
+    served.or(idle).await;
 }

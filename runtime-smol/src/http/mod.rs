@@ -17,3 +17,22 @@ pub(crate) use guard::{Guard, PROXIED_AUTHORIZATION, bearer_token};
 pub(crate) use routes::Routes;
 pub(crate) use stock::StockExecutor;
 pub(crate) use trace::trace_id;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whatever_a_stranger_sends_is_refused_and_is_safe_to_log() {
+        let guard = Guard::new(&[b"secret"], Some(b"token"), true, false);
+        let traces = crate::noise::heads().filter_map(|head| {
+            let route = v1::Route::of(head.uri.path());
+            let lease = route.as_ref().and_then(|route| route.own_lease(&head.method));
+            assert!(guard.admit_v1(&head, lease).is_err(), "{head:?}");
+            assert!(guard.admit_v2(&head).and_then(|claim| guard.verify(claim, b"")).is_err());
+            trace_id(&head.headers)
+        });
+        let traces = traces.inspect(|id| assert!(id.bytes().all(|byte| byte.is_ascii_graphic())));
+        assert!(traces.count() > 100);
+    }
+}

@@ -68,7 +68,7 @@ impl Kubernetes {
         }
         let body =
             Limited::new(response.into_body(), RESPONSE_BYTES_MAX).collect().await?.to_bytes();
-        for response in request.decode(status.as_u16(), &body) {
+        for response in request.decode_lazily(status.as_u16(), &body) {
             match response {
                 Response::Done(outcome) => return Ok(outcome),
                 part => deliver(part),

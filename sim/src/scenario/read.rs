@@ -243,18 +243,19 @@ fn check_action(action: &Action, known: &BTreeSet<(Kind, Ref)>) -> Result<(), St
         Action::Instance(instance) if instance.listed_after.0 > LISTED_WITHIN => {
             Err("`listedAfter` is at most 4m, since ebb reserves pods for 5m".into())
         }
-        Action::Follower(action)
-            if !matches!(
-                **action,
-                Action::Crash(_)
-                    | Action::Restart(_)
-                    | Action::Pause(_)
-                    | Action::ClockJump(_)
-                    | Action::Partition(_)
-            ) =>
-        {
-            Err("`follower` takes crash, restart, pause, clockJump or partition".into())
-        }
+        Action::Follower(action) => match **action {
+            Action::Crash(_)
+            | Action::Restart(_)
+            | Action::Pause(_)
+            | Action::ClockJump(_)
+            | Action::Partition(_)
+            | Action::Call(_)
+            | Action::Gateway(_) => check_action(action, known),
+            _ => {
+                Err("`follower` takes crash, restart, pause, clockJump, partition, call or gateway"
+                    .into())
+            }
+        },
         Action::Api(trouble) => check_permission(&trouble.only),
         _ => Ok(()),
     }

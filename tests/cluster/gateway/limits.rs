@@ -4,37 +4,31 @@ use std::net::TcpStream;
 use serde_json::json;
 
 use super::echo;
-use crate::harness::{Ebb, Site, request, until};
-
-/// Sends these bytes, and reads until the gateway closes the connection.
-fn raw(ebb: &Ebb, bytes: &str) -> String {
-    let (mut stream, mut reply) = (TcpStream::connect(&ebb.gateway).unwrap(), Vec::new());
-    _ = stream.write_all(bytes.as_bytes());
-    _ = stream.read_to_end(&mut reply);
-    String::from_utf8(reply).unwrap()
-}
+use crate::harness::{Site, raw, request, until};
 
 #[test]
 fn slow_and_ill_formed_requests_meet_a_limit() {
     let site = Site::new();
     site.expose("web", &json!({"functionTimeout": 1}), &json!({}));
-    let ebb = site.start(&[]);
+    let ebb = site.start(&[("DATA_BYTES", "200000000")]);
     ebb.await_phase("web", "serving");
     request("GET", &ebb.url("web/slow?5000"), &[], "").assert(504, "did not answer in time");
     let start = format!("POST /{}/web/ HTTP/1.1\r\nconnection: close\r\n", site.namespace);
     for (rest, status) in [
-        (format!("host: h\r\nx: {}\r\n\r\n", "x".repeat(60 << 10)), 200),
+        (format!("host: h\r\nx: {}\r\n\r\n", "x".repeat(63 << 10)), 200),
+        (format!("host: h\r\n{}\r\n", "x-forwarded-for: x\r\n".repeat(98)), 200),
+        (format!("host: h\r\n{}\r\n", "x-forwarded-for: x\r\n".repeat(99)), 431),
         (format!("host: h\r\nx: {}\r\n\r\n", "x".repeat(130 << 10)), 431),
         ("host: h\r\ncontent-length: 9\r\n\r\nhalf".into(), 408),
         ("host: h\r\ntransfer-encoding: chunked\r\n\r\nzz\r\n".into(), 400),
         ("host: h\r\ntransfer-encoding: gzip, chunked\r\n\r\n0\r\n\r\n".into(), 501),
         ("host: a\r\nhost: b\r\n\r\n".into(), 400),
     ] {
-        let reply = raw(&ebb, &format!("{start}{rest}"));
+        let reply = raw(&ebb.gateway, &format!("{start}{rest}"));
         assert!(reply.starts_with(&format!("HTTP/1.1 {status}")), "{status}: {reply:.300}");
     }
     assert!(
-        raw(&ebb, "CONNECT 127.0.0.1:1 HTTP/1.1\r\nconnection: close\r\n\r\n")
+        raw(&ebb.gateway, "CONNECT 127.0.0.1:1 HTTP/1.1\r\nconnection: close\r\n\r\n")
             .starts_with("HTTP/1.1 501")
     );
     until("nothing to be open", || ebb.report("web")["openRequests"] == 0);
@@ -48,7 +42,7 @@ fn a_crowd_of_silent_clients_starves_nothing_else_and_is_sent_away() {
     ebb.await_phase("web", "asleep");
     let mut crowd: Vec<_> = (0..500).map(|_| TcpStream::connect(&ebb.gateway).unwrap()).collect();
     crowd[0].write_all(b"GET / HTTP/1.1\r\nhost").unwrap();
-    assert!(raw(&ebb, "").contains("too many connections"));
+    assert!(raw(&ebb.gateway, "").contains("too many connections"));
     ebb.get("/healthz").assert(200, "");
     ebb.post(&format!("/v1/functions/{}/web/wake", site.namespace), "").assert(200, "serving");
     until("a free seat", || request("GET", &ebb.url("web/"), &[], "").status == 200);

@@ -1,3 +1,5 @@
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -87,4 +89,13 @@ pub(super) fn send(
         },
         Err(error) => Reply { status: 0, content_type: String::new(), body: error.to_string() },
     }
+}
+
+/// Sends these bytes, and reads until the server closes the connection.
+pub(crate) fn raw(address: &str, bytes: &str) -> String {
+    let mut stream = TcpStream::connect(address.trim_start_matches("http://")).unwrap();
+    let mut reply = Vec::new();
+    _ = stream.write_all(bytes.as_bytes());
+    _ = stream.read_to_end(&mut reply);
+    String::from_utf8(reply).unwrap()
 }

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 pub(crate) use audit::Audit;
 pub(crate) use etcd::{Etcd, free_address};
 pub(crate) use fission::{Fission, guide};
-pub(crate) use http::{Connection, Reply, request};
+pub(crate) use http::{Connection, Reply, raw, request};
 pub(crate) use kube::{crd, crd_is_ebbs, kube};
 pub(crate) use load::Load;
 pub(crate) use process::{Ebb, binary, ebb, output_of};

@@ -27,12 +27,16 @@ pub(super) fn built(path: &str) -> PathBuf {
 }
 
 impl Ebb {
-    /// Returns once it listens, which may be before it is ready. `OPEN_FILES` sets that limit.
+    /// Returns once it listens, which may be before it is ready. `OPEN_FILES` and `DATA_BYTES` set those limits.
     pub(super) fn spawn(namespace: &str, variables: &[(&str, &str)]) -> Self {
         let log = NamedTempFile::new().unwrap();
-        let files = variables.iter().find(|(name, _)| *name == "OPEN_FILES");
         let mut command = Command::new("/usr/bin/prlimit");
-        command.args(files.map(|(_, count)| format!("--nofile={count}"))).arg(binary());
+        command.args(variables.iter().filter_map(|&(name, limit)| match name {
+            "OPEN_FILES" => Some(format!("--nofile={limit}")),
+            "DATA_BYTES" => Some(format!("--data={limit}")),
+            _ => None,
+        }));
+        command.arg(binary());
         command.args(["serve", "--metrics-listen=127.0.0.1:0", "--log-format=json"]);
         let child = command
             .env_clear()

@@ -126,3 +126,12 @@ fn an_idle_time_of_zero_is_honoured() {
     assert_eq!(read("/idletimeout", json!(0)).policy.unwrap().idle, Duration::ZERO);
     assert_eq!(read("/idletimeout", json!(null)).policy.unwrap().idle, Duration::from_secs(60));
 }
+
+#[test]
+fn a_function_may_name_256_secrets() {
+    let secrets = |count| Value::from_iter((0..count).map(|it| json!({"name": format!("s{it}")})));
+    assert_eq!(
+        [256, 257].map(|count| read("/secrets", secrets(count)).blueprint.is_ok()),
+        [true, false]
+    );
+}

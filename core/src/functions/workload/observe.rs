@@ -140,7 +140,11 @@ impl Workload {
                     (self.pods[index].predates_wake, self.pods[index].door);
                 self.pods[index] = pod;
             }
-            (None, Some(pod)) => self.pods.push(pod),
+            (None, Some(pod)) => {
+                // Most have one pod, and a vector begins with room for four.
+                self.pods.reserve_exact(1);
+                self.pods.push(pod);
+            }
             (Some(index), None) => {
                 self.pods.remove(index);
                 self.traffic.departures += 1;

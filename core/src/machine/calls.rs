@@ -1,0 +1,92 @@
+//! Gives each call to the module that answers it.
+
+use super::{Core, Stage, shutting_down};
+use crate::functions::Functions;
+use crate::leases::Asking;
+use crate::replicas::Duty;
+use crate::{Answer, Call, CallId, Cause, LeaseOperation, Reason};
+
+const PAGE_MAX: usize = 1_000;
+
+impl Core {
+    pub(super) fn on_call(&mut self, id: CallId, call: Call) {
+        let cx = &mut self.cx;
+        let answer = match call {
+            _ if self.stage == Stage::Exited => Answer::Failed(shutting_down()),
+            Call::Address { function, uid, trace } => {
+                return self.functions.address(cx, id, function, uid, trace);
+            }
+            Call::Forward { function, token, trace } => {
+                return self.functions.forward(cx, id, &function, token.as_deref(), trace.as_ref());
+            }
+            Call::Reroute => return self.functions.reroute(cx, id),
+            Call::Tap(addresses) => self.functions.tap(cx, &addresses),
+            Call::Describe(function) => self.functions.describe(cx, &function),
+            Call::List { limit, .. } | Call::Leases { limit, .. }
+                if !(1..=PAGE_MAX).contains(&limit) =>
+            {
+                Answer::Failed(Cause::new(
+                    Reason::BadCall,
+                    format!("limit must be from 1 to {PAGE_MAX}"),
+                ))
+            }
+            Call::List { namespace, after, limit } => {
+                self.functions.list(cx, namespace, after, limit)
+            }
+            Call::Lease { id: lease, operation, nonce, trace } => {
+                let Some(leases) = &mut self.leases else {
+                    return cx.env.answer(id, leases_are_off());
+                };
+                let creates =
+                    matches!(operation, LeaseOperation::Hold(_) | LeaseOperation::HoldAnyId);
+                let releasing = creates && self.functions.may_name(&cx.config, &cx.cluster, &lease);
+                return leases.call(
+                    &mut cx.env,
+                    id,
+                    &Asking { id: lease, operation, nonce, trace, releasing },
+                );
+            }
+            Call::Leases { after, limit } => self
+                .leases
+                .as_ref()
+                .map_or_else(leases_are_off, |leases| leases.list(&cx.env, after, limit)),
+            Call::Pat { request, trace } => match self.pats.as_mut().zip(self.leases.as_ref()) {
+                None => Answer::Failed(Cause::new(
+                    Reason::BadCall,
+                    "Pats are off; start ebb with --pats",
+                )),
+                Some((pats, leases)) => match leases.readiness(&cx.env) {
+                    Ok(()) => return pats.call(cx, id, &request, trace),
+                    Err(cause) => Answer::Failed(cause),
+                },
+            },
+            Call::Ready if self.stage == Stage::Draining => Answer::Failed(shutting_down()),
+            Call::Ready if cx.duty == Duty::Joining => Answer::Failed(Cause::new(
+                Reason::Unavailable,
+                "this replica has yet to meet the leader",
+            )),
+            Call::Traffic(report) if cx.peers.hear(cx.env.now, &report) => {
+                Answer::Orders(self.functions.on_traffic(cx, &report))
+            }
+            Call::Traffic(_) => {
+                Answer::Failed(Cause::new(Reason::Overloaded, "there are too many replicas"))
+            }
+            Call::Relayed(_) => {
+                Answer::Failed(Cause::new(Reason::BadCall, "that call cannot be relayed"))
+            }
+            Call::Ready => {
+                // Trouble with etcd must not take an ebb that runs functions out of service.
+                let alone = cx.config.namespaces.as_ref().is_some_and(|watched| watched.is_empty());
+                let leases = self.leases.as_ref().filter(|_| alone);
+                let readiness = leases
+                    .map_or_else(|| Functions::readiness(cx), |leases| leases.readiness(&cx.env));
+                readiness.map_or_else(Answer::Failed, |()| Answer::Done)
+            }
+        };
+        cx.env.answer(id, answer);
+    }
+}
+
+fn leases_are_off() -> Answer {
+    Answer::Failed(Cause::new(Reason::BadCall, "leases are off; start ebb with --etcd"))
+}

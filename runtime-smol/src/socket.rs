@@ -1,0 +1,226 @@
+//! TCP connections that cost no system call but their reads and writes.
+//!
+//! smol's reactor arms a socket anew for each wait, after a read that finds nothing. These are
+//! edge-triggered, in one poller of their own, and smol waits on that.
+
+use std::io::{ErrorKind, IoSlice, Read, Result, Write};
+use std::net::{Shutdown, TcpStream};
+use std::os::fd::AsRawFd;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Registry, Token};
+use slab::Slab;
+use smol::io::{AsyncRead, AsyncWrite};
+use smol::{Async, LocalExecutor};
+
+const EVENTS_PER_TURN: usize = 256;
+
+/// There is one thread. The locks are for hyper, which upgrades only a connection that is `Send`.
+#[derive(Clone)]
+pub(crate) struct Sockets(Arc<Shared>);
+
+struct Shared {
+    registry: Async<Registry>,
+    /// For reading, and for writing.
+    states: Mutex<Slab<[Readiness; 2]>>,
+}
+
+#[derive(Default)]
+struct Readiness {
+    /// It has run dry, and no event has come since.
+    blocked: bool,
+    /// The peer has closed it, and there will be no further event.
+    ended: bool,
+    waker: Option<Waker>,
+}
+
+/// Clones are the same connection, which closes with the last.
+#[derive(Clone)]
+pub(crate) struct Socket(Arc<Registered>);
+
+struct Registered {
+    stream: TcpStream,
+    key: usize,
+    sockets: Sockets,
+}
+
+impl Sockets {
+    pub(crate) fn start(executor: &LocalExecutor<'static>) -> Result<Self> {
+        let poller = mio::Poll::new()?;
+        let registry = Async::new_nonblocking(poller.registry().try_clone()?)?;
+        let sockets = Self(Arc::new(Shared { registry, states: Mutex::default() }));
+        executor.spawn(sockets.clone().pump(poller)).detach();
+        Ok(sockets)
+    }
+
+    pub(crate) fn adopt(&self, stream: Async<TcpStream>) -> Result<Socket> {
+        let stream = stream.into_inner()?;
+        _ = stream.set_nodelay(true);
+        let key = self.states().insert(Default::default());
+        let socket = Registered { stream, key, sockets: self.clone() };
+        let (source, interest) =
+            (&mut SourceFd(&socket.stream.as_raw_fd()), Interest::READABLE | Interest::WRITABLE);
+        self.0.registry.get_ref().register(source, Token(key), interest)?;
+        Ok(Socket(socket.into()))
+    }
+
+    async fn pump(self, mut poller: mio::Poll) {
+        let mut events = Events::with_capacity(EVENTS_PER_TURN);
+        loop {
+            // It fails only when a signal interrupts it, and then has no events.
+            _ = poller.poll(&mut events, Some(Duration::ZERO));
+            for event in &events {
+                let mut states = self.states();
+                let Some([reading, writing]) = states.get_mut(event.token().0) else { continue };
+                reading.note(event.is_readable(), event.is_read_closed() || event.is_error());
+                writing.note(event.is_writable(), event.is_write_closed() || event.is_error());
+            }
+            if events.is_empty() {
+                _ = self.0.registry.readable().await;
+            } else {
+                smol::future::yield_now().await;
+            }
+        }
+    }
+
+    fn states(&self) -> MutexGuard<'_, Slab<[Readiness; 2]>> {
+        self.0.states.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Readiness {
+    fn note(&mut self, ready: bool, ended: bool) {
+        self.ended |= ended;
+        if ready || ended {
+            self.blocked = false;
+            self.waker.take().into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+impl Socket {
+    pub(crate) fn stream(&self) -> &TcpStream {
+        &self.0.stream
+    }
+
+    /// A read of fewer than `room` bytes shows that the kernel has no more.
+    fn transfer(
+        &self,
+        writes: bool,
+        cx: &Context<'_>,
+        room: usize,
+        call: impl FnOnce(&TcpStream) -> Result<usize>,
+    ) -> Poll<Result<usize>> {
+        let mut states = self.0.sockets.states();
+        let state = &mut states[self.0.key][usize::from(writes)];
+        if !state.blocked {
+            match call(self.stream()) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => state.blocked = true,
+                result => {
+                    state.blocked = !state.ended
+                        && result.as_ref().is_ok_and(|&count| (1..room).contains(&count));
+                    return Poll::Ready(result);
+                }
+            }
+        }
+        if !state.waker.as_ref().is_some_and(|waker| waker.will_wake(cx.waker())) {
+            // Dropping a waker can drop a task, and with it a socket.
+            let replaced = state.waker.replace(cx.waker().clone());
+            drop((states, replaced));
+        }
+        Poll::Pending
+    }
+}
+
+/// Closing it takes it out of the poller.
+impl Drop for Registered {
+    fn drop(&mut self) {
+        let states = self.sockets.states().remove(self.key);
+        drop(states);
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> Poll<Result<usize>> {
+        self.transfer(false, cx, buffer.len(), |mut stream| stream.read(buffer))
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<Result<usize>> {
+        self.transfer(true, cx, 0, |mut stream| stream.write(bytes))
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<Result<usize>> {
+        self.transfer(true, cx, 0, |mut stream| stream.write_vectored(parts))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_close(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<()>> {
+        Poll::Ready(self.stream().shutdown(Shutdown::Write))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use smol::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    fn with_pair(test: impl AsyncFnOnce(Socket, Socket)) {
+        let (executor, listener) =
+            (LocalExecutor::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let sockets = Sockets::start(&executor).unwrap();
+        let ends = [
+            TcpStream::connect(listener.local_addr().unwrap()).unwrap(),
+            listener.accept().unwrap().0,
+        ];
+        let [near, far] = ends.map(|stream| sockets.adopt(Async::new(stream).unwrap()).unwrap());
+        smol::block_on(executor.run(test(near, far)));
+    }
+
+    #[test]
+    fn more_than_the_kernel_holds_arrives_whole_and_then_the_end() {
+        with_pair(async |mut near, mut far| {
+            let (sent, mut received) =
+                (Vec::from_iter((0..16_000_001).map(|it| it as u8)), Vec::new());
+            let send = async {
+                near.write_all(&sent).await.unwrap();
+                near.close().await.unwrap();
+            };
+            smol::future::zip(send, far.read_to_end(&mut received)).await.1.unwrap();
+            assert!(sent == received);
+        });
+    }
+
+    #[test]
+    fn an_end_that_came_with_the_last_bytes_is_not_missed() {
+        with_pair(async |mut near, mut far| {
+            near.write_all(b"last").await.unwrap();
+            drop(near);
+            smol::Timer::after(Duration::from_millis(20)).await;
+            let mut buffer = [0; 64];
+            assert_eq!(
+                [far.read(&mut buffer).await.unwrap(), far.read(&mut buffer).await.unwrap()],
+                [4, 0]
+            );
+        });
+    }
+}

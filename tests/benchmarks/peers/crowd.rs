@@ -1,0 +1,107 @@
+//! More functions than one node can run. The controllers are stopped, and a stand-in reports their pods ready.
+
+use std::time::{Instant, UNIX_EPOCH};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Ebb, Site, cluster, kube, pause, request, signature};
+use crate::load;
+
+pub(crate) const SECRET: &str = "benchmark";
+const ROUTE: &str = "/v2/getServiceForFunction";
+
+pub(crate) fn stop_controllers() {
+    ["controller-manager", "scheduler", "kube-proxy", "coredns"]
+        .into_iter()
+        .for_each(|part| cluster(&["stop", part]));
+}
+
+pub(crate) fn spawn(site: &Site, more: &[(&str, &str)]) -> Ebb {
+    site.spawn(
+        &[&[("EBB_LOG_LEVEL", "info"), ("FISSION_INTERNAL_AUTH_SECRET", SECRET)], more].concat(),
+    )
+}
+
+/// Adds these Functions, awake and with all their objects. Returns all that there are.
+pub(crate) fn add(site: &Site, manifests: &[Value]) -> Vec<Value> {
+    let builder = spawn(site, &[("KUBE_CLIENT_QPS", "5000")]);
+    in_parallel(manifests, |manifest| _ = site.create("functions", manifest));
+    let await_count = |words: &str| {
+        while builder.metric(words) < manifests.len() as u64 {
+            pause(1);
+        }
+    };
+    await_count(r#"resource="horizontalpodautoscalers",outcome="applied""#);
+    pause(2);
+    let mut deployments = site.list("deployments");
+    deployments.retain(|deployment| deployment["status"]["readyReplicas"].is_null());
+    in_parallel(&deployments, |deployment| mark_ready(site, deployment));
+    await_count("ebb_wake_duration_seconds_count");
+    pause(3);
+    site.list("functions")
+}
+
+fn mark_ready(site: &Site, deployment: &Value) {
+    let (name, mut pod) =
+        (deployment["metadata"]["name"].as_str().unwrap(), deployment["spec"]["template"].clone());
+    (pod["metadata"]["name"], pod["metadata"]["labels"]["pod-template-hash"]) =
+        (name.into(), "standin".into());
+    site.create("pods", &pod);
+    let patch = |resource, status| {
+        kube().must(
+            "PATCH",
+            &site.path(resource, &format!("{name}/status")),
+            &json!({"status": status}),
+        )
+    };
+    patch(
+        "pods",
+        json!({"phase": "Running", "podIP": "127.0.0.1", "conditions": [{"type": "Ready", "status": "True"}]}),
+    );
+    patch(
+        "deployments",
+        json!({"observedGeneration": deployment["metadata"]["generation"], "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1}),
+    );
+}
+
+fn in_parallel(items: &[Value], act: impl Fn(&Value) + Sync) {
+    std::thread::scope(|scope| {
+        for part in items.chunks(items.len().div_ceil(8)) {
+            scope.spawn(|| part.iter().for_each(&act));
+        }
+    });
+}
+
+fn signed_headers(body: &str) -> [(&'static str, String); 2] {
+    let time = UNIX_EPOCH.elapsed().unwrap().as_secs();
+    [
+        ("x-fission-auth-timestamp", time.to_string()),
+        ("x-fission-auth-signature", signature(SECRET, ROUTE, body.as_bytes(), time)),
+    ]
+}
+
+/// What a router sends. It is good for a minute.
+pub(crate) fn call(function: &Value) -> String {
+    let body = function.to_string();
+    let headers = signed_headers(&body).map(|(name, value)| format!("{name}: {value}\r\n"));
+    load::request("POST", ROUTE, &headers.concat(), &body)
+}
+
+/// Returns the seconds from `began` until this executor gives the function's address.
+pub(crate) fn first_answer(url: &str, function: &Value, began: Instant) -> f64 {
+    let (body, uid) = (function.to_string(), function["metadata"]["uid"].as_str().unwrap());
+    loop {
+        let headers = signed_headers(&body);
+        let reply = request(
+            "POST",
+            &format!("{url}{ROUTE}"),
+            &headers.each_ref().map(|(name, value)| (*name, &**value)),
+            &body,
+        );
+        if reply.status == 200 && reply.body.contains(&uid[uid.len() - 12..]) {
+            return began.elapsed().as_secs_f64();
+        }
+        assert!(began.elapsed().as_secs() < 300, "{reply:?}");
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+}

@@ -1,0 +1,92 @@
+//! What ten times as many functions, or leases, cost.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::crowd;
+use crate::harness::{Etcd, Site, cluster, pause, sample, until};
+use crate::leases::{creation, renewal, scatter, start};
+use crate::load::{self, ROUND, Until, longest_wait};
+use crate::meter::Process;
+use crate::report::{Target, compare, state};
+
+const STALL: Target = Target::AtMost(50.0);
+
+/// Each side has the seconds to start, the MiB at the peak, and the microseconds of CPU for one call.
+fn report(what: &str, fewer: &str, [small, large]: [[f64; 3]; 2], mib_max: f64) {
+    state(&format!("{what}: peak memory, MiB"), large[1], Target::AtMost(mib_max));
+    compare("… against a tenth as many", large[1], fewer, small[1], Target::AtMost(10.0));
+    compare("… seconds to start", large[0], fewer, small[0], Target::AtMost(10.0));
+    compare("… CPU of a call, µs", large[2], fewer, small[2], Target::AtMost(1.25));
+}
+
+pub(crate) fn functions() {
+    let (site, spec) = (Site::new(), json!({"podspec": sample(&[])["podspec"]}));
+    crowd::stop_controllers();
+    let measure = |range: std::ops::Range<usize>| {
+        let functions = crowd::add(
+            &site,
+            &Vec::from_iter(range.map(|it| Site::manifest(&format!("function-{it}"), &spec))),
+        );
+        let (began, ebb) = (Instant::now(), crowd::spawn(&site, &[]));
+        let (seconds, process) =
+            (crowd::first_answer(&ebb.api, &functions[0], began), Process(ebb.id()));
+        pause(5);
+        let calls = Vec::from_iter(functions.iter().map(crowd::call));
+        let round = load::http(&ebb.api, 16, ROUND, &[process], |number| {
+            calls[scatter(number, calls.len())].clone()
+        });
+        ([seconds, process.peak_mib(), round.cpu_micros], ebb)
+    };
+    let (small, (large, ebb)) = (measure(0..1_000).0, measure(1_000..10_000));
+    report("10,000 functions", "1,000", [small, large], 64.0);
+
+    // A server that has restarted has no history for a watch to go on from.
+    let lists = ebb.metric(r#"verb="list""#);
+    ebb.signal("-STOP");
+    site.create("configmaps", &json!({"metadata": {"name": "moves-the-version-on"}}));
+    cluster(&["stop", "apiserver"]);
+    cluster(&["start", "apiserver"]);
+    pause(30);
+    ebb.signal("-CONT");
+    let probe = load::request("GET", "/readyz", "", "");
+    let longest = longest_wait(&ebb.api, &probe, || {
+        until("the relist", || ebb.metric(r#"verb="list""#) >= lists * 2)
+    });
+    state("… the longest wait of a request during a relist, ms", longest, STALL);
+    drop(ebb);
+    std::process::exit(0);
+}
+
+pub(crate) fn leases() {
+    let measure = |count| {
+        let etcd = Etcd::start(1);
+        let ebb = start(&etcd);
+        load::http(&ebb.api, 256, Until::Count(count), &[], |id| creation(id, 3600));
+        let created = Process(ebb.id()).peak_mib();
+        ebb.signal("-TERM");
+        pause(1);
+        let (began, ebb) = (Instant::now(), start(&etcd));
+        let (seconds, process) = (began.elapsed().as_secs_f64(), Process(ebb.id()));
+        let round =
+            load::http(&ebb.api, 64, ROUND, &[process], |number| renewal(scatter(number, count)));
+        [seconds, process.peak_mib().max(created), round.cpu_micros]
+    };
+    report("1,000,000 leases", "100,000", [measure(100_000), measure(1_000_000)], 256.0);
+
+    let etcd = Etcd::start(1);
+    let (ebb, end) = (start(&etcd), Instant::now() + Duration::from_secs(100));
+    let term = |id| if id == 0 { 3600 } else { (end - Instant::now()).as_secs() + 1 };
+    load::http(&ebb.api, 256, Until::Count(1_000_001), &[], |id| creation(id, term(id)));
+    std::thread::sleep(end - Instant::now());
+    let expiry = || {
+        until("the expiry", || ebb.metric("ebb_leases ") == 1);
+        pause(20);
+    };
+    state(
+        "… the longest wait of a renewal while all expire within a second, ms",
+        longest_wait(&ebb.api, &renewal(0), expiry),
+        STALL,
+    );
+}

@@ -1,0 +1,33 @@
+//! ebb beside its peers, one part at a time, each on a new cluster. Run it with `tests/run bench`.
+
+#![expect(clippy::unwrap_used, reason = "a benchmark's helpers fail as it does")]
+
+mod crowd;
+mod etcd;
+mod executor;
+mod gateway;
+mod growth;
+#[expect(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../../cluster/harness/mod.rs"]
+mod harness;
+mod leases;
+mod load;
+mod meter;
+mod overload;
+mod report;
+mod soak;
+mod wakes;
+
+fn main() {
+    match std::env::args().nth(1).as_deref() {
+        Some("executor") => executor::run(),
+        Some("wakes") => wakes::run(),
+        Some("gateway") => gateway::run(),
+        Some("leases") => leases::run(),
+        Some("many-functions") => growth::functions(),
+        Some("many-leases") => growth::leases(),
+        Some("overload") => overload::run(),
+        Some("soak") => soak::run(),
+        other => panic!("{other:?} is not a part; see `tests/run bench`"),
+    }
+}

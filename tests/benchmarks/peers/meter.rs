@@ -1,0 +1,44 @@
+//! What a process uses, as the kernel counts it.
+
+use std::fs;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Process(pub(crate) u32);
+
+impl Process {
+    /// The newest whose command line has these words.
+    pub(crate) fn find(words: &str) -> Self {
+        let ids = fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let matches = |id: &u32| {
+            fs::read_to_string(format!("/proc/{id}/cmdline")).is_ok_and(|line| line.contains(words))
+        };
+        Self(ids.filter(matches).max().unwrap())
+    }
+
+    /// Of all its threads, the kernel's share included.
+    pub(crate) fn cpu_seconds(self) -> f64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.0)).unwrap();
+        let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+        ticks.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+    }
+
+    pub(crate) fn resident_mib(self) -> f64 {
+        self.mib("VmRSS:")
+    }
+
+    pub(crate) fn peak_mib(self) -> f64 {
+        self.mib("VmHWM:")
+    }
+
+    pub(crate) fn descriptors(self) -> f64 {
+        fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().count() as f64
+    }
+
+    fn mib(self, key: &str) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0)).unwrap();
+        status.split(key).nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap()
+            / 1024.0
+    }
+}
