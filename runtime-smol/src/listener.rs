@@ -18,6 +18,8 @@ const DESCRIPTORS_PER_CLIENT: u64 = 3;
 /// Kept back for the API server, etcd and scrapes, and for refusing the rest.
 const DESCRIPTORS_SPARE: u64 = 128;
 const BACKLOG: i32 = 4096;
+/// Under load a turn is long, and with one in each a refusal would take many seconds.
+const ACCEPTS_PER_TURN: u64 = 64;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const TOO_MANY: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\n\
@@ -79,6 +81,7 @@ impl Listener {
         sockets: &Sockets,
         converse: impl Fn(Socket, SocketAddr, Seat) -> F,
     ) -> Infallible {
+        let mut count = 0;
         loop {
             match self.socket.accept().await {
                 Ok((stream, _))
@@ -97,7 +100,10 @@ impl Listener {
                     smol::Timer::after(ACCEPT_PAUSE).await;
                 }
             }
-            smol::future::yield_now().await;
+            count += 1;
+            if count % ACCEPTS_PER_TURN == 0 {
+                smol::future::yield_now().await;
+            }
         }
     }
 

@@ -105,15 +105,7 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         Some("interrupted".to_owned())
     };
     let error = driver.run().or(signalled).or(async { match serving.await {} }).await;
-    // The core knows nothing of the calls that are passed on.
-    if let Some(stock) = &routes.stock {
-        let interrupted = async { _ = signals.next().await };
-        stock
-            .drained()
-            .or(async { _ = smol::Timer::at(drains_until.get()).await })
-            .or(interrupted)
-            .await;
-    }
+    drain_forwarded(&routes, drains_until.get()).or(async { _ = signals.next().await }).await;
     flush(&driver, door.iter().chain([&api])).await;
     error.map_or(Ok(()), |error| Err(anyhow!(error)))
 }
@@ -131,6 +123,13 @@ async fn answer(
         converse(stream, seat, routes.clone(), Routes::metrics)
     });
     api.or(scrapes).await
+}
+
+/// The core knows nothing of the calls that are passed on.
+async fn drain_forwarded(routes: &Routes, deadline: Instant) {
+    if let Some(stock) = &routes.stock {
+        stock.drained().or(async { _ = smol::Timer::at(deadline).await }).await;
+    }
 }
 
 async fn flush(driver: &Driver, listeners: impl Iterator<Item = &Listener>) {

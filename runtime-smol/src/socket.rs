@@ -3,7 +3,8 @@
 //! smol's reactor arms a socket anew for each wait, after a read that finds nothing. These are
 //! edge-triggered, in one poller of their own, and smol waits on that.
 
-use std::io::{ErrorKind, IoSlice, Read, Result, Write};
+use std::cell::RefCell;
+use std::io::{ErrorKind, Read, Result, Write};
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::AsRawFd;
 use std::pin::Pin;
@@ -11,13 +12,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use hyper::rt::ReadBufCursor;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Registry, Token};
 use slab::Slab;
-use smol::io::{AsyncRead, AsyncWrite};
 use smol::{Async, LocalExecutor};
 
 const EVENTS_PER_TURN: usize = 256;
+
+thread_local! {
+    /// hyper's buffers are not initialised, and to copy what was read costs less than to clear them.
+    static SCRATCH: RefCell<Vec<u8>> = vec![0; 64 << 10].into();
+}
 
 /// There is one thread. The locks are for hyper, which upgrades only a connection that is `Send`.
 #[derive(Clone)]
@@ -144,34 +150,31 @@ impl Drop for Registered {
     }
 }
 
-impl AsyncRead for Socket {
+impl hyper::rt::Read for Socket {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-        buffer: &mut [u8],
-    ) -> Poll<Result<usize>> {
-        self.transfer(false, cx, buffer.len(), |mut stream| stream.read(buffer))
+        mut buffer: ReadBufCursor<'_>,
+    ) -> Poll<Result<()>> {
+        SCRATCH.with_borrow_mut(|scratch| {
+            let room = buffer.remaining().min(scratch.len());
+            let read =
+                self.transfer(false, cx, room, |mut stream| stream.read(&mut scratch[..room]));
+            read.map_ok(|count| buffer.put_slice(&scratch[..count]))
+        })
     }
 }
 
-impl AsyncWrite for Socket {
+impl hyper::rt::Write for Socket {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<Result<usize>> {
         self.transfer(true, cx, 0, |mut stream| stream.write(bytes))
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        parts: &[IoSlice<'_>],
-    ) -> Poll<Result<usize>> {
-        self.transfer(true, cx, 0, |mut stream| stream.write_vectored(parts))
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<()>> {
         Poll::Ready(Ok(()))
     }
 
-    fn poll_close(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<()>> {
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Result<()>> {
         Poll::Ready(self.stream().shutdown(Shutdown::Write))
     }
 }
@@ -180,11 +183,12 @@ impl AsyncWrite for Socket {
 mod tests {
     use std::net::TcpListener;
 
-    use smol::io::{AsyncReadExt, AsyncWriteExt};
+    use hyper_util::rt::TokioIo;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     use super::*;
 
-    fn with_pair(test: impl AsyncFnOnce(Socket, Socket)) {
+    fn with_pair(test: impl AsyncFnOnce(TokioIo<Socket>, TokioIo<Socket>)) {
         let (executor, listener) =
             (LocalExecutor::new(), TcpListener::bind("127.0.0.1:0").unwrap());
         let sockets = Sockets::start(&executor).unwrap();
@@ -193,7 +197,7 @@ mod tests {
             listener.accept().unwrap().0,
         ];
         let [near, far] = ends.map(|stream| sockets.adopt(Async::new(stream).unwrap()).unwrap());
-        smol::block_on(executor.run(test(near, far)));
+        smol::block_on(executor.run(test(TokioIo::new(near), TokioIo::new(far))));
     }
 
     #[test]
@@ -203,7 +207,7 @@ mod tests {
                 (Vec::from_iter((0..16_000_001).map(|it| it as u8)), Vec::new());
             let send = async {
                 near.write_all(&sent).await.unwrap();
-                near.close().await.unwrap();
+                near.shutdown().await.unwrap();
             };
             smol::future::zip(send, far.read_to_end(&mut received)).await.1.unwrap();
             assert!(sent == received);

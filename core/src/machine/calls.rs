@@ -60,11 +60,6 @@ impl Core {
                     Err(cause) => Answer::Failed(cause),
                 },
             },
-            Call::Ready if self.stage == Stage::Draining => Answer::Failed(shutting_down()),
-            Call::Ready if cx.duty == Duty::Joining => Answer::Failed(Cause::new(
-                Reason::Unavailable,
-                "this replica has yet to meet the leader",
-            )),
             Call::Traffic(report) if cx.peers.hear(cx.env.now, &report) => {
                 Answer::Orders(self.functions.on_traffic(cx, &report))
             }
@@ -74,16 +69,22 @@ impl Core {
             Call::Relayed(_) => {
                 Answer::Failed(Cause::new(Reason::BadCall, "that call cannot be relayed"))
             }
-            Call::Ready => {
-                // Trouble with etcd must not take an ebb that runs functions out of service.
-                let alone = cx.config.namespaces.as_ref().is_some_and(|watched| watched.is_empty());
-                let leases = self.leases.as_ref().filter(|_| alone);
-                let readiness = leases
-                    .map_or_else(|| Functions::readiness(cx), |leases| leases.readiness(&cx.env));
-                readiness.map_or_else(Answer::Failed, |()| Answer::Done)
-            }
+            Call::Ready => self.readiness().map_or_else(Answer::Failed, |()| Answer::Done),
         };
-        cx.env.answer(id, answer);
+        self.cx.env.answer(id, answer);
+    }
+
+    fn readiness(&self) -> Result<(), Cause> {
+        let cx = &self.cx;
+        if self.stage == Stage::Draining {
+            return Err(shutting_down());
+        } else if cx.duty == Duty::Joining {
+            return Err(Cause::new(Reason::Unavailable, "this replica has yet to meet the leader"));
+        }
+        // Trouble with etcd must not take an ebb that runs functions out of service.
+        let alone = cx.config.namespaces.as_ref().is_some_and(|watched| watched.is_empty());
+        let leases = self.leases.as_ref().filter(|_| alone);
+        leases.map_or_else(|| Functions::readiness(cx), |leases| leases.readiness(&cx.env))
     }
 }
 

@@ -2,16 +2,16 @@
 
 use std::cell::Cell;
 use std::convert::Infallible;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use http::HeaderValue;
 use hyper::service::service_fn;
 use hyper_util::server::conn::auto::Builder;
 use smol::Timer;
 use smol::future::FutureExt;
-use smol_hyper::rt::FuturesIo;
 
 use super::Gateway;
 use super::alarm::Alarm;
@@ -33,7 +33,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 const NOTICE: Duration = Duration::from_secs(1);
 
 pub(super) struct Client {
-    pub(super) address: IpAddr,
+    pub(super) address: HeaderValue,
     pub(super) alarm: Cell<Alarm>,
     seat: Seat,
     socket: Socket,
@@ -119,9 +119,9 @@ pub(super) fn builder(spawner: Spawner) -> Builder<Spawner> {
 impl Gateway {
     pub(crate) async fn converse(self: Rc<Self>, socket: Socket, peer: SocketAddr, seat: Seat) {
         watch_peer(socket.stream());
-        let (io, now) = (FuturesIo::new(socket.clone()), Instant::now());
+        let (io, now) = (socket.clone(), Instant::now());
         let client = Rc::new(Client {
-            address: peer.ip(),
+            address: peer.ip().to_canonical().to_string().try_into().expect("an address is ASCII"),
             alarm: Cell::default(),
             seat,
             socket,

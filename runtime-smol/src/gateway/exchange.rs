@@ -54,7 +54,8 @@ pub(super) async fn exchange(
         let mut pooled = pool.reuse(&target, h2, repeatable);
         // A pooled connection that turns out to be closed is followed by one new one.
         while let Some(mut loan) = match pooled.take() {
-            None => pool.connect(&target, h2).await,
+            // Boxed, since it is rare and would make each request's future several times as large.
+            None => Box::pin(pool.connect(&target, h2)).await,
             pooled => pooled,
         } {
             if target.scout {

@@ -1,10 +1,9 @@
 //! What a proxy takes out of a message and puts in (RFC 9110, section 7.6).
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, FORWARDED, HOST, PROXY_AUTHENTICATE,
+    CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, Entry, FORWARDED, HOST, PROXY_AUTHENTICATE,
     PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING, UPGRADE, VIA,
 };
 use http::request::Parts;
@@ -13,8 +12,16 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
 
 use super::failure::Failure;
 
-const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
-const PROXY_CONNECTION: HeaderName = HeaderName::from_static("proxy-connection");
+static HOP_BY_HOP: [HeaderName; 8] = [
+    CONNECTION,
+    HeaderName::from_static("keep-alive"),
+    HeaderName::from_static("proxy-connection"),
+    PROXY_AUTHENTICATE,
+    PROXY_AUTHORIZATION,
+    TE,
+    TRANSFER_ENCODING,
+    UPGRADE,
+];
 const FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 const PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
@@ -22,7 +29,7 @@ const PREFIX: HeaderName = HeaderName::from_static("x-forwarded-prefix");
 
 /// Where a request came from.
 pub(super) struct Origin<'a> {
-    pub(super) peer: IpAddr,
+    pub(super) peer: &'a HeaderValue,
     pub(super) host: &'a Authority,
     pub(super) prefix: &'a str,
     /// The peer is a proxy, so what it says of the client is passed on.
@@ -81,14 +88,14 @@ pub(super) fn add_origin(headers: &mut HeaderMap, origin: &Origin<'_>) {
         let claims: Vec<_> = headers.keys().filter(is_claim).cloned().collect();
         claims.into_iter().chain([FORWARDED]).for_each(|name| _ = headers.remove(name));
     }
-    join(headers, FOR, ", ", Some(&origin.peer.to_canonical().to_string()));
+    join(headers, FOR, ", ", Some(origin.peer.clone()));
     headers.entry(PROTO).or_insert(HeaderValue::from_static("http"));
     if let Ok(host) = HeaderValue::from_str(origin.host.as_str()) {
         headers.entry(FORWARDED_HOST).or_insert_with(|| host.clone());
         headers.insert(HOST, host);
     }
-    if !origin.prefix.is_empty() {
-        join(headers, PREFIX, "", Some(origin.prefix));
+    if let Some(prefix) = HeaderValue::from_str(origin.prefix).ok().filter(|it| !it.is_empty()) {
+        join(headers, PREFIX, "", Some(prefix));
     }
 }
 
@@ -113,21 +120,15 @@ pub(super) fn add_timing(headers: &mut HeaderMap, waited: Duration, cluster: Dur
 }
 
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    let listed: Vec<_> =
-        tokens(headers, &CONNECTION).filter_map(|name| HeaderName::from_bytes(name).ok()).collect();
-    if headers.remove(TRANSFER_ENCODING).is_some() {
+    if !headers.keys().any(|name| HOP_BY_HOP.contains(name)) {
+        return;
+    }
+    let listed = tokens(headers, &CONNECTION).filter_map(|name| HeaderName::from_bytes(name).ok());
+    let listed = Vec::from_iter(listed);
+    if headers.contains_key(TRANSFER_ENCODING) {
         headers.remove(CONTENT_LENGTH);
     }
-    let always = [
-        CONNECTION,
-        KEEP_ALIVE,
-        PROXY_CONNECTION,
-        PROXY_AUTHENTICATE,
-        PROXY_AUTHORIZATION,
-        TE,
-        UPGRADE,
-    ];
-    listed.into_iter().chain(always).for_each(|name| _ = headers.remove(name));
+    listed.iter().chain(&HOP_BY_HOP).for_each(|name| _ = headers.remove(name));
 }
 
 /// Any other coding would be lost with the header that names it.
@@ -158,12 +159,15 @@ fn tokens<'a>(
 }
 
 /// Makes one value of all that a header has, and of `last`.
-fn join(headers: &mut HeaderMap, name: HeaderName, separator: &str, last: Option<&str>) {
-    let values =
-        headers.get_all(&name).iter().map(HeaderValue::as_bytes).chain(last.map(str::as_bytes));
-    if let Ok(joined) = HeaderValue::try_from(values.collect::<Vec<_>>().join(separator.as_bytes()))
-    {
-        headers.insert(name, joined);
+fn join(headers: &mut HeaderMap, name: HeaderName, separator: &str, last: Option<HeaderValue>) {
+    match headers.entry(name) {
+        Entry::Vacant(entry) => _ = last.map(|last| entry.insert(last)),
+        Entry::Occupied(mut entry) => {
+            let values = Vec::from_iter(entry.iter().chain(&last).map(HeaderValue::as_bytes));
+            if let Ok(joined) = HeaderValue::try_from(values.join(separator.as_bytes())) {
+                entry.insert(joined);
+            }
+        }
     }
 }
 
@@ -176,7 +180,8 @@ mod tests {
             .iter()
             .fold(http::Request::builder(), |request, &(name, value)| request.header(name, value));
         let mut head = request.body(()).unwrap().into_parts().0;
-        let (peer, host) = ("::ffff:192.0.2.9".parse().unwrap(), &Authority::from_static("gw:80"));
+        let (peer, host) =
+            (&HeaderValue::from_static("192.0.2.9"), &Authority::from_static("gw:80"));
         let upgrade = clean_request(&mut head).unwrap();
         add_origin(&mut head.headers, &Origin { peer, host, prefix: "/n/f", trusted });
         head.headers.extend(upgrade.map(|protocol| (UPGRADE, protocol)));

@@ -137,7 +137,7 @@ impl Gateway {
             .addressing
             .find(host.host(), uri.path_and_query().map_or("", PathAndQuery::as_str))?;
         let origin = Origin {
-            peer: admission.client.address,
+            peer: &admission.client.address,
             host: &host,
             prefix: addressee.prefix,
             trusted: self.behind_proxy,
@@ -199,8 +199,12 @@ mod tests {
             headers::clean_request(&mut head).ok()?;
             let address::Addressee { prefix, rest, .. } =
                 addressing.find(host.host(), &path).ok()?;
-            let origin =
-                Origin { peer: [192, 0, 2, 9].into(), host: &host, prefix, trusted: false };
+            let origin = Origin {
+                peer: &"192.0.2.9".try_into().unwrap(),
+                host: &host,
+                prefix,
+                trusted: false,
+            };
             headers::add_origin(&mut head.headers, &origin);
             assert_eq!([prefix, rest].concat(), path);
             assert_eq!(Vec::from_iter(head.headers.get_all("x-forwarded-for")), ["192.0.2.9"]);

@@ -14,7 +14,6 @@ use hyper::client::conn::{TrySendError, http1, http2};
 use hyper::rt::Executor;
 use smol::future::FutureExt;
 use smol::{Async, Timer};
-use smol_hyper::rt::FuturesIo;
 
 use super::body::RequestBody;
 use super::transport::{
@@ -102,7 +101,7 @@ impl Pool {
             Timer::after(target.connect_timeout).await;
             None
         };
-        let io = FuturesIo::new(self.sockets.adopt(dial(&target.address).or(timeout).await?).ok()?);
+        let io = self.sockets.adopt(dial(&target.address).or(timeout).await?).ok()?;
         let key = (target.address.clone(), target.service_era, h2);
         let link = if h2 {
             let mut builder = http2::Builder::new(self.spawner.clone());

@@ -8,7 +8,6 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use smol::future::FutureExt;
-use smol_hyper::rt::FuturesIo;
 
 use super::Routes;
 use super::reply::Reply;
@@ -38,7 +37,7 @@ pub(crate) async fn converse<F: Future<Output = Reply>>(
     });
     let mut builder = http1::Builder::new();
     builder.header_read_timeout(None).max_header_size(HEAD_BYTES_MAX).max_buf_size(HEAD_BYTES_MAX);
-    let mut connection = pin!(builder.serve_connection(FuturesIo::new(socket), service));
+    let mut connection = pin!(builder.serve_connection(socket, service));
     let revoked = async {
         seat.revoked().await;
         None

@@ -53,7 +53,7 @@ impl StockExecutor {
             ));
         }
         let _open = self.open.clone();
-        Compat::new(self.send(head, body)).await.map_err(|error| {
+        Box::pin(Compat::new(self.send(head, body))).await.map_err(|error| {
             let detail =
                 format!("cannot reach Fission's executor at {}: {}", self.url, error.root_cause());
             Refusal::new(StatusCode::BAD_GATEWAY, detail)

@@ -3,8 +3,8 @@
 use ebb_core::{Answer, LeaseOperation, LeaseReport};
 use http::request::Parts;
 use http::{Method, StatusCode};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::json_reply;
 use crate::http::Guard;
@@ -40,25 +40,32 @@ pub(super) fn respond(
 ) -> Result<Reply, Refusal> {
     Ok(match answer {
         Answer::Lease(lease) => {
-            let mut body = describe(&lease);
             // A renewal by PUT gets it too, since it may be the retry of a creation.
-            if let Some(token) = guard
-                .lease_token(&lease.id, lease.nonce)
-                .filter(|_| matches!(operation, Some(LeaseOperation::Hold(_))))
-            {
-                body["token"] = token.into();
-            }
+            let token = matches!(operation, Some(LeaseOperation::Hold(_)))
+                .then(|| guard.lease_token(&lease.id, lease.nonce));
+            let body = Described { token: token.flatten(), ..describe(&lease) };
             json_reply(if lease.created { StatusCode::CREATED } else { StatusCode::OK }, &body)
         }
         Answer::Leases { items, next } => json_reply(
             StatusCode::OK,
-            &json!({"items": Value::from_iter(items.iter().map(describe)), "continue": next}),
+            &json!({"items": Vec::from_iter(items.iter().map(describe)), "continue": next}),
         ),
         Answer::Done => json_reply(StatusCode::ACCEPTED, &json!({})),
         other => return Err(other.into()),
     })
 }
 
-fn describe(lease: &LeaseReport) -> Value {
-    json!({"id": lease.id, "ttlSeconds": lease.ttl_seconds, "remainingSeconds": lease.remaining_seconds})
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Described<'a> {
+    id: &'a str,
+    remaining_seconds: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    token: Option<String>,
+    ttl_seconds: u64,
+}
+
+fn describe(lease: &LeaseReport) -> Described<'_> {
+    let LeaseReport { ref id, remaining_seconds, ttl_seconds, .. } = *lease;
+    Described { id, remaining_seconds, token: None, ttl_seconds }
 }

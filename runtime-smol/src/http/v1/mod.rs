@@ -10,7 +10,7 @@ use ebb_core::api::{Name, ObjectName};
 use ebb_core::{Answer, Call, LeaseOperation};
 use http::request::Parts;
 use http::{Method, StatusCode};
-use serde_json::Value;
+use serde::Serialize;
 
 use super::Guard;
 use super::reply::{Refusal, Reply, reply};
@@ -165,6 +165,7 @@ impl Paging {
     }
 }
 
-fn json_reply(status: StatusCode, body: &Value) -> Reply {
-    reply(status, "application/json", format!("{body}\n"))
+fn json_reply(status: StatusCode, body: &impl Serialize) -> Reply {
+    let text = serde_json::to_string(body).expect("an answer is JSON");
+    reply(status, "application/json", text + "\n")
 }
