@@ -1,4 +1,8 @@
-//! Each of the core's limits is reached and then passed, within the memory that the chart allows.
+//! Limits of the core's, each reached and then passed, within the memory that the chart allows.
+
+#![expect(clippy::disallowed_types, reason = "the lock is between tests, and not in the core")]
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ebb_core::api::{Kind, Object, ObjectName, RequestId, Response, Verb, Version};
 use ebb_core::{
@@ -14,10 +18,14 @@ struct Stage {
     secrets: RequestId,
     failures: Vec<Reason>,
     problems: Vec<String>,
+    /// The cap on memory is for the whole process.
+    _alone: MutexGuard<'static, ()>,
 }
 
 impl Stage {
     fn new(change: impl FnOnce(&mut Config)) -> Self {
+        static ALONE: Mutex<()> = Mutex::new(());
+        let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
         rlimit::Resource::DATA.set(1 << 30, 1 << 30).expect("a limit can be lowered");
         let mut config = Config::default();
         change(&mut config);
@@ -28,6 +36,7 @@ impl Stage {
             secrets: RequestId(0),
             failures: Vec::new(),
             problems: Vec::new(),
+            _alone,
         };
         stage.play(Input::Timeout);
         stage

@@ -27,7 +27,8 @@ pub(crate) struct Driver {
     wall_origin: Cell<Option<i64>>,
     callers: RefCell<BTreeMap<CallId, Sender<Answer>>>,
     /// Most calls are answered in their own turn, and need no channel.
-    prompt_answer: Cell<Option<(CallId, Answer)>>,
+    asking: Cell<Option<CallId>>,
+    prompt_answer: Cell<Option<Answer>>,
     calls: Cell<u64>,
     /// The open requests to etcd and to the leader. Dropping one cancels it.
     cancellable: RefCell<HashMap<RequestId, Task<()>>>,
@@ -64,6 +65,7 @@ impl Driver {
             origin: Instant::now(),
             wall_origin: Cell::new(None),
             callers: RefCell::default(),
+            asking: Cell::new(None),
             prompt_answer: Cell::new(None),
             calls: Cell::new(0),
             cancellable: RefCell::default(),
@@ -200,7 +202,8 @@ impl Driver {
             }
             Command::Answer { call, answer } => match self.callers.borrow_mut().remove(&call) {
                 Some(caller) => _ = caller.try_send(answer),
-                None => self.prompt_answer.set(Some((call, answer))),
+                None if self.asking.get() == Some(call) => self.prompt_answer.set(Some(answer)),
+                None => {}
             },
             Command::Report(notice) => {
                 telemetry::log(&notice);
@@ -251,10 +254,12 @@ pub(crate) struct Line {
 impl Line {
     pub(crate) async fn ask(&self, call: Call) -> Answer {
         self.open.set(true);
+        self.driver.asking.set(Some(self.id));
         self.driver.handle(Input::Call { id: self.id, call });
+        self.driver.asking.set(None);
         let answer = match self.driver.prompt_answer.take() {
-            Some((id, answer)) if id == self.id => answer,
-            _ => {
+            Some(answer) => answer,
+            None => {
                 let (sender, answer) = async_channel::bounded(1);
                 self.driver.callers.borrow_mut().insert(self.id, sender);
                 answer.recv().await.expect("the sender is kept until it has sent")

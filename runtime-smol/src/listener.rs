@@ -11,6 +11,7 @@ use socket2::{Domain, Type};
 
 use crate::socket::{Socket, Sockets};
 
+pub(crate) const SCRAPERS_MAX: usize = 32;
 const API_CONNECTIONS_MAX: u64 = 20_000;
 const GATEWAY_CONNECTIONS_MAX: u64 = 10_000;
 /// Each of the gateway's clients can need a connection to a pod, and as many again can lie idle.

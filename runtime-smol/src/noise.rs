@@ -16,14 +16,23 @@ fn text(random: &mut Rng, pieces: &[&str]) -> String {
 }
 
 /// A few thousand, or as many as fit into `EBB_TEST_FUZZ_SECONDS`.
-pub(crate) fn heads() -> impl Iterator<Item = Parts> {
+fn seeds() -> impl Iterator<Item = Rng> {
     let seconds = std::env::var("EBB_TEST_FUZZ_SECONDS").ok().map(|it| it.parse().unwrap());
     let began = Instant::now();
-    let (names, pieces) = (Vec::from_iter(NAMES.split(' ')), Vec::from_iter(PIECES.split('|')));
     let goes_on =
         move |&seed: &u64| seconds.map_or(seed < 20_000, |it| began.elapsed().as_secs() < it);
-    (0..).take_while(goes_on).filter_map(move |seed| {
-        let random = &mut Rng::with_seed(seed);
+    (0..).take_while(goes_on).map(Rng::with_seed)
+}
+
+pub(crate) fn texts() -> impl Iterator<Item = String> {
+    let pieces = Vec::from_iter(PIECES.split('|'));
+    seeds().map(move |mut random| text(&mut random, &pieces))
+}
+
+pub(crate) fn heads() -> impl Iterator<Item = Parts> {
+    let (names, pieces) = (Vec::from_iter(NAMES.split(' ')), Vec::from_iter(PIECES.split('|')));
+    seeds().filter_map(move |mut random| {
+        let random = &mut random;
         let start = random.choice(["/", "/v1/", "/v1/leases/"])?;
         let mut request = http::Request::builder().uri(format!("{start}{}", text(random, &pieces)));
         for _ in 0..random.usize(..8) {

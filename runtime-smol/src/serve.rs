@@ -15,9 +15,9 @@ use crate::cli::Settings;
 use crate::driver::{Driver, Servers};
 use crate::etcd::Etcd;
 use crate::gateway::Gateway;
-use crate::http::{Routes, converse};
+use crate::http::{Routes, converse, scrape};
 use crate::kubernetes::Kubernetes;
-use crate::listener::{Listener, share_descriptors};
+use crate::listener::{Listener, SCRAPERS_MAX, share_descriptors};
 use crate::recording::Recording;
 use crate::socket::Sockets;
 use crate::telemetry::{self, Metrics};
@@ -88,12 +88,13 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         })
         .await
     };
-    let serving = answer([&api, &scrapes], &routes, &executor, &sockets).or(proxying).or(async {
-        match driver.spans() {
-            Some(spans) => spans.export_for_ever().await,
-            None => pending().await,
-        }
-    });
+    let serving =
+        answer([&api, &scrapes], &routes, &metrics, &executor, &sockets).or(proxying).or(async {
+            match driver.spans() {
+                Some(spans) => spans.export_for_ever().await,
+                None => pending().await,
+            }
+        });
     let signalled = async {
         signals.next().await;
         tracing::info!("draining; a second signal ends ebb at once");
@@ -113,14 +114,17 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
 async fn answer(
     [api, scrapes]: [&Listener; 2],
     routes: &Rc<Routes>,
+    metrics: &Rc<Metrics>,
     executor: &LocalExecutor<'static>,
     sockets: &Sockets,
 ) -> Infallible {
     let api = api.serve(executor, sockets, |stream, _, seat| {
-        converse(stream, seat, routes.clone(), Routes::api)
+        let routes = routes.clone();
+        converse(stream, seat, move |request| routes.clone().api(request))
     });
     let scrapes = scrapes.serve(executor, sockets, |stream, _, seat| {
-        converse(stream, seat, routes.clone(), Routes::metrics)
+        let metrics = metrics.clone();
+        converse(stream, seat, move |request| scrape(metrics.clone(), request))
     });
     api.or(scrapes).await
 }
@@ -151,7 +155,7 @@ fn listen(settings: &Settings) -> Result<(Listener, Listener, Option<Listener>)>
         settings.election.is_some() || settings.stock.is_some(),
     )?;
     let api = Listener::bind(settings.listen, "--listen", api_max)?;
-    let scrapes = Listener::bind(settings.metrics_listen, "--metrics-listen", api_max)?;
+    let scrapes = Listener::bind(settings.metrics_listen, "--metrics-listen", SCRAPERS_MAX)?;
     let door = settings
         .gateway
         .as_ref()

@@ -1,4 +1,4 @@
-//! TCP connections that cost no system call but their reads and writes.
+//! TCP connections that are registered once, and not read until there is something to read.
 //!
 //! smol's reactor arms a socket anew for each wait, after a read that finds nothing. These are
 //! edge-triggered, in one poller of their own, and smol waits on that.
@@ -8,7 +8,7 @@ use std::io::{ErrorKind, Read, Result, Write};
 use std::net::{Shutdown, TcpStream};
 use std::os::fd::AsRawFd;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
@@ -47,6 +47,9 @@ struct Readiness {
 /// Clones are the same connection, which closes with the last.
 #[derive(Clone)]
 pub(crate) struct Socket(Arc<Registered>);
+
+/// A connection that it does not keep open.
+pub(crate) struct WeakSocket(Weak<Registered>);
 
 struct Registered {
     stream: TcpStream,
@@ -113,6 +116,10 @@ impl Socket {
         &self.0.stream
     }
 
+    pub(crate) fn downgrade(&self) -> WeakSocket {
+        WeakSocket(Arc::downgrade(&self.0))
+    }
+
     /// A read of fewer than `room` bytes shows that the kernel has no more.
     fn transfer(
         &self,
@@ -139,6 +146,15 @@ impl Socket {
             drop((states, replaced));
         }
         Poll::Pending
+    }
+}
+
+impl WeakSocket {
+    /// Has the next read ask the kernel, which may know of a close before the poller does.
+    pub(crate) fn refresh(&self) {
+        if let Some(socket) = self.0.upgrade() {
+            socket.sockets.states()[socket.key][0].blocked = false;
+        }
     }
 }
 
@@ -184,6 +200,7 @@ mod tests {
     use std::net::TcpListener;
 
     use hyper_util::rt::TokioIo;
+    use smol::future::poll_once;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     use super::*;
@@ -225,6 +242,18 @@ mod tests {
                 [far.read(&mut buffer).await.unwrap(), far.read(&mut buffer).await.unwrap()],
                 [4, 0]
             );
+        });
+    }
+
+    #[test]
+    fn a_refreshed_socket_sees_a_close_before_the_poller_has_run() {
+        with_pair(async |near, mut far| {
+            assert!(poll_once(far.read(&mut [0])).await.is_none());
+            drop(near);
+            std::thread::sleep(Duration::from_millis(20));
+            assert!(poll_once(far.read(&mut [0])).await.is_none());
+            far.inner().downgrade().refresh();
+            assert_eq!(poll_once(far.read(&mut [0])).await.unwrap().unwrap(), 0);
         });
     }
 }

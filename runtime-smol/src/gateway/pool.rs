@@ -19,8 +19,7 @@ use super::body::RequestBody;
 use super::transport::{
     BUFFER_BYTES_MAX, CONNECTION_WINDOW, STREAM_WINDOW, STREAMS_MAX, Spawner, watch_peer,
 };
-
-use crate::socket::Sockets;
+use crate::socket::{Sockets, WeakSocket};
 
 const IDLE_MAX: Duration = Duration::from_secs(30);
 /// A server may close an idle connection just as a request sets out, and the most eager do so after
@@ -40,7 +39,7 @@ pub(super) struct Pool {
 }
 
 enum Link {
-    One(http1::SendRequest<RequestBody>),
+    One(http1::SendRequest<RequestBody>, WeakSocket),
     /// Each request on it holds a clone of the `Rc`.
     Two(http2::SendRequest<RequestBody>, Rc<()>),
 }
@@ -77,7 +76,9 @@ impl Pool {
         let mut links = self.links.borrow_mut();
         let links = links.get_mut(&key)?;
         let index = links.iter().rposition(|(link, used)| match link {
-            Link::One(sender) => sender.is_ready() && (repeatable || used.elapsed() < SURELY_OPEN),
+            Link::One(sender, _) => {
+                sender.is_ready() && (repeatable || used.elapsed() < SURELY_OPEN)
+            }
             Link::Two(sender, users) => {
                 sender.is_ready() && Rc::strong_count(users) <= STREAMS_MAX as usize
             }
@@ -87,7 +88,10 @@ impl Pool {
                 *used = Instant::now();
                 Link::Two(sender.clone(), users.clone())
             }
-            (Link::One(_), _) => {
+            (Link::One(_, socket), _) => {
+                if !repeatable {
+                    socket.refresh();
+                }
                 self.room.update(|room| room + 1);
                 links.remove(index).0
             }
@@ -116,11 +120,11 @@ impl Pool {
             self.keep(&key, Link::Two(sender.clone(), users.clone()));
             Link::Two(sender, users)
         } else {
-            let mut builder = http1::Builder::new();
+            let (mut builder, socket) = (http1::Builder::new(), io.downgrade());
             let (sender, connection) =
                 builder.max_buf_size(BUFFER_BYTES_MAX as usize).handshake(io).await.ok()?;
             self.spawner.execute(connection.with_upgrades());
-            Link::One(sender)
+            Link::One(sender, socket)
         };
         Some(Loan { pool: self.clone(), key, link: Some(link), reused: false })
     }
@@ -146,7 +150,7 @@ impl Pool {
 impl Link {
     fn is_closed(&self) -> bool {
         match self {
-            Self::One(sender) => sender.is_closed(),
+            Self::One(sender, _) => sender.is_closed(),
             Self::Two(sender, _) => sender.is_closed(),
         }
     }
@@ -159,7 +163,7 @@ impl Loan {
         request: Request<RequestBody>,
     ) -> Result<Response<Incoming>, TrySendError<Request<RequestBody>>> {
         match self.link.as_mut().expect("a loan has its link until it is dropped") {
-            Link::One(sender) => sender.try_send_request(request).await,
+            Link::One(sender, _) => sender.try_send_request(request).await,
             Link::Two(sender, _) => sender.try_send_request(request).await,
         }
     }
@@ -167,7 +171,7 @@ impl Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        if let Some(link @ Link::One(_)) = self.link.take().filter(|link| !link.is_closed()) {
+        if let Some(link @ Link::One(..)) = self.link.take().filter(|link| !link.is_closed()) {
             self.pool.keep(&self.key, link);
         }
     }

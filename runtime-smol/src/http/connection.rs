@@ -1,16 +1,14 @@
 use std::cell::Cell;
 use std::convert::Infallible;
+use std::error::Error;
 use std::pin::pin;
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use smol::future::FutureExt;
 
-use super::Routes;
-use super::reply::Reply;
 use crate::listener::Seat;
 use crate::socket::Socket;
 
@@ -18,17 +16,19 @@ const HEAD_BYTES_MAX: usize = 64 << 10;
 /// Also closes idle connections, so it outlasts the 90 s for which Go's clients keep theirs.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub(crate) async fn converse<F: Future<Output = Reply>>(
+pub(crate) async fn converse<F, B>(
     socket: Socket,
     seat: Seat,
-    routes: Rc<Routes>,
-    handle: impl Fn(Rc<Routes>, http::Request<Incoming>) -> F,
-) {
+    handle: impl Fn(http::Request<Incoming>) -> F,
+) where
+    F: Future<Output = http::Response<B>>,
+    B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
+{
     // Absent while a request is open. hyper's own time-out would set a timer for each.
     let idle_since = Cell::new(Some(Instant::now()));
     let service = service_fn(|request| {
         idle_since.set(None);
-        let reply = handle(routes.clone(), request);
+        let reply = handle(request);
         async {
             let reply = reply.await;
             idle_since.set(Some(Instant::now()));

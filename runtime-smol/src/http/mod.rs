@@ -6,6 +6,7 @@ mod guard;
 mod peer;
 mod reply;
 mod routes;
+mod scrape;
 mod signature;
 mod stock;
 mod trace;
@@ -15,6 +16,7 @@ mod v2;
 pub(crate) use connection::converse;
 pub(crate) use guard::{Guard, PROXIED_AUTHORIZATION, bearer_token};
 pub(crate) use routes::Routes;
+pub(crate) use scrape::scrape;
 pub(crate) use stock::StockExecutor;
 pub(crate) use trace::trace_id;
 
@@ -25,7 +27,10 @@ mod tests {
     #[test]
     fn whatever_a_stranger_sends_is_refused_and_is_safe_to_log() {
         let guard = Guard::new(&[b"secret"], Some(b"token"), true, false);
-        let traces = crate::noise::heads().filter_map(|head| {
+        let traces = crate::noise::heads().filter_map(|mut head| {
+            // Without a fresh time, a signature is never looked at.
+            let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+            head.headers.entry("x-fission-auth-timestamp").or_insert(now.into());
             let route = v1::Route::of(head.uri.path());
             let lease = route.as_ref().and_then(|route| route.own_lease(&head.method));
             assert!(guard.admit_v1(&head, lease).is_err(), "{head:?}");

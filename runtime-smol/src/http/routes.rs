@@ -7,7 +7,7 @@ use http::{Method, StatusCode};
 use hyper::body::Incoming;
 
 use super::body::Bodies;
-use super::reply::{Refusal, Reply, reply, text};
+use super::reply::{Refusal, Reply, text};
 use super::{Guard, StockExecutor, peer, trace, v1, v2};
 use crate::driver::Driver;
 use crate::gateway::Addressing;
@@ -89,17 +89,6 @@ impl Routes {
         timer.answered(status);
         self.driver.send_elsewhere(&mut reply);
         reply
-    }
-
-    pub(crate) async fn metrics(self: Rc<Self>, request: http::Request<Incoming>) -> Reply {
-        const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-        match (request.uri().path(), request.method()) {
-            ("/metrics", &Method::GET | &Method::HEAD) => {
-                reply(StatusCode::OK, OPEN_METRICS, self.metrics.encode())
-            }
-            ("/metrics", _) => Refusal::wrong_method("GET").into_text(),
-            _ => Refusal::new(StatusCode::NOT_FOUND, "only /metrics is served here").into_text(),
-        }
     }
 
     async fn probe(&self, head: &Parts) -> Result<Reply, Refusal> {

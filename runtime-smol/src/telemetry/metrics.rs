@@ -6,10 +6,11 @@ use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
 use super::GatewayMetrics;
+use super::functions::FunctionMetrics;
 
 const HTTP_BUCKETS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 const WAKE_BUCKETS: [f64; 13] =
@@ -23,9 +24,7 @@ pub(super) type Histograms<L> = Family<L, Histogram, fn() -> Histogram>;
 pub(crate) struct Metrics {
     registry: Registry,
     pub(crate) gateway: GatewayMetrics,
-    cold_starts: Family<Function, Counter>,
-    cold_start_errors: Family<Function, Counter>,
-    running: Histograms<Function>,
+    functions: FunctionMetrics,
     wakes: Histogram,
     scale_downs: Counter,
     problems: Gauge,
@@ -38,12 +37,6 @@ pub(crate) struct Metrics {
     http_requests: Family<HttpAnswer, Counter>,
     http_durations: Histograms<HttpRoute>,
     http_in_flight: Family<HttpRoute, Gauge>,
-}
-
-#[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
-struct Function {
-    function_name: String,
-    function_namespace: String,
 }
 
 #[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
@@ -66,31 +59,14 @@ struct HttpAnswer {
     code: u16,
 }
 
-impl From<&ObjectName> for Function {
-    fn from(name: &ObjectName) -> Self {
-        Self {
-            function_name: name.name.to_string(),
-            function_namespace: name.namespace.to_string(),
-        }
-    }
-}
-
 impl Metrics {
     pub(crate) fn new() -> Self {
-        let running: fn() -> Histogram = || Histogram::new(exponential_buckets(1.0, 2.0, 16));
         let http: fn() -> Histogram = || Histogram::new(HTTP_BUCKETS);
-        let mut registry = Registry::default();
+        let (mut registry, functions) = (Registry::default(), FunctionMetrics::default());
         let r = &mut registry;
         Self {
-            gateway: GatewayMetrics::new(r),
-            cold_starts: add(r, "fission_function_cold_starts", "Starts from no pod"),
-            cold_start_errors: add(r, "fission_function_cold_start_errors", "Failed starts"),
-            running: register(
-                r,
-                "fission_function_running_seconds",
-                "Time from first pod to sleep",
-                Family::new_with_constructor(running),
-            ),
+            gateway: GatewayMetrics::new(r, functions.clone()),
+            functions,
             wakes: register(
                 r,
                 "ebb_wake_duration_seconds",
@@ -117,21 +93,22 @@ impl Metrics {
         }
     }
 
-    pub(crate) fn encode(&self) -> String {
+    /// In pieces that are each quick to make.
+    pub(crate) fn encode(&self) -> impl Iterator<Item = String> + use<> {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry)
             .expect("a string takes any text");
-        text
+        self.functions.clone().pieces().chain([text])
     }
 
     pub(crate) fn count(&self, notice: &Notice) {
         match notice {
             Notice::Woke { function, took, .. } => {
-                self.cold_starts.get_or_create(&function.into()).inc();
+                self.functions.count(function, |it| it.cold_starts += 1);
                 self.wakes.observe(took.as_secs_f64());
             }
             Notice::WakeFailed { function, .. } => {
-                _ = self.cold_start_errors.get_or_create(&function.into()).inc()
+                self.functions.count(function, |it| it.cold_start_errors += 1)
             }
             Notice::ScaledDown { function, replicas, ran } => {
                 self.count_scale_down(function, *replicas, *ran)
@@ -148,13 +125,7 @@ impl Metrics {
             Notice::Leading(leads) => _ = self.leading.set((*leads).into()),
             Notice::Problem(_) => _ = self.problems.inc(),
             Notice::Mended(_) => _ = self.problems.dec(),
-            Notice::Forgot { function } => {
-                self.gateway.forget(function);
-                let labels = function.into();
-                self.cold_starts.remove(&labels);
-                self.cold_start_errors.remove(&labels);
-                self.running.remove(&labels);
-            }
+            Notice::Forgot { function } => self.functions.forget(function),
             _ => {}
         }
     }
@@ -179,7 +150,7 @@ impl Metrics {
     fn count_scale_down(&self, function: &ObjectName, replicas: u32, ran: Duration) {
         self.scale_downs.inc();
         if replicas == 0 {
-            self.running.get_or_create(&function.into()).observe(ran.as_secs_f64());
+            self.functions.count(function, |it| it.ran(ran));
         }
     }
 }

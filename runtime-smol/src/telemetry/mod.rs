@@ -1,5 +1,6 @@
 //! Logs and metrics.
 
+mod functions;
 mod gateway;
 mod logs;
 mod metrics;

@@ -169,3 +169,27 @@ fn json_reply(status: StatusCode, body: &impl Serialize) -> Reply {
     let text = serde_json::to_string(body).expect("an answer is JSON");
     reply(status, "application/json", text + "\n")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whatever_the_query_or_the_terms_a_refusal_is_a_400_that_does_not_repeat_them() {
+        let put = http::Request::put("/").body(()).unwrap().into_parts().0;
+        let refusals = crate::noise::texts().flat_map(|text| {
+            let terms = format!(r#"{{"ttlSeconds":{text}}}"#);
+            [
+                functions::list(&text).err(),
+                functions::list(&format!("continue={text}")).err(),
+                leases::operation(&put, terms.as_bytes()).err(),
+            ]
+        });
+        let mut details = std::collections::BTreeSet::new();
+        for refusal in refusals.flatten() {
+            assert_eq!(refusal.status, StatusCode::BAD_REQUEST);
+            details.insert(refusal.detail);
+        }
+        assert_eq!(details.len(), 4, "{details:?}");
+    }
+}

@@ -1,0 +1,35 @@
+//! What `--metrics-listen` serves.
+
+use std::convert::Infallible;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use http::{Method, Request, Response, StatusCode};
+use http_body_util::{Either, Full, StreamBody};
+use hyper::body::{Body, Frame, Incoming};
+use smol::stream::{self, StreamExt};
+
+use super::reply::{Refusal, reply};
+use crate::telemetry::Metrics;
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(crate) async fn scrape(
+    metrics: Rc<Metrics>,
+    request: Request<Incoming>,
+) -> Response<Either<impl Body<Data = Bytes, Error = Infallible>, Full<Bytes>>> {
+    let refusal = match (request.uri().path(), request.method()) {
+        ("/metrics", &Method::GET | &Method::HEAD) => {
+            // Other requests get their turn between the pieces.
+            let frames = stream::iter(metrics.encode()).then(async |piece| {
+                smol::future::yield_now().await;
+                Ok(Frame::data(piece.into()))
+            });
+            let body = Either::Left(StreamBody::new(frames));
+            return reply(StatusCode::OK, OPEN_METRICS, "").map(|_| body);
+        }
+        ("/metrics", _) => Refusal::wrong_method("GET"),
+        _ => Refusal::new(StatusCode::NOT_FOUND, "only /metrics is served here"),
+    };
+    refusal.into_text().map(Either::Right)
+}
