@@ -22,16 +22,16 @@ fn seeds(count: u64) -> impl Iterator<Item = u64> {
     (0..).take_while(move |&seed| seconds.map_or(seed < count, |it| began.elapsed().as_secs() < it))
 }
 
-/// That of the first process of a world.
-fn recording(seed: u64) -> String {
+/// One for each process of a world.
+pub(crate) fn recordings(seed: u64) -> Vec<String> {
     let mut recordings = Vec::new();
     Scenario::from_seed(seed).run_with(Journal::default(), Some(&mut recordings)).unwrap();
-    recordings.swap_remove(0)
+    recordings
 }
 
 /// Its header, and then its inputs.
 fn lines(seed: u64) -> Vec<Value> {
-    let recording = recording(seed);
+    let recording = recordings(seed).swap_remove(0);
     let lines = recording.lines().filter(|line| !line.starts_with(r#"{"command""#));
     lines.take(INPUTS_MAX).map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -86,7 +86,8 @@ fn no_order_or_damage_of_inputs_makes_the_core_panic_or_answer_twice() {
                 (Core::new(at, config), BTreeSet::new(), BTreeSet::new());
             println!("seed {seed}, round {round}");
             let mut inputs = lines[1..].to_vec();
-            for _ in 0..random.usize(..40) {
+            // After many changes the core soon ignores the rest, so half of the rounds have few.
+            for _ in 0..random.usize(1..[4, 40][round % 2]) {
                 let index = random.usize(..inputs.len());
                 let near = (index + random.usize(..20)).min(inputs.len() - 1);
                 match random.u8(..6) {
@@ -199,7 +200,7 @@ fn a_garbled_scenario_is_refused_or_reads_back_as_it_is_written() {
 fn a_garbled_recording_never_makes_a_replay_panic() {
     let mut refused = 0;
     for seed in seeds(5) {
-        let (text, mut random) = (recording(seed), Rng::with_seed(seed));
+        let (text, mut random) = (recordings(seed).swap_remove(0), Rng::with_seed(seed));
         println!("seed {seed}");
         let start = &text[..text.floor_char_boundary(100_000)];
         for _ in 0..20 {

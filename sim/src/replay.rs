@@ -158,14 +158,7 @@ impl fmt::Display for Replay {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Scenario;
-    use crate::report::Journal;
-
-    fn recordings(seed: u64) -> Vec<String> {
-        let mut recordings = Vec::new();
-        Scenario::from_seed(seed).run_with(Journal::default(), Some(&mut recordings)).unwrap();
-        recordings
-    }
+    use crate::disorder::recordings;
 
     #[test]
     fn masked_recordings_of_random_worlds_replay_to_the_same_commands() {

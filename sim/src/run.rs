@@ -20,6 +20,9 @@ const SETTLING: Duration = Duration::from_secs(20 * 60);
 /// From the last use of a Pat to its deletion, at most.
 const PAT_LIFE: Duration = Duration::from_secs(25 * 60);
 const SILENCE: Duration = Duration::from_secs(30 * 60);
+/// So many wakes and sleeps fit into the default API budget.
+const PROBES_AT_ONCE: usize = 1000;
+const PROBE_GAP: Duration = Duration::from_secs(15);
 
 /// What happened in a scenario. Its `Display` is the time line and then the summary.
 pub struct Run {
@@ -95,9 +98,12 @@ fn play(world: &mut World<'_>, storm: Duration) {
                 world.start_ebb();
             });
         } else if stage == Stage::Probing {
-            functions(world)
-                .iter()
-                .for_each(|function| world.ask_address(function, Caller::Direct, None));
+            for (index, function) in functions(world).iter().enumerate() {
+                if index > 0 && index % PROBES_AT_ONCE == 0 {
+                    world.run_for(PROBE_GAP);
+                }
+                world.ask_address(function, Caller::Direct, None);
+            }
         }
         match stage {
             Stage::Quiet => world.run_for(SILENCE),

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use ebb_sim::Scenario;
 
 const INPUTS_PER_SECOND_TARGET: f64 = 100_000.0;
+const SPEC: &str = "{InvokeStrategy: {ExecutionStrategy: {ExecutorType: container}}, podspec: {containers: [{image: app, ports: [{containerPort: 80}]}]}}";
 const WEEK_TARGET: Duration = Duration::from_secs(30);
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -28,16 +29,27 @@ fn main() -> Result<(), Box<dyn Error>> {
             rate / INPUTS_PER_SECOND_TARGET,
         );
     }
+    println!("Functions that are built asleep, and each woken once\nfunctions  seconds");
+    for count in [10_000, 100_000] {
+        let scenario: Scenario =
+            format!("version: 1\nduration: 1h\nebb: {{startAsleep: true}}\n{}", manifests(count))
+                .parse()?;
+        let began = Instant::now();
+        scenario.run()?;
+        println!("{count:>9} {:>8.1}", began.elapsed().as_secs_f64());
+    }
     Ok(())
 }
 
+fn manifests(count: usize) -> String {
+    let lines = (0..count)
+        .map(|n| format!("- {{kind: Function, metadata: {{name: f{n}}}, spec: {SPEC}}}\n"));
+    format!("manifests:\n{}", String::from_iter(lines))
+}
+
 fn week(random: bool) -> Result<Scenario, Box<dyn Error>> {
-    let spec = "{InvokeStrategy: {ExecutionStrategy: {ExecutorType: container}}, podspec: {containers: [{image: app, ports: [{containerPort: 80}]}]}}";
-    let manifests: String = (0..100)
-        .map(|n| format!("  - {{kind: Function, metadata: {{name: f{n}}}, spec: {spec}}}\n"))
-        .collect();
     let steps: String = (0..100)
         .map(|n| format!("  - {{at: {}ms, every: 1m, random: {random}, request: f{n}}}\n", n * 600))
         .collect();
-    Ok(format!("version: 1\nduration: 7d\nmanifests:\n{manifests}steps:\n{steps}").parse()?)
+    Ok(format!("version: 1\nduration: 7d\n{}steps:\n{steps}", manifests(100)).parse()?)
 }

@@ -2,7 +2,7 @@
 //!
 //! Those that concern only the form of objects are tested beside the builder, in the core's
 //! `functions/objects/tests.rs` and `functions/spec/tests.rs`, and the watches' filters in
-//! `core/tests/limits.rs`.
+//! `core/tests/start.rs`.
 
 crate::scenarios! { "defects":
     a_call_during_a_scale_down_waits_for_a_new_pod,

@@ -81,3 +81,12 @@ items:
     let run = scenario.run().unwrap();
     assert_eq!((run.summary().requests(), run.summary().failed_requests()), (1, 0));
 }
+
+#[test]
+fn a_scenario_may_have_ten_thousand_functions() {
+    let spec = "{InvokeStrategy: {ExecutionStrategy: {ExecutorType: container}}, podspec: {containers: [{image: app, ports: [{containerPort: 80}]}]}}";
+    let lines = (0..10_000)
+        .map(|n| format!("- {{kind: Function, metadata: {{name: f{n}}}, spec: {spec}}}\n"));
+    let yaml = format!("version: 1\nduration: 1m\nmanifests:\n{}", String::from_iter(lines));
+    assert_eq!(yaml.parse::<ebb_sim::Scenario>().err().map(|error| error.to_string()), None);
+}

@@ -89,7 +89,7 @@ pub(crate) enum Action {
     Pause(Span),
     ClockJump(i32),
     Partition(Partition),
-    /// One of those five hits a follower, and not the leader.
+    /// Hits, or is sent to, a follower and not the leader.
     Follower(Box<Action>),
 }
 

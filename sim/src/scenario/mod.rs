@@ -1,6 +1,7 @@
 //! The scenario file: a world, and what happens in it.
 
 mod action;
+mod check;
 mod manifest;
 mod read;
 mod scalars;

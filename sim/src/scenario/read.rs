@@ -2,21 +2,16 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::time::Duration;
 
 use ebb_core::api::Kind;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use super::{
-    Action, EbbSettings, FORMAT, Manifest, Ref, Scenario, Span, Step, Target, WorldSettings,
-};
+use super::check::check_manifest;
+use super::{EbbSettings, FORMAT, Manifest, Ref, Scenario, Span, Step, WorldSettings};
 
 const FILE_BYTES_MAX: u64 = 16 << 20;
-const REPEATS_MAX: u128 = 1_000_000_000;
-const LISTED_WITHIN: Duration = Duration::from_secs(240);
-const REPEAT_SHORTEST: Duration = Duration::from_millis(1);
 
 /// A mistake in a scenario. Its `Display` gives the file, the line and the cause.
 #[derive(thiserror::Error)]
@@ -105,10 +100,9 @@ fn parse(yaml: &str, path: &Path) -> Result<Scenario, ScenarioError> {
         })?;
     }
     let mut scenario = Scenario::new(file.seed, file.duration.0, file.ebb, file.world);
+    let mut names = BTreeSet::new();
     let mut add = |path: &Path, manifest: Spanned<Manifest>| {
-        let taken = scenario.manifests.iter().any(|other| {
-            (other.kind, other.name()) == (manifest.value.kind, manifest.value.name())
-        });
+        let taken = !names.insert((manifest.value.kind, manifest.value.name()));
         let twice =
             || format!("{} {} is given twice", manifest.value.kind, Ref(manifest.value.name()));
         let checked = if taken { Err(twice()) } else { check_manifest(&manifest.value) };
@@ -134,154 +128,10 @@ fn parse(yaml: &str, path: &Path) -> Result<Scenario, ScenarioError> {
     Ok(scenario)
 }
 
-impl Scenario {
-    /// An error has the index of the step.
-    pub(crate) fn check_steps(&self) -> Result<(), (usize, String)> {
-        let applied = self.steps.iter().filter_map(|step| match &step.action {
-            Action::Apply(manifest) => Some(manifest),
-            _ => None,
-        });
-        let known: BTreeSet<_> = self
-            .manifests
-            .iter()
-            .chain(applied)
-            .map(|manifest| (manifest.kind, Ref(manifest.name())))
-            .collect();
-        let mut repeats = 0;
-        for (index, step) in self.steps.iter().enumerate() {
-            check_timing(step, self.duration)
-                .and_then(|()| check_action(&step.action, &known))
-                .map_err(|message| (index, message))?;
-            if let Some(setting) = step.action.lacks(&self.ebb) {
-                return Err((index, format!("this step needs `ebb: {{{setting}}}`")));
-            }
-            if self.ebb.replicas.is_some()
-                && matches!(
-                    step.action,
-                    Action::Rival(_) | Action::Job(_) | Action::Event(_) | Action::Instance(_)
-                )
-            {
-                return Err((index, "this step is not modelled with `replicas`".into()));
-            }
-            let span = step.until.unwrap_or(self.duration).min(self.duration).0 - step.at.0;
-            repeats += step.every.map_or(1, |every| span.as_nanos() / every.0.as_nanos());
-            if repeats > REPEATS_MAX {
-                return Err((
-                    index,
-                    format!("the steps up to here happen more than {REPEATS_MAX} times"),
-                ));
-            }
-        }
-        Ok(())
-    }
-}
-
-fn check_timing(step: &Step, duration: Span) -> Result<(), String> {
-    match (step.every, step.until) {
-        _ if step.at > duration => {
-            Err(format!("`at` is {}, after the scenario's duration of {duration}", step.at))
-        }
-        (None, _) if step.random || step.until.is_some() => {
-            Err("`random` and `until` need `every`".into())
-        }
-        (Some(every), _) if every.0 < REPEAT_SHORTEST => Err("`every` must be 1ms or more".into()),
-        (_, Some(until)) if until < step.at => Err(format!("`until` is {until}, before `at`")),
-        _ => Ok(()),
-    }
-}
-
-fn check_action(action: &Action, known: &BTreeSet<(Kind, Ref)>) -> Result<(), String> {
-    let defined = |kind, name: &Ref| match known.contains(&(kind, name.clone())) {
-        true => Ok(()),
-        false => Err(format!("no manifest defines the {kind} `{name}`")),
-    };
-    action.function().map_or(Ok(()), |function| defined(Kind::Function, function))?;
-    match action {
-        Action::Apply(manifest) => check_manifest(manifest),
-        Action::Patch { merge, .. }
-            if merge.as_object().is_some_and(|merge| {
-                merge.keys().any(|key| key != "spec" && key != "metadata")
-            }) =>
-        {
-            Err("`merge` begins with `spec` or `metadata`".into())
-        }
-        Action::Patch { merge, .. }
-            if ["/metadata/name", "/metadata/namespace"]
-                .iter()
-                .any(|path| merge.pointer(path).is_some()) =>
-        {
-            Err("a name or a namespace cannot be changed".into())
-        }
-        Action::Hold(holding)
-            if holding.term.is_some_and(|term| term.0.is_zero() || term.0.subsec_nanos() > 0) =>
-        {
-            Err("`term` is whole seconds, 1s or more".into())
-        }
-        Action::Api(trouble)
-            if trouble.namespace.as_ref().is_some_and(|namespace| {
-                !known.iter().any(|(_, name)| name.0.namespace == *namespace)
-            }) =>
-        {
-            Err("no manifest is in that namespace".into())
-        }
-        Action::Patch { merge, .. } if !merge.is_object() => {
-            Err("`merge` must be a mapping".into())
-        }
-        Action::Patch { kind, name, .. } | Action::Delete(Target { kind, name, .. }) => {
-            match action.function() {
-                None if *kind == Kind::Pat => Ok(()),
-                None => defined(*kind, name),
-                Some(_) => check_kind(*kind),
-            }
-        }
-        Action::Api(trouble) if trouble.percent.is_some_and(|percent| percent > 100) => {
-            Err("`percent` is above 100".into())
-        }
-        Action::Etcd(trouble) if trouble.percent.is_some_and(|percent| percent > 100) => {
-            Err("`percent` is above 100".into())
-        }
-        Action::Instance(instance) if instance.listed_after.0 > LISTED_WITHIN => {
-            Err("`listedAfter` is at most 4m, since ebb reserves pods for 5m".into())
-        }
-        Action::Follower(action) => match **action {
-            Action::Crash(_)
-            | Action::Restart(_)
-            | Action::Pause(_)
-            | Action::ClockJump(_)
-            | Action::Partition(_)
-            | Action::Call(_)
-            | Action::Gateway(_) => check_action(action, known),
-            _ => {
-                Err("`follower` takes crash, restart, pause, clockJump, partition, call or gateway"
-                    .into())
-            }
-        },
-        Action::Api(trouble) => check_permission(&trouble.only),
-        _ => Ok(()),
-    }
-}
-
-fn check_permission(only: &str) -> Result<(), String> {
-    const VERBS: &str = "get list watch create patch delete";
-    const RESOURCES: &str = "functions functions/status services deployments deployments/scale \
-        horizontalpodautoscalers pods secrets configmaps events pats leases";
-    let is = |known: &str, word: &str| known.split(' ').any(|known| known == word);
-    let fits = match only.split_whitespace().collect::<Vec<_>>()[..] {
-        [] => true,
-        [word] => is(VERBS, word) || is(RESOURCES, word),
-        [verb, resource] => is(VERBS, verb) && is(RESOURCES, resource),
-        _ => false,
-    };
-    if fits {
-        Ok(())
-    } else {
-        Err(format!("`only` is a verb ({VERBS}), a resource ({RESOURCES}), or one of each"))
-    }
-}
-
-/// As in `defaultMode: 0644`.
+/// Octal is as in `defaultMode: 0644`. The budget has room for a file of the largest size.
 fn as_kubectl_reads() -> serde_saphyr::Options {
-    serde_saphyr::options! { legacy_octal_numbers: true }
+    let budget = serde_saphyr::budget! { max_nodes: 4_000_000, max_events: 8_000_000, max_documents: 200_000 };
+    serde_saphyr::options! { legacy_octal_numbers: true, budget: budget }
 }
 
 /// A file may be what `kubectl get -o yaml` prints, and hold kinds that do not bear on ebb.
@@ -306,25 +156,6 @@ fn manifests_in(yaml: &str, path: &Path) -> Result<Vec<Spanned<Manifest>>, Scena
         }
     }
     Ok(manifests)
-}
-
-fn check_manifest(manifest: &Manifest) -> Result<(), String> {
-    Ref::parse(&manifest.name().to_string())?;
-    check_kind(manifest.kind)?;
-    let needs_spec = !matches!(manifest.kind, Kind::Secret | Kind::ConfigMap);
-    if needs_spec && !manifest.spec.is_object() {
-        Err(format!("a {} needs a `spec`", manifest.kind))
-    } else {
-        Ok(())
-    }
-}
-
-fn check_kind(kind: Kind) -> Result<(), String> {
-    if matches!(kind, Kind::Pod | Kind::Event | Kind::Lease) {
-        Err(format!("only the model writes a {kind}"))
-    } else {
-        Ok(())
-    }
 }
 
 fn load(path: &Path) -> Result<String, String> {
