@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::harness::{Ebb, Etcd, raw, until};
 
@@ -13,7 +13,9 @@ fn capped(etcd: &Etcd) -> Ebb {
 }
 
 fn connect(ebb: &Ebb) -> TcpStream {
-    TcpStream::connect(ebb.api.trim_start_matches("http://")).unwrap()
+    let stream = TcpStream::connect(ebb.api.trim_start_matches("http://")).unwrap();
+    stream.set_read_timeout(Some(Duration::from_secs(150))).unwrap();
+    stream
 }
 
 fn status(stream: &mut TcpStream) -> String {

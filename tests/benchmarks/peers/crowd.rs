@@ -1,14 +1,11 @@
 //! More functions than one node can run. The controllers are stopped, and a stand-in reports their pods ready.
 
-use std::time::{Instant, UNIX_EPOCH};
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Ebb, Site, cluster, kube, pause, request, signature};
-use crate::load;
-
-pub(crate) const SECRET: &str = "benchmark";
-const ROUTE: &str = "/v2/getServiceForFunction";
+use crate::harness::{Ebb, Site, cluster, kube, pause};
+use crate::router::SECRET;
 
 pub(crate) fn stop_controllers() {
     ["controller-manager", "scheduler", "kube-proxy", "coredns"]
@@ -27,7 +24,9 @@ pub(crate) fn add(site: &Site, manifests: &[Value]) -> Vec<Value> {
     let builder = spawn(site, &[("KUBE_CLIENT_QPS", "5000")]);
     in_parallel(manifests, |manifest| _ = site.create("functions", manifest));
     let await_count = |words: &str| {
+        let began = Instant::now();
         while builder.metric(words) < manifests.len() as u64 {
+            assert!(began.elapsed().as_secs() < 900, "gave up waiting for {words}");
             pause(1);
         }
     };
@@ -70,38 +69,4 @@ fn in_parallel(items: &[Value], act: impl Fn(&Value) + Sync) {
             scope.spawn(|| part.iter().for_each(&act));
         }
     });
-}
-
-fn signed_headers(body: &str) -> [(&'static str, String); 2] {
-    let time = UNIX_EPOCH.elapsed().unwrap().as_secs();
-    [
-        ("x-fission-auth-timestamp", time.to_string()),
-        ("x-fission-auth-signature", signature(SECRET, ROUTE, body.as_bytes(), time)),
-    ]
-}
-
-/// What a router sends. It is good for a minute.
-pub(crate) fn call(function: &Value) -> String {
-    let body = function.to_string();
-    let headers = signed_headers(&body).map(|(name, value)| format!("{name}: {value}\r\n"));
-    load::request("POST", ROUTE, &headers.concat(), &body)
-}
-
-/// Returns the seconds from `began` until this executor gives the function's address.
-pub(crate) fn first_answer(url: &str, function: &Value, began: Instant) -> f64 {
-    let (body, uid) = (function.to_string(), function["metadata"]["uid"].as_str().unwrap());
-    loop {
-        let headers = signed_headers(&body);
-        let reply = request(
-            "POST",
-            &format!("{url}{ROUTE}"),
-            &headers.each_ref().map(|(name, value)| (*name, &**value)),
-            &body,
-        );
-        if reply.status == 200 && reply.body.contains(&uid[uid.len() - 12..]) {
-            return began.elapsed().as_secs_f64();
-        }
-        assert!(began.elapsed().as_secs() < 300, "{reply:?}");
-        std::thread::sleep(std::time::Duration::from_millis(10));
-    }
 }

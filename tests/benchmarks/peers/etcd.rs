@@ -71,15 +71,21 @@ pub(crate) struct Entry {
     pub(crate) value: String,
 }
 
-/// One stream of renewals, as etcd's own client keeps.
+/// One client's stream of renewals, each of which waits for the last one's answer.
 pub(crate) struct KeepAlive(mpsc::Sender<i64>, Streaming<Renewed>);
 
 impl Connection {
-    pub(crate) fn new(url: &str) -> Self {
+    fn new(url: &str) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.set_nodelay(true);
         let transport = Transport::builder(TokioExecutor::new()).http2_only(true).build(tcp);
         Self(Grpc::with_origin(transport, url.parse().unwrap()))
+    }
+
+    pub(crate) async fn open(url: &str) -> Self {
+        let mut connection = Self::new(url);
+        connection.call("/etcdserverpb.Maintenance/Status", ()).await;
+        connection
     }
 
     pub(crate) async fn grant(&mut self, id: i64, seconds: i64) {

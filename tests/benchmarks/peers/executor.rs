@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::crowd::{self, SECRET};
+use crate::crowd;
 use crate::harness::{Audit, Fission, pause};
 use crate::load::{self, ROUND, ROUNDS, Round, of_each};
 use crate::meter::Process;
 use crate::report::{Target, compare};
+use crate::router::{self, SECRET};
 
 const FUNCTIONS: usize = 2_000;
 const PEER: &str = "Fission's executor";
@@ -70,19 +71,19 @@ pub(crate) fn run() {
     let functions = sites.map(|site| crowd::add(site, &manifests));
     // Its first start adopts what ebb has built, so only its second is a restart.
     let (audit, stock) = (sites[1].audit(), Stock::spawn(&fission));
-    crowd::first_answer(STOCK_URL, &functions[1][0], Instant::now());
+    router::first_answer(STOCK_URL, &functions[1][0], Instant::now());
     writes_until_quiet(&audit);
     drop(stock);
 
     let functions = sites.map(|site| site.list("functions"));
     let (audit, began, stock) = (sites[1].audit(), Instant::now(), Stock::spawn(&fission));
     let theirs = (
-        crowd::first_answer(STOCK_URL, &functions[1][FUNCTIONS / 2], began),
+        router::first_answer(STOCK_URL, &functions[1][FUNCTIONS / 2], began),
         writes_until_quiet(&audit),
     );
     let (audit, began, ebb) = (sites[0].audit(), Instant::now(), crowd::spawn(sites[0], &[]));
     let ours = (
-        crowd::first_answer(&ebb.api, &functions[0][FUNCTIONS / 2], began),
+        router::first_answer(&ebb.api, &functions[0][FUNCTIONS / 2], began),
         writes_until_quiet(&audit),
     );
     compare(
@@ -123,7 +124,7 @@ pub(crate) fn run() {
 
 fn compare_calls(urls: [&str; 2], processes: [Process; 2], functions: &[Vec<Value>; 2]) {
     let round = |side: usize| {
-        let calls = Vec::from_iter(functions[side].iter().map(crowd::call));
+        let calls = Vec::from_iter(functions[side].iter().map(router::call));
         load::http(urls[side], 16, ROUND, &[processes[side]], |number| {
             calls[number % FUNCTIONS].clone()
         })

@@ -1,4 +1,4 @@
-//! Three proxies in front of one pod.
+//! Three proxies in front of one program. ebb and nginx share a pod of it, and the router has another.
 
 use std::process::Command;
 

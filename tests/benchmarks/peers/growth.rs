@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::crowd;
 use crate::harness::{Etcd, Site, cluster, pause, sample, until};
 use crate::leases::{creation, renewal, scatter, start};
 use crate::load::{self, ROUND, Until, longest_wait};
 use crate::meter::Process;
 use crate::report::{Target, compare, state};
+use crate::{crowd, router};
 
 const STALL: Target = Target::AtMost(50.0);
 
@@ -31,15 +31,16 @@ pub(crate) fn functions() {
         );
         let (began, ebb) = (Instant::now(), crowd::spawn(&site, &[]));
         let (seconds, process) =
-            (crowd::first_answer(&ebb.api, &functions[0], began), Process(ebb.id()));
+            (router::first_answer(&ebb.api, &functions[0], began), Process(ebb.id()));
         pause(5);
-        let calls = Vec::from_iter(functions.iter().map(crowd::call));
+        let calls = Vec::from_iter(functions.iter().map(router::call));
         let round = load::http(&ebb.api, 16, ROUND, &[process], |number| {
             calls[scatter(number, calls.len())].clone()
         });
         ([seconds, process.peak_mib(), round.cpu_micros], ebb)
     };
-    let (small, (large, ebb)) = (measure(0..1_000).0, measure(1_000..10_000));
+    let small = measure(0..1_000).0;
+    let (large, ebb) = measure(1_000..10_000);
     report("10,000 functions", "1,000", [small, large], 64.0);
 
     // A server that has restarted has no history for a watch to go on from.
@@ -55,6 +56,7 @@ pub(crate) fn functions() {
         until("the relist", || ebb.metric(r#"verb="list""#) >= lists * 2)
     });
     state("… the longest wait of a request during a relist, ms", longest, STALL);
+    state("… peak memory after it, MiB", Process(ebb.id()).peak_mib(), Target::AtMost(64.0));
     drop(ebb);
     std::process::exit(0);
 }

@@ -1,23 +1,17 @@
 //! ebb's leases against etcd's own. Each side has an etcd to itself, with the same settings and disk.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
-
-use futures_util::future::join;
+use futures_util::future::join_all;
 
 use crate::etcd::{Connection, KeepAlive};
 use crate::harness::{Ebb, Etcd};
 use crate::load::{
-    self, Client, Http, ROUND, ROUNDS, Round, Until, block_on, drive, of_each, request,
+    self, Client, ROUND, ROUNDS, Round, Until, block_on, drive, of_each, paced, request,
 };
 use crate::meter::Process;
-use crate::report::{Samples, Target, compare, state};
+use crate::report::{Target, compare};
 
 const CLIENTS: usize = 256;
 const LEASES: usize = 100_000;
-const EXPIRIES: usize = 10_000;
-const SHORT_TERM: u64 = 12;
 
 pub(crate) fn start(etcd: &Etcd) -> Ebb {
     let ebb = etcd.ebb(&[("EBB_SILENCE_GRACE", "0s")]);
@@ -43,11 +37,15 @@ pub(crate) fn scatter(number: usize, count: usize) -> usize {
     number * 7919 % count
 }
 
-struct Granting(Connection, usize);
+struct Granting {
+    connection: Connection,
+    first: usize,
+    seconds: i64,
+}
 
 impl Client for Granting {
     async fn ask(&mut self, number: usize) {
-        self.0.grant((self.1 + number + 1) as i64, 3600).await;
+        self.connection.grant((self.first + number + 1) as i64, self.seconds).await;
     }
 }
 
@@ -57,123 +55,105 @@ impl Client for KeepAlive {
     }
 }
 
-pub(crate) fn run() {
-    let (ours, theirs) = (Etcd::start(1), Etcd::start(1));
-    let ebb = start(&ours);
-    let (both, alone) = ([Process(ebb.id()), Process(ours.id())], [Process(theirs.id())]);
-    let connections = || (0..CLIENTS).map(|_| Connection::new(&theirs.urls()));
+/// ebb with an etcd, and an etcd alone.
+struct Sides {
+    ebb: Ebb,
+    ours: Etcd,
+    theirs: Etcd,
+}
 
+pub(crate) fn run() {
+    let sides = Sides::start();
     let share = LEASES / ROUNDS;
-    let create = |round| {
-        let (first, until) = (round * share, Until::Count(share));
-        let ours =
-            load::http(&ebb.api, CLIENTS, until, &both, |number| creation(first + number, 3600));
-        (
-            ours,
-            block_on(drive(connections().map(|it| Granting(it, first)).collect(), until, &alone)),
-        )
-    };
+    let created = (0..ROUNDS).map(|round| {
+        (sides.create(round * share, share, 3600), sides.grant(round * share, share, 3600))
+    });
     report(
         "Lease creations, 256 clients",
         "`LeaseGrant`",
-        create,
+        created,
         [Target::AtLeast(3.0), Target::None],
     );
+    let (peer, targets) = ("`LeaseKeepAlive`", [Target::None, Target::AtMost(0.5)]);
+    let renewed = (0..ROUNDS).map(|_| (sides.renew(ROUND, None), sides.keep_alive(ROUND, None)));
+    report("Renewals over 100,000 leases, flat out", peer, renewed, targets);
+    drop(sides);
 
-    let renew = |_| {
-        let ours =
-            load::http(&ebb.api, CLIENTS, ROUND, &both, |number| renewal(scatter(number, LEASES)));
-        let theirs = block_on(async {
-            let mut streams = Vec::new();
-            for mut connection in connections() {
-                streams.push(connection.keep_alive(1).await);
-            }
-            drive(streams, ROUND, &alone).await
-        });
-        (ours, theirs)
-    };
-    report(
-        "Renewals over 100,000 leases",
-        "`LeaseKeepAlive`",
-        renew,
-        [Target::None, Target::AtMost(0.5)],
-    );
+    // Those came too early in their terms for ebb to store any.
+    let (sides, term, pace) = (Sides::start(), Until::Count(3 * LEASES), Some(5_000));
+    sides.create(0, LEASES, 60);
+    let ours = sides.renew(term, pace);
+    sides.ebb.signal("-KILL");
+    sides.grant(0, LEASES, 60);
+    let renewed = [(ours, sides.keep_alive(term, pace))];
+    report("The same for one term of 60 s, each thrice", peer, renewed.into_iter(), targets);
+}
 
-    let [ours, theirs] = [lateness(&ours, Some(&ebb)), lateness(&theirs, None)];
-    compare(
-        "Lateness of expiry at 1,000 a second: p99, ms",
-        ours.quantile(0.99),
-        "etcd",
-        theirs.quantile(0.99),
-        Target::AtMost(0.1),
-    );
-    state("… the least, ms", ours.quantile(0.0), Target::AtLeast(0.0));
+impl Sides {
+    fn start() -> Self {
+        let (ours, theirs) = (Etcd::start(1), Etcd::start(1));
+        Self { ebb: start(&ours), ours, theirs }
+    }
+
+    fn our_processes(&self) -> [Process; 2] {
+        [Process(self.ebb.id()), Process(self.ours.id())]
+    }
+
+    fn create(&self, first: usize, count: usize, seconds: u64) -> Round {
+        let request = |number| creation(first + number, seconds);
+        load::http(&self.ebb.api, CLIENTS, Until::Count(count), &self.our_processes(), request)
+    }
+
+    fn grant(&self, first: usize, count: usize, seconds: i64) -> Round {
+        let url = self.theirs.urls();
+        let client =
+            async |_| Granting { connection: Connection::open(&url).await, first, seconds };
+        block_on(async {
+            let clients = join_all((0..CLIENTS).map(client)).await;
+            drive(clients, Until::Count(count), &[Process(self.theirs.id())]).await
+        })
+    }
+
+    fn renew(&self, until: Until, per_second: Option<u32>) -> Round {
+        let request = |number| renewal(scatter(number, LEASES));
+        block_on(async {
+            let clients = load::connect(&self.ebb.api, CLIENTS, &request).await;
+            drive_at(per_second, clients, until, &self.our_processes()).await
+        })
+    }
+
+    fn keep_alive(&self, until: Until, per_second: Option<u32>) -> Round {
+        let url = self.theirs.urls();
+        let client = async |_| Connection::open(&url).await.keep_alive(1).await;
+        block_on(async {
+            let clients = join_all((0..CLIENTS).map(client)).await;
+            drive_at(per_second, clients, until, &[Process(self.theirs.id())]).await
+        })
+    }
+}
+
+async fn drive_at(
+    per_second: Option<u32>,
+    clients: Vec<impl Client>,
+    until: Until,
+    servers: &[Process],
+) -> Round {
+    match per_second {
+        Some(rate) => drive(paced(clients, rate), until, servers).await,
+        None => drive(clients, until, servers).await,
+    }
 }
 
 fn report(
     work: &str,
     peer: &str,
-    round: impl Fn(usize) -> (Round, Round),
+    rounds: impl Iterator<Item = (Round, Round)>,
     [rate, cpu]: [Target; 2],
 ) {
-    let (ours, theirs): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
+    let (ours, theirs): (Vec<_>, Vec<_>) = rounds.unzip();
     let row = |work: &str, figure: fn(&Round) -> f64, target| {
         compare(work, of_each(&ours, figure), peer, of_each(&theirs, figure), target)
     };
     row(&format!("{work}: a second"), |it| it.per_second, rate);
     row("… CPU of each, with etcd's, µs", |it| it.cpu_micros, cpu);
-}
-
-/// Creates a lease each millisecond, and notes when it was asked for.
-struct Paced<'a> {
-    way: Result<Http, Connection>,
-    began: Instant,
-    asked: &'a RefCell<BTreeMap<usize, Instant>>,
-}
-
-impl Client for Paced<'_> {
-    async fn ask(&mut self, number: usize) {
-        tokio::time::sleep_until((self.began + Duration::from_millis(number as u64)).into()).await;
-        let id = LEASES + 1 + number;
-        self.asked.borrow_mut().insert(id, Instant::now());
-        match &mut self.way {
-            Ok(ebb) => assert_eq!(ebb.send(&creation(id, SHORT_TERM)).await, Some(201)),
-            Err(etcd) => {
-                etcd.grant(id as i64, SHORT_TERM as i64).await;
-                etcd.attach(format!("/ebb/leases/client-{id}"), id as i64).await;
-            }
-        }
-    }
-}
-
-/// From a term after the request until a watch on etcd shows the end, in milliseconds.
-fn lateness(etcd: &Etcd, ebb: Option<&Ebb>) -> Samples {
-    block_on(async {
-        let (asked, mut clients) = (RefCell::default(), Vec::new());
-        let mut watch = Connection::new(&etcd.urls()).watch("/ebb/leases").await;
-        let began = Instant::now() + Duration::from_millis(200);
-        for _ in 0..64 {
-            let way = match ebb {
-                Some(ebb) => Ok(Http::connect(&ebb.api).await.unwrap()),
-                None => Err(Connection::new(&etcd.urls())),
-            };
-            clients.push(Paced { way, began, asked: &asked });
-        }
-        let watching = async {
-            let mut late = Vec::new();
-            while late.len() < EXPIRIES {
-                let events = watch.message().await.unwrap().unwrap().events;
-                for event in
-                    events.iter().filter(|it| it.deleted || it.entry.value.contains("ended"))
-                {
-                    let id = event.entry.key.rsplit('-').next().unwrap().parse().unwrap();
-                    late.push(
-                        (asked.borrow()[&id].elapsed().as_secs_f64() - SHORT_TERM as f64) * 1e3,
-                    );
-                }
-            }
-            late.into_iter().collect()
-        };
-        join(drive(clients, Until::Count(EXPIRIES), &[]), watching).await.1
-    })
 }

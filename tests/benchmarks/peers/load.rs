@@ -69,13 +69,19 @@ pub(crate) fn http(
     servers: &[Process],
     request: impl Fn(usize) -> String,
 ) -> Round {
-    block_on(async {
-        let mut all = Vec::new();
-        for _ in 0..clients {
-            all.push((Http::connect(url).await.unwrap(), &request));
-        }
-        drive(all, until, servers).await
-    })
+    block_on(async { drive(connect(url, clients, &request).await, until, servers).await })
+}
+
+pub(crate) async fn connect<'a, F>(
+    url: &str,
+    clients: usize,
+    request: &'a F,
+) -> Vec<(Http, &'a F)> {
+    let mut all = Vec::new();
+    for _ in 0..clients {
+        all.push((Http::connect(url).await.unwrap(), request));
+    }
+    all
 }
 
 pub(crate) fn request(method: &str, path: &str, headers: &str, body: &str) -> String {
@@ -140,4 +146,23 @@ pub(crate) fn longest_wait(url: &str, request: &str, work: impl FnOnce() + Send)
             longest.as_secs_f64() * 1e3
         })
     })
+}
+
+/// Sends no request before its place in an even flow.
+pub(crate) struct Paced<C> {
+    client: C,
+    began: Instant,
+    gap: Duration,
+}
+
+pub(crate) fn paced<C>(clients: Vec<C>, per_second: u32) -> Vec<Paced<C>> {
+    let (began, gap) = (Instant::now(), Duration::from_secs(1) / per_second);
+    clients.into_iter().map(|client| Paced { client, began, gap }).collect()
+}
+
+impl<C: Client> Client for Paced<C> {
+    async fn ask(&mut self, number: usize) {
+        tokio::time::sleep_until((self.began + self.gap * number as u32).into()).await;
+        self.client.ask(number).await;
+    }
 }

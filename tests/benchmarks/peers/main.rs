@@ -5,6 +5,7 @@
 mod crowd;
 mod etcd;
 mod executor;
+mod expiry;
 mod gateway;
 mod growth;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
@@ -15,6 +16,7 @@ mod load;
 mod meter;
 mod overload;
 mod report;
+mod router;
 mod soak;
 mod wakes;
 
@@ -24,6 +26,7 @@ fn main() {
         Some("wakes") => wakes::run(),
         Some("gateway") => gateway::run(),
         Some("leases") => leases::run(),
+        Some("expiry") => expiry::run(),
         Some("many-functions") => growth::functions(),
         Some("many-leases") => growth::leases(),
         Some("overload") => overload::run(),

@@ -1,14 +1,15 @@
 //! Twice as many requests as the gateway has room for, beside clients who must not lose their leases.
 
+use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use serde_json::json;
 
 use crate::harness::{Connection, Ebb, Etcd, Load, Site, request, until};
 use crate::load::{self, Http, block_on};
 use crate::meter::Process;
-use crate::report::{Samples, Target, state};
+use crate::report::{Samples, Target, compare, state};
 
 pub(crate) const TOKEN: &str = "benchmark";
 /// Under the open-file limit below, the gateway has room for a seventh as many connections.
@@ -50,36 +51,46 @@ pub(crate) fn run() {
     request("GET", &ebb.url("web/"), &[], "").assert(200, "");
     let renewals = renewing_clients(&ebb);
 
-    let (began, small) =
-        (Instant::now(), load::request("GET", &format!("/{}/web/small", site.namespace), "", ""));
+    let process = Process(ebb.id());
+    let small = load::request("GET", &format!("/{}/web/small", site.namespace), "", "");
+    let (began, answers) = (Instant::now(), RefCell::new(Vec::new()));
     let client = async |number: usize| {
         tokio::time::sleep(Duration::from_millis(number as u64 / 2)).await;
-        let mut refusals = Vec::new();
         while began.elapsed() < SPAN {
-            let (mut sent, mut connection) =
-                (Instant::now(), Http::connect(&ebb.gateway).await.unwrap());
-            while connection.send(&small).await == Some(200) {
-                if began.elapsed() >= SPAN {
-                    return refusals;
-                }
+            let (mut sent, mut status) = (Instant::now(), Some(200));
+            let mut connection = Http::connect(&ebb.gateway).await.unwrap();
+            while status == Some(200) && began.elapsed() < SPAN {
+                status = connection.send(&small).await;
+                answers.borrow_mut().push((status, sent.elapsed().as_secs_f64() * 1e3));
                 sent = Instant::now();
             }
-            refusals.push(sent.elapsed().as_secs_f64() * 1e3);
             // That is what `Retry-After` asks for.
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
-        refusals
     };
-    let refusals: Samples =
-        block_on(join_all((0..CLIENTS).map(client))).into_iter().flatten().collect();
+    let halfway = async {
+        tokio::time::sleep(SPAN / 2).await;
+        process.peak_mib()
+    };
+    let (_, halfway) = block_on(join(join_all((0..CLIENTS).map(client)), halfway));
+    let answers = answers.take();
+    let [served, refused] = [200, 503].map(|status| {
+        Samples::from_iter(answers.iter().filter(|it| it.0 == Some(status)).map(|it| it.1))
+    });
     state(
         &format!("{CLIENTS} busy clients, twice the gateway's room: requests served a second"),
-        ebb.metric(r#"code="2xx""#) as f64 / SPAN.as_secs_f64(),
+        served.len() as f64 / SPAN.as_secs_f64(),
         Target::None,
     );
-    state("… refusals", refusals.len() as f64, Target::None);
-    state("… the time to a refusal: p99, ms", refusals.quantile(0.99), Target::AtMost(1000.0));
-    state("… peak memory, MiB", Process(ebb.id()).peak_mib(), Target::None);
+    state("… p99 of those, ms", served.quantile(0.99), Target::None);
+    state(
+        &format!("… p99 of {} refusals, ms", refused.len()),
+        refused.quantile(0.99),
+        Target::AtMost(1000.0),
+    );
+    let others = answers.len() - served.len() - refused.len();
+    state("… requests with neither 200 nor 503", others as f64, Target::AtMost(0.0));
+    compare("… peak memory, MiB", process.peak_mib(), "halfway", halfway, Target::AtMost(1.05));
     state("… renewals that failed", renewals.stop().1.len() as f64, Target::AtMost(0.0));
     state(
         "… losses of leadership",

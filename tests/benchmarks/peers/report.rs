@@ -65,7 +65,8 @@ pub(crate) fn compare(
     target: Target,
 ) {
     let (ours, theirs) = (ours.into(), theirs.into());
-    let ratio = ours.quantile(0.5) / theirs.quantile(0.5);
+    let median = ours.quantile(0.5);
+    let ratio = if median == 0.0 { 0.0 } else { median / theirs.quantile(0.5) };
     let shown = if ratio.is_finite() { figure(ratio) } else { String::new() };
     println!("| {work} | {ours} | {peer}: {theirs} | {shown} | {} |", verdict(ratio, target));
 }

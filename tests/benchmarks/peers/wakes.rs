@@ -18,7 +18,7 @@ const PEER: &str = "Fission's router and executor";
 
 struct Wakes {
     one_by_one: Samples,
-    /// From when a watch of the benchmark's own showed the pod ready.
+    /// From when a watch of the benchmark's own showed the pod ready. Below zero, ebb's saw it sooner.
     after_ready: Samples,
     at_once: Samples,
     failures: f64,
@@ -67,9 +67,10 @@ pub(crate) fn run() {
     }
     state(
         "From a pod's being listed ready to the gateway's answer, ms",
-        gateway.after_ready,
+        gateway.after_ready.clone(),
         Target::AtMost(20.0),
     );
+    state("… the slowest, ms", gateway.after_ready.quantile(1.0), Target::AtMost(20.0));
 }
 
 fn measure(site: &Site, names: &[String], url: impl Fn(&str) -> String) -> Wakes {
@@ -77,6 +78,8 @@ fn measure(site: &Site, names: &[String], url: impl Fn(&str) -> String) -> Wakes
         let began = Instant::now();
         (request("GET", url, &[], "").status == 200).then(|| began.elapsed().as_secs_f64() * 1e3)
     };
+    let origin = Instant::now();
+    let millis = |at: Instant| (at - origin).as_secs_f64() * 1e3;
     await_sleep(site);
     let columns = r#"--output=jsonpath={.metadata.labels.functionName} {.status.conditions[?(@.type=="Ready")].status}{"\n"}"#;
     let mut watch = Command::new("kubectl")
@@ -116,7 +119,7 @@ fn measure(site: &Site, names: &[String], url: impl Fn(&str) -> String) -> Wakes
     Wakes {
         after_ready: singles
             .iter()
-            .map(|(name, _, answered)| (*answered - ready[*name]).as_secs_f64() * 1e3)
+            .map(|(name, _, answered)| millis(*answered) - millis(ready[*name]))
             .collect(),
         failures: (SINGLE_WAKES + FUNCTIONS - one_by_one.len() - at_once.len()) as f64,
         one_by_one,

@@ -94,6 +94,7 @@ pub(super) fn send(
 /// Sends these bytes, and reads until the server closes the connection.
 pub(crate) fn raw(address: &str, bytes: &str) -> String {
     let mut stream = TcpStream::connect(address.trim_start_matches("http://")).unwrap();
+    stream.set_read_timeout(Some(super::PATIENCE)).unwrap();
     let mut reply = Vec::new();
     _ = stream.write_all(bytes.as_bytes());
     _ = stream.read_to_end(&mut reply);

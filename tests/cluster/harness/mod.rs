@@ -31,14 +31,19 @@ const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Waits until `probe` finds something.
 #[track_caller]
-pub(crate) fn find<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+pub(crate) fn find<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    poll(Duration::from_millis(100), what, probe)
+}
+
+#[track_caller]
+fn poll<T>(gap: Duration, what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + PATIENCE;
     loop {
         if let Some(found) = probe() {
             return found;
         }
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(gap);
     }
 }
 

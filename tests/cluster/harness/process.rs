@@ -1,10 +1,14 @@
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use super::{Reply, find, request, until};
+use super::{Reply, find, poll, request, until};
+
+/// The benchmarks time its start.
+const START_POLL: Duration = Duration::from_millis(10);
 
 /// A running `ebb serve`. Dropping it is `kill -9`.
 pub(crate) struct Ebb {
@@ -53,7 +57,7 @@ impl Ebb {
             metrics: String::new(),
             gateway: String::new(),
         };
-        let listening = ebb.await_log("listening");
+        let listening = poll(START_POLL, "ebb to listen", || ebb.log_lines("listening").pop());
         [ebb.api, ebb.metrics] =
             ["api", "metrics"].map(|key| format!("http://{}", listening[key].as_str().unwrap()));
         ebb.gateway = listening["gateway"].as_str().unwrap_or_default().to_owned();
@@ -96,7 +100,7 @@ impl Ebb {
     }
 
     pub(crate) fn await_ready(&self) {
-        until("ebb to be ready", || self.get("/readyz").status == 200);
+        poll(START_POLL, "ebb to be ready", || (self.get("/readyz").status == 200).then_some(()));
     }
 
     /// Asks for a function's address, as a router does.
