@@ -100,7 +100,12 @@ fn a_mistake_gets_its_cause_and_an_exit_code() {
     assert!(site.list("functions").is_empty());
     shell.run("run web --image x --port 80 --secret db", 1, "MissingReference: Secret db");
     shell.run("wake web", 1, "Secret db");
-    shell.run("run web --image busybox:stable --port 80 --command -- ls /absent", 1, "CrashLoop");
+    // The kubelet may call it ready for the instant that it runs.
+    let crashing = shell.spawn("run web --image busybox:stable --port 80 --command -- ls /absent");
+    let output = crashing.wait_with_output().unwrap();
+    let error = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(error.contains("CrashLoop"), output.status.code() == Some(1), "{error}");
+    until("the fault", || ebb.report("web").to_string().contains("CrashLoop"));
     shell.run("logs web", 0, "/absent: No such file");
     let url = shell.run(&format!("run deaf --image {} --port 81", sample_image()), 0, "");
     std::thread::spawn(move || request("GET", url.trim(), &[], ""));

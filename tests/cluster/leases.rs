@@ -180,9 +180,9 @@ fn hold_passes_on_the_exit_code_and_stops_a_command_whose_lease_is_lost() {
     assert_eq!(run(&["renew", "short"]).status.code(), Some(1));
 
     thread::scope(|scope| {
-        let long = scope.spawn(|| run(&["hold", "long", "--term", "3s", "--", "sleep", "600"]));
+        let long = scope.spawn(|| run(&["hold", "long", "--term", "3s", "--", "sleep", "120"]));
         until("it to be listed", || {
-            String::from_utf8_lossy(&run(&["list"]).stdout).contains("long  3s")
+            String::from_utf8_lossy(&run(&["list"]).stdout).replace(' ', "").contains("long3s")
         });
         assert!(run(&["end", "long"]).status.success());
         assert!(

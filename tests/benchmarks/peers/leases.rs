@@ -79,14 +79,15 @@ pub(crate) fn run() {
     report("Renewals over 100,000 leases, flat out", peer, renewed, targets);
     drop(sides);
 
-    // Those came too early in their terms for ebb to store any.
+    // ebb stores no renewal in the first term of a lease, so here the second is measured.
     let (sides, term, pace) = (Sides::start(), Until::Count(3 * LEASES), Some(5_000));
     sides.create(0, LEASES, 60);
+    sides.renew(term, pace);
     let ours = sides.renew(term, pace);
     sides.ebb.signal("-KILL");
     sides.grant(0, LEASES, 60);
     let renewed = [(ours, sides.keep_alive(term, pace))];
-    report("The same for one term of 60 s, each thrice", peer, renewed.into_iter(), targets);
+    report("The same, each thrice in a term of 60 s", peer, renewed.into_iter(), targets);
 }
 
 impl Sides {
