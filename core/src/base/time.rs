@@ -13,6 +13,7 @@ pub struct Time {
 impl Time {
     /// The origin. Add a [`Duration`] to get any other time.
     pub const ZERO: Self = Self { nanos: 0 };
+    pub(crate) const NEVER: Self = Self { nanos: u64::MAX };
 }
 
 impl Add<Duration> for Time {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::{Bytes, Change, Reply, Request, range_under};
+use super::{Change, Cursor, Reply, Request, range_under};
 use crate::api::RequestId;
 use crate::base::{Backoff, Env, Timer};
 use crate::{Command, Notice, Time};
@@ -24,6 +24,7 @@ pub(crate) struct Feed {
     folder: String,
     timer: Timer,
     stage: Stage,
+    cursor: Cursor,
     open: Option<RequestId>,
     /// Every change up to here has been delivered.
     position: i64,
@@ -60,6 +61,7 @@ impl Feed {
     /// A probe makes etcd read the whole folder, so they are at least `probe_gap` apart.
     pub(crate) fn new(folder: String, timer: Timer, probe_gap: Duration) -> Self {
         Self {
+            cursor: Cursor::under(&folder),
             folder,
             timer,
             stage: Stage::Resting { until: Time::ZERO },
@@ -111,15 +113,16 @@ impl Feed {
         if due.is_none_or(|due| due > env.now) {
             return;
         }
-        let (start, end) = range_under(&self.folder);
         match (self.stage, self.probe) {
             (Stage::Resting { .. }, _) => {
                 (self.stage, self.position) = (Stage::Listing { since: env.now }, 0);
                 self.news.push_back(News::Listing);
-                self.ask_for_page(env, start);
+                self.cursor = Cursor::under(&self.folder);
+                self.ask_for_page(env);
             }
             (_, Probe::Awaiting { .. }) => self.fail(env, "its watch has fallen behind"),
             _ => {
+                let (start, end) = range_under(&self.folder);
                 let id = env.send_to_etcd(Request::Newest { start, end });
                 self.probe = Probe::Asking { id, sent: env.now };
             }
@@ -138,9 +141,9 @@ impl Feed {
             }
             (_, reply) if self.open != Some(id) => return Some(reply),
             (_, Reply::Page { entries, more, revision }) => {
-                let next = entries.last().filter(|_| more).map(|last| last.key.next());
+                let goes_on = self.cursor.advance(&entries, more);
                 self.news.extend(entries.into_iter().map(Change::Put).map(News::Changed));
-                self.on_page(env, next, revision);
+                self.on_page(env, goes_on, revision);
             }
             (_, Reply::Changes(changes)) => {
                 for change in changes {
@@ -173,20 +176,20 @@ impl Feed {
         env.timers.set(self.timer, None);
     }
 
-    fn ask_for_page(&mut self, env: &mut Env, start: Bytes) {
+    fn ask_for_page(&mut self, env: &mut Env) {
         // A page may have failed for its size.
         let limit = (PAGE_SIZE >> (self.failures.saturating_sub(4) * 2).min(31)).max(1);
-        let (end, revision) = (range_under(&self.folder).1, self.position);
+        let ((start, end), revision) = (self.cursor.range(), self.position);
         self.open = Some(env.send_to_etcd(Request::List { start, end, limit, revision }));
     }
 
-    fn on_page(&mut self, env: &mut Env, next: Option<Bytes>, revision: i64) {
+    fn on_page(&mut self, env: &mut Env, goes_on: bool, revision: i64) {
         let Stage::Listing { since } = self.stage else { return };
         if self.position == 0 {
             self.position = revision;
         }
-        if let Some(start) = next {
-            return self.ask_for_page(env, start);
+        if goes_on {
+            return self.ask_for_page(env);
         }
         self.news.push_back(News::Listed);
         (self.stage, self.confirmed) = (Stage::Watching { since: env.now }, Some(since));

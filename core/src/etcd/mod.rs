@@ -1,9 +1,11 @@
 //! The part of etcd's v3 API that the core speaks.
 
+mod cursor;
 mod feed;
 
 use std::time::Duration;
 
+pub(crate) use cursor::Cursor;
 pub(crate) use feed::{Feed, News};
 use serde::{Deserialize, Serialize};
 

@@ -25,7 +25,7 @@ use table::{State, Table};
 
 use crate::api::{Name, RequestId};
 use crate::base::{Env, Timer};
-use crate::etcd::{Bytes, Entry, Reply, Request, range_under};
+use crate::etcd::{Bytes, Cursor, Entry, Reply, Request};
 use crate::instances::Instances;
 use crate::{CallId, Cause, LeaseConfig, Notice, Reason, Standing, Time};
 
@@ -59,12 +59,7 @@ pub(crate) struct Leases {
 
 enum Load {
     NotLeading,
-    /// The next page starts at this key.
-    Reading {
-        start: Bytes,
-        in_flight: Option<RequestId>,
-        not_before: Time,
-    },
+    Reading { cursor: Cursor, in_flight: Option<RequestId>, not_before: Time },
     Done,
 }
 
@@ -144,8 +139,8 @@ impl Leases {
                 self.frontend = Frontend::resume(&leader);
                 self.silences = [leader.calls, leader.jobs].map(Silence::resume);
                 self.respite = leader.respite_ms.into();
-                self.load =
-                    Load::Reading { start: self.key(""), in_flight: None, not_before: env.now };
+                let cursor = Cursor::under(&format!("{}/leases", self.config.prefix));
+                self.load = Load::Reading { cursor, in_flight: None, not_before: env.now };
             }
             Some(Turn::Committed(revision)) => self.on_commit(env, revision),
             Some(Turn::Lost) => {
@@ -317,26 +312,21 @@ impl Leases {
     }
 
     fn read_page(&mut self, env: &mut Env) {
-        let end = || range_under(&format!("{}/leases", self.config.prefix)).1;
-        if let Load::Reading { start, in_flight: in_flight @ None, not_before } = &mut self.load
+        if let Load::Reading { cursor, in_flight: in_flight @ None, not_before } = &mut self.load
             && *not_before <= env.now
         {
-            *in_flight = Some(env.send_to_etcd(Request::Range {
-                start: start.clone(),
-                end: end(),
-                limit: LOAD_PAGE,
-            }));
+            let (start, end) = cursor.range();
+            *in_flight = Some(env.send_to_etcd(Request::Range { start, end, limit: LOAD_PAGE }));
         }
     }
 
     fn on_page(&mut self, env: &mut Env, entries: Vec<Entry>, more: bool) {
+        let Load::Reading { cursor, not_before, .. } = &mut self.load else { return };
+        *not_before = env.now;
+        if !cursor.advance(&entries, more) {
+            self.load = Load::Done;
+        }
         let prefix = self.key("").0.len();
-        self.load = match entries.last().filter(|_| more) {
-            Some(last) => {
-                Load::Reading { start: last.key.next(), in_flight: None, not_before: env.now }
-            }
-            None => Load::Done,
-        };
         for Entry { key, value, revision } in entries {
             let id = key.0.get(prefix..).unwrap_or_default();
             let record = record::decode(&value).filter(|_| str::from_utf8(id).is_ok());

@@ -1,8 +1,11 @@
 //! The leases in memory, and which of them etcd has yet to be told of.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::num::NonZeroU32;
 use std::ops::Bound;
 use std::time::Duration;
+
+use slab::Slab;
 
 use super::fence::WINDOW;
 use super::record::{Record, Since};
@@ -15,8 +18,9 @@ const REMEMBERED: Duration = Duration::from_secs(3600);
 /// All times here are on the lease clock.
 #[derive(Default)]
 pub(super) struct Table {
-    /// Boxed, since the nodes of a tree are half empty.
-    leases: BTreeMap<Name, Box<Lease>>,
+    /// Apart from their index, since the nodes of a tree are half empty.
+    leases: Slab<Lease>,
+    slots: BTreeMap<Name, u32>,
     /// Those who wait for a lease's next write.
     callers: BTreeMap<Name, Vec<CallId>>,
     /// When to look at each again. A renewal leaves its entry, which is moved when it comes up.
@@ -28,9 +32,10 @@ pub(super) struct Table {
     pub(super) live: [usize; 2],
 }
 
+/// There are millions, so each byte counts.
 pub(super) struct Lease {
     state: State,
-    review: Option<Time>,
+    review: Time,
     unwritten: bool,
     /// It has begun or ended since its last write left, so that write says nothing of it.
     turned: bool,
@@ -61,7 +66,7 @@ pub(super) struct Live {
     /// It is one of openYuanrong's.
     pub(super) job: bool,
     /// The term and the ceiling that are in etcd.
-    pub(super) stored: Option<(u32, Time)>,
+    pub(super) stored: Option<(NonZeroU32, Time)>,
 }
 
 impl Live {
@@ -72,7 +77,7 @@ impl Live {
     /// Whether a successor would honour a renewal that is acknowledged now.
     pub(super) fn is_covered(self, clock: Time) -> bool {
         self.stored.is_some_and(|(seconds, ceiling)| {
-            seconds == self.seconds && self.needs(clock) <= ceiling
+            seconds.get() == self.seconds && self.needs(clock) <= ceiling
         })
     }
 
@@ -101,7 +106,7 @@ impl State {
                 seconds: ttl_seconds,
                 deadline: ceiling_ms.into(),
                 nonce,
-                stored: Some((ttl_seconds, ceiling_ms.into())),
+                stored: NonZeroU32::new(ttl_seconds).zip(Some(ceiling_ms.into())),
             }),
             Some(Record::Ended { ended_ms, killing, .. }) => {
                 Self::Ended { forget_at: Time::from(ended_ms) + REMEMBERED, killing }
@@ -110,11 +115,11 @@ impl State {
         }
     }
 
-    fn review_at(self) -> Option<Time> {
+    fn review_at(self) -> Time {
         match self {
-            Self::Live(live) => Some(live.deadline),
-            Self::Ended { forget_at, .. } => Some(forget_at),
-            Self::Ending { .. } | Self::Forgetting | Self::Unreadable => None,
+            Self::Live(live) => live.deadline,
+            Self::Ended { forget_at, .. } => forget_at,
+            Self::Ending { .. } | Self::Forgetting | Self::Unreadable => Time::NEVER,
         }
     }
 }
@@ -125,21 +130,22 @@ impl Table {
     }
 
     pub(super) fn state(&self, id: &str) -> Option<State> {
-        self.leases.get(id).map(|lease| lease.state)
+        self.get(id).map(|lease| lease.state)
     }
 
     pub(super) fn after(&self, id: Option<Name>) -> impl Iterator<Item = (&Name, State)> {
         let start = id.map_or(Bound::Unbounded, Bound::Excluded);
-        self.leases.range::<Name, _>((start, Bound::Unbounded)).map(|(id, lease)| (id, lease.state))
+        let slots = self.slots.range::<Name, _>((start, Bound::Unbounded));
+        slots.map(|(id, &slot)| (id, self.leases[slot as usize].state))
     }
 
     /// Whether what happened at this revision came before the lease began or ended.
     pub(super) fn is_stale(&self, id: &str, revision: i64) -> bool {
-        self.leases.get(id).is_some_and(|lease| lease.since.is_none_or(|since| revision <= since))
+        self.get(id).is_some_and(|lease| lease.since.is_none_or(|since| revision <= since))
     }
 
     pub(super) fn since(&self, id: &str) -> Since {
-        self.leases.get(id).map_or(Some(0), |lease| lease.since)
+        self.get(id).map_or(Some(0), |lease| lease.since)
     }
 
     /// Takes a key that was last written at this revision.
@@ -157,16 +163,17 @@ impl Table {
     }
 
     pub(super) fn set(&mut self, id: &Name, state: State) -> &mut Lease {
-        let blank = || {
-            Box::new(Lease {
+        let slot = *self.slots.entry(id.clone()).or_insert_with(|| {
+            let blank = Lease {
                 state: State::Forgetting,
-                review: None,
+                review: Time::NEVER,
                 unwritten: false,
                 turned: false,
                 since: None,
-            })
-        };
-        let lease = self.leases.entry(id.clone()).or_insert_with(blank);
+            };
+            self.leases.insert(blank).try_into().expect("there is no room for billions")
+        });
+        let lease = &mut self.leases[slot as usize];
         if let State::Live(before) = std::mem::replace(&mut lease.state, state) {
             self.live[usize::from(before.job)] -= 1;
         }
@@ -174,18 +181,16 @@ impl Table {
             self.live[usize::from(after.job)] += 1;
         }
         let wanted = state.review_at();
-        if wanted.zip(lease.review).is_none_or(|(wanted, set)| wanted < set) {
-            if let Some(set) = std::mem::replace(&mut lease.review, wanted) {
-                self.reviews.remove(&(set, id.clone()));
-            }
-            self.reviews.extend(wanted.map(|wanted| (wanted, id.clone())));
+        if wanted < lease.review || wanted == Time::NEVER {
+            self.reviews.remove(&(std::mem::replace(&mut lease.review, wanted), id.clone()));
+            self.reviews.extend((wanted < Time::NEVER).then(|| (wanted, id.clone())));
         }
         lease
     }
 
     /// Puts a lease in line for the next batch.
     pub(super) fn write_soon(&mut self, id: &Name) {
-        let lease = self.leases.get_mut(id).expect("only a known lease is written");
+        let lease = self.get_mut(id).expect("only a known lease is written");
         if !std::mem::replace(&mut lease.unwritten, true) {
             self.unwritten.push_back(id.clone());
         }
@@ -218,7 +223,7 @@ impl Table {
         loop {
             let id = self.unwritten.pop_front()?;
             self.taken += 1;
-            let Some(lease) = self.leases.get_mut(&id) else { continue };
+            let Some(lease) = self.get_mut(&id) else { continue };
             (lease.unwritten, lease.turned) = (false, false);
             let since = lease.since.filter(|_| with_since);
             let record = match lease.state {
@@ -250,23 +255,24 @@ impl Table {
         record: Option<Record>,
         revision: i64,
     ) -> Vec<CallId> {
-        let Some(lease) = self.leases.get_mut(id).filter(|lease| !lease.turned) else {
+        let Some(lease) = self.get_mut(id).filter(|lease| !lease.turned) else {
             return Vec::new();
         };
-        let callers = self.callers.remove(id).unwrap_or_default();
         lease.since.get_or_insert(revision);
         match (lease.state, record) {
             (State::Live(live), Some(Record::Live { ttl_seconds, ceiling_ms, .. })) => {
-                lease.state =
-                    State::Live(Live { stored: Some((ttl_seconds, ceiling_ms.into())), ..live });
+                let stored = NonZeroU32::new(ttl_seconds).zip(Some(ceiling_ms.into()));
+                lease.state = State::Live(Live { stored, ..live });
             }
             (State::Ending { .. }, Some(Record::Ended { .. })) => {
                 _ = self.set(id, State::stored(record))
             }
-            (State::Forgetting, None) if !lease.unwritten => _ = self.leases.remove(id),
+            (State::Forgetting, None) if !lease.unwritten => {
+                _ = self.slots.remove(id).map(|slot| self.leases.remove(slot as usize))
+            }
             _ => {}
         }
-        callers
+        self.callers.remove(id).unwrap_or_default()
     }
 
     pub(super) fn next_review(&self) -> Option<(Time, &Name)> {
@@ -276,6 +282,14 @@ impl Table {
     /// Drops the first review. The lease gets another when it is next set.
     pub(super) fn drop_first_review(&mut self) {
         let Some((_, id)) = self.reviews.pop_first() else { return };
-        self.leases.get_mut(&id).expect("a review is of a known lease").review = None;
+        self.get_mut(&id).expect("a review is of a known lease").review = Time::NEVER;
+    }
+
+    fn get(&self, id: &str) -> Option<&Lease> {
+        Some(&self.leases[*self.slots.get(id)? as usize])
+    }
+
+    fn get_mut(&mut self, id: &str) -> Option<&mut Lease> {
+        Some(&mut self.leases[*self.slots.get(id)? as usize])
     }
 }

@@ -6,7 +6,7 @@ use super::STATE_KEY;
 use super::import::clients;
 use crate::LeaseConfig;
 use crate::base::go_json::Fields;
-use crate::etcd::{Bytes, Entry, Reply, Request, range_under};
+use crate::etcd::{Cursor, Entry, Reply, Request};
 use crate::leases::LOAD_PAGE;
 use crate::leases::record::{self, Leader, Record};
 
@@ -18,13 +18,16 @@ pub struct Export {
     config: LeaseConfig,
     /// The revision of the state that ebb has imported, once the leader key has been read.
     imported: Option<i64>,
+    cursor: Cursor,
     clients: Fields,
 }
 
 impl Export {
     /// Also returns the first request to send.
     pub fn new(config: &LeaseConfig) -> (Self, Request) {
-        let export = Self { config: config.clone(), imported: None, clients: Fields::new() };
+        let cursor = Cursor::under(&format!("{}/leases", config.prefix));
+        let export =
+            Self { config: config.clone(), imported: None, cursor, clients: Fields::new() };
         (export, Request::get(&format!("{}/leader", config.prefix)))
     }
 
@@ -37,8 +40,11 @@ impl Export {
             Reply::Range { entries, more } => {
                 let jobs: Vec<_> = entries.iter().filter_map(|entry| self.job(entry)).collect();
                 self.clients.extend(jobs.into_iter().map(|job| (job, json!({}))));
-                let next = entries.last().filter(|_| more).map(|last| last.key.next());
-                Continue(next.map_or_else(|| self.write(0), |start| self.page(start)))
+                Continue(if self.cursor.advance(&entries, more) {
+                    self.page()
+                } else {
+                    self.write(0)
+                })
             }
             Reply::Refused(state) => self.on_state(state),
             Reply::Committed(_) => Break(Ok(self.clients.len())),
@@ -57,7 +63,7 @@ impl Export {
             )));
         };
         self.imported = Some(leader.imported);
-        Continue(self.page(self.leases().0))
+        Continue(self.page())
     }
 
     /// The clients of a state that ebb never imported are known nowhere else, so they are kept.
@@ -80,15 +86,13 @@ impl Export {
         else {
             return None;
         };
-        String::from_utf8(entry.key.0.strip_prefix(&self.leases().0.0[..])?.to_vec()).ok()
+        let folder = format!("{}/leases/", self.config.prefix);
+        String::from_utf8(entry.key.0.strip_prefix(folder.as_bytes())?.to_vec()).ok()
     }
 
-    fn leases(&self) -> (Bytes, Bytes) {
-        range_under(&format!("{}/leases", self.config.prefix))
-    }
-
-    fn page(&self, start: Bytes) -> Request {
-        Request::Range { start, end: self.leases().1, limit: LOAD_PAGE }
+    fn page(&self) -> Request {
+        let (start, end) = self.cursor.range();
+        Request::Range { start, end, limit: LOAD_PAGE }
     }
 
     fn write(&self, revision: i64) -> Request {
