@@ -59,7 +59,7 @@ pub(crate) fn run() {
     let sites = [&fission.site.neighbour(), &fission.site];
     fission.shell(
         "kubectl delete validatingwebhookconfigurations,mutatingwebhookconfigurations --all
-        kubectl delete deployments -n $FISSION --all --cascade foreground
+        kubectl delete deployments -n $FISSION --all --cascade=foreground
         for role in fission-executor fission-executor-fission-cr; do
           kubectl create rolebinding ebb-$role -n $FUNCTIONS --role $role --serviceaccount $FUNCTIONS:ebb
         done",

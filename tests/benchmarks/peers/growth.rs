@@ -73,6 +73,10 @@ pub(crate) fn leases() {
         let (seconds, process) = (began.elapsed().as_secs_f64(), Process(ebb.id()));
         let round =
             load::http(&ebb.api, 64, ROUND, &[process], |number| renewal(scatter(number, count)));
+        eprintln!(
+            "{count} leases: {created} MiB as they are made, {} read back",
+            process.peak_mib()
+        );
         [seconds, process.peak_mib().max(created), round.cpu_micros]
     };
     report("1,000,000 leases", "100,000", [measure(100_000), measure(1_000_000)], 256.0);

@@ -15,7 +15,7 @@ pub(crate) const TOKEN: &str = "benchmark";
 /// Under the open-file limit below, the gateway has room for a seventh as many connections.
 const OPEN_FILES: usize = 19_000;
 const CLIENTS: usize = OPEN_FILES / 7 * 2;
-const SPAN: Duration = Duration::from_secs(30);
+const SPAN: Duration = Duration::from_secs(120);
 
 /// With an election and leases.
 pub(crate) fn start(site: &Site, etcd: &Etcd) -> Ebb {

@@ -42,7 +42,7 @@ pub(crate) fn run() {
     let stock = measure(&fission.site, &names, |name| fission.url(name));
     fission.follow("Replace the executor");
     let router = measure(&fission.site, &names, |name| fission.url(name));
-    fission.shell("kubectl delete deployment executor -n $FISSION --cascade foreground");
+    fission.shell("kubectl delete deployment executor -n $FISSION --cascade=foreground");
     let ebb = fission.site.start(&[("EBB_LOG_LEVEL", "info")]);
     let gateway = measure(&fission.site, &names, |name| ebb.url(name));
 

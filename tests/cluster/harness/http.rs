@@ -85,7 +85,7 @@ pub(super) fn send(
                 .get("content-type")
                 .map_or("", |value| value.to_str().unwrap())
                 .to_owned(),
-            body: response.body_mut().read_to_string().unwrap_or_default(),
+            body: response.body_mut().with_config().read_to_string().unwrap_or_default(),
         },
         Err(error) => Reply { status: 0, content_type: String::new(), body: error.to_string() },
     }
