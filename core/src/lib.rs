@@ -42,6 +42,7 @@
 pub mod api;
 mod base;
 mod cluster;
+mod context;
 pub mod etcd;
 mod functions;
 mod instances;

@@ -15,7 +15,7 @@ use hyper_util::rt::TokioExecutor;
 use prost::Message;
 use smol::future::FutureExt;
 
-use crate::crypto::{Tls, tcp};
+use crate::connector::{Tls, tcp};
 
 const SIGNAL_ALL_OF_A_JOB: i32 = 2;
 const REPLY_BYTES_MAX: usize = 64 << 10;

@@ -2,7 +2,7 @@
 //! reports, and decides nothing.
 
 mod cli;
-mod crypto;
+mod connector;
 mod driver;
 mod etcd;
 mod frontend;

@@ -1,4 +1,4 @@
-//! Random requests, made of the pieces that ebb's parsers look for.
+//! Random requests for tests, made of the pieces that ebb's parsers look for.
 
 use std::time::Instant;
 

@@ -19,7 +19,7 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
-use crate::crypto::tcp;
+use crate::connector::tcp;
 
 pub(crate) const ROUTE: &str = "/peer";
 pub(crate) const PROOF: &str = "ebb-peer-proof";

@@ -15,7 +15,7 @@ use crate::cli::Settings;
 use crate::driver::{Driver, Servers};
 use crate::etcd::Etcd;
 use crate::gateway::Gateway;
-use crate::http::{Routes, converse, scrape};
+use crate::http::{API_HEAD_TIMEOUT, Routes, SCRAPE_HEAD_TIMEOUT, converse, scrape};
 use crate::kubernetes::Kubernetes;
 use crate::listener::{Listener, SCRAPERS_MAX, share_descriptors};
 use crate::recording::Recording;
@@ -120,11 +120,11 @@ async fn answer(
 ) -> Infallible {
     let api = api.serve(executor, sockets, |stream, _, seat| {
         let routes = routes.clone();
-        converse(stream, seat, move |request| routes.clone().api(request))
+        converse(stream, seat, API_HEAD_TIMEOUT, move |request| routes.clone().api(request))
     });
     let scrapes = scrapes.serve(executor, sockets, |stream, _, seat| {
         let metrics = metrics.clone();
-        converse(stream, seat, move |request| scrape(metrics.clone(), request))
+        converse(stream, seat, SCRAPE_HEAD_TIMEOUT, move |request| scrape(metrics.clone(), request))
     });
     api.or(scrapes).await
 }

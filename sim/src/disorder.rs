@@ -1,5 +1,5 @@
-//! Feeds the core the inputs of random worlds out of order, twice, not at all, or damaged, and the
-//! decoders damaged bytes.
+//! Tests that feed the core the inputs of random worlds out of order, twice, not at all, or damaged,
+//! and the decoders damaged bytes.
 
 use std::collections::BTreeSet;
 use std::time::Instant;

@@ -47,10 +47,10 @@ impl Problem {
                 "the API server rejects ebb's credentials; renew the token or certificate".to_owned()
             }
             Self::Unserved(Kind::Function) => {
-                "the Function CRD is missing; install it with `ebb crd | kubectl apply -f -`".to_owned()
+                "the Function CRD is missing; install it with `ebb crd | kubectl create -f -`".to_owned()
             }
             Self::Unserved(Kind::Pat) => {
-                "the Pat CRD is missing; install the operator's, or `ebb crd pat | kubectl apply -f -`".to_owned()
+                "the Pat CRD is missing; install the operator's, or `ebb crd pat | kubectl create -f -`".to_owned()
             }
             Self::Unserved(kind) => {
                 format!("the API server does not serve {}; turn on {}", kind.plural(), kind.api_version())

@@ -11,7 +11,7 @@ use crate::api::{
 };
 use crate::base::{Env, Key, Timer};
 use crate::cluster::Priority;
-use crate::machine::Context;
+use crate::context::Context;
 use crate::{Answer, CallId, Cause, Reason, Time};
 
 const CALLERS_MAX: usize = 50_000;

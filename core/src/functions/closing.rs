@@ -7,7 +7,7 @@ use super::Functions;
 use super::workload::{Bar, Workload};
 use crate::api::{Name, ObjectName};
 use crate::base::{Key, Timer};
-use crate::machine::Context;
+use crate::context::Context;
 use crate::replicas::Duty;
 use crate::{Orders, Traffic};
 

@@ -12,7 +12,7 @@ use crate::Notice;
 use crate::api::{Kind, Name, Object, ObjectName, Outcome, Refusal, Request, Verb, Version};
 use crate::base::{Backoff, Timer};
 use crate::cluster::Priority;
-use crate::machine::Context;
+use crate::context::Context;
 
 const FINALIZER: &str = "fission.io/function-cleanup";
 const RETRY: Backoff =

@@ -8,7 +8,7 @@ use super::workload::Workload;
 use crate::Notice;
 use crate::api::{Kind, Object, ObjectName};
 use crate::base::Key;
-use crate::machine::Context;
+use crate::context::Context;
 
 impl Functions {
     /// Takes the present state of one object: `None` if it is gone.

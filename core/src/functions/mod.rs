@@ -30,7 +30,7 @@ use workload::{Sent, StatusGate, Workload};
 use crate::api::{Kind, Name, ObjectName, Outcome, RequestId, Version};
 use crate::base::{Arena, Key, Timer};
 use crate::cluster::{Event, Priority};
-use crate::machine::Context;
+use crate::context::Context;
 use crate::{CallId, Config, Time};
 
 pub(crate) struct Functions {

@@ -6,7 +6,7 @@ use super::callers::{check_name, not_found};
 use super::{Functions, identity};
 use crate::api::{Kind, Name, ObjectName};
 use crate::cluster::Sight;
-use crate::machine::Context;
+use crate::context::Context;
 use crate::{Answer, Cause, FunctionPage, Reason};
 
 impl Functions {

@@ -4,7 +4,7 @@ use super::Functions;
 use crate::api::{Kind, Name};
 use crate::base::{Key, Timer};
 use crate::cluster::{Cluster, Sight};
-use crate::machine::Context;
+use crate::context::Context;
 use crate::{Config, Standing};
 
 impl Functions {

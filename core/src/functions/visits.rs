@@ -9,7 +9,7 @@ use super::queries::{gap, unlisted};
 use super::workload::{Route, Workload};
 use crate::api::{Name, ObjectName};
 use crate::base::{Key, Timer};
-use crate::machine::Context;
+use crate::context::Context;
 use crate::{Answer, CallId, Cause, Notice, Reason, Time};
 
 const VISITS_MAX: usize = 50_000;

@@ -46,8 +46,6 @@ pub(crate) struct Leases {
     clock_read: Time,
     /// Calls and jobs come by different routes, so each has its own.
     silences: [Silence; 2],
-    /// No lease expires before then.
-    respite: Time,
     frontend: Frontend,
     /// What the fence's open transaction holds.
     batch: Vec<(Name, Option<Record>)>,
@@ -73,7 +71,6 @@ impl Leases {
             clock: Time::ZERO,
             clock_read: env.now,
             silences: Default::default(),
-            respite: Time::ZERO,
             frontend: Frontend::default(),
             batch: Vec::new(),
             callers: BTreeMap::new(),
@@ -138,7 +135,6 @@ impl Leases {
                 self.clock = leader.clock_ms.into();
                 self.frontend = Frontend::resume(&leader);
                 self.silences = [leader.calls, leader.jobs].map(Silence::resume);
-                self.respite = leader.respite_ms.into();
                 let cursor = Cursor::under(&format!("{}/leases", self.config.prefix));
                 self.load = Load::Reading { cursor, in_flight: None, not_before: env.now };
             }
@@ -150,7 +146,7 @@ impl Leases {
         }
     }
 
-    /// Comes last in each turn. With `leaving`, it writes what is left and hands over.
+    /// Comes after the input and the timers. With `leaving`, it writes what is left and hands over.
     pub(crate) fn work(
         &mut self,
         env: &mut Env,
@@ -216,7 +212,7 @@ impl Leases {
         // A timer is always near, since a late timer is how a frozen process finds out.
         let next_second = Time::ZERO + Duration::from_secs((env.now - Time::ZERO).as_secs() + 1);
         let review = self.table.next_review().filter(|_| self.is_serving(env) && !leaving);
-        let review = review.map(|(at, _)| env.now + (at.max(self.respite) - self.clock));
+        let review = review.map(|(at, _)| env.now + (at - self.clock));
         let page = match self.load {
             Load::Reading { in_flight: None, not_before, .. } => Some(not_before),
             _ => None,
@@ -235,9 +231,7 @@ impl Leases {
         releasing: impl Fn(&str) -> bool,
     ) {
         for _ in 0..REVIEWS_PER_TURN_MAX {
-            let Some((_, id)) =
-                self.table.next_review().filter(|&(at, _)| at.max(self.respite) <= self.clock)
-            else {
+            let Some((_, id)) = self.table.next_review().filter(|&(at, _)| at <= self.clock) else {
                 return;
             };
             let id = id.clone();
@@ -289,7 +283,6 @@ impl Leases {
             holder: None,
             clock_ms: self.clock.into(),
             calls: self.silences[0].stored(),
-            respite_ms: self.respite.into(),
             jobs: self.silences[1].stored(),
             imported: self.frontend.import.settle(self.table.taken()),
             yielded_ms: self.frontend.yielded.map(Into::into),
@@ -329,7 +322,9 @@ impl Leases {
         let prefix = self.key("").0.len();
         for Entry { key, value, revision } in entries {
             let id = key.0.get(prefix..).unwrap_or_default();
-            let record = record::decode(&value).filter(|_| str::from_utf8(id).is_ok());
+            let record = record::decode(&value).filter(|record| {
+                str::from_utf8(id).is_ok() && !matches!(record, Record::Live { ttl_seconds: 0, .. })
+            });
             let id = Name::from(String::from_utf8_lossy(id));
             if record.is_none() {
                 env.report(Notice::UnreadableLease(id.clone()));

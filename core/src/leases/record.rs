@@ -49,8 +49,6 @@ pub(super) struct Leader {
     pub(super) clock_ms: Millis,
     #[serde(flatten)]
     pub(super) calls: Heard,
-    /// No lease expires before then. It is only ever carried on.
-    pub(super) respite_ms: Millis,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) jobs: Heard,
     /// The revision of openYuanrong's state key that has been imported.
@@ -125,8 +123,8 @@ mod tests {
             assert_eq!(encode(&decode::<Record>(&stored).unwrap()), stored);
         }
         for text in [
-            r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8,"respiteMs":0}"#,
-            r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8,"resumedMs":7,"respiteMs":0,"jobs":{"heardMs":6},"imported":3,"yieldedMs":2}"#,
+            r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8}"#,
+            r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8,"resumedMs":7,"jobs":{"heardMs":6},"imported":3,"yieldedMs":2}"#,
         ] {
             let stored = Bytes::from(text.to_owned());
             assert_eq!(encode(&decode::<Leader>(&stored).unwrap()), stored);

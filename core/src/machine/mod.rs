@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::api::Kind;
 use crate::base::{Env, Timer};
 use crate::cluster::{Cluster, Event};
+use crate::context::Context;
 use crate::functions::Functions;
 use crate::instances::Instances;
 use crate::leases::Leases;
@@ -35,17 +36,6 @@ pub struct Core {
     duty_since: Time,
     stage: Stage,
     lingers_until: Time,
-}
-
-/// What the parent lends to its modules.
-pub(crate) struct Context {
-    pub(crate) config: Config,
-    pub(crate) env: Env,
-    pub(crate) cluster: Cluster,
-    /// Until then this process alone holds the leases, so what it knows of them is true.
-    pub(crate) leases_known_until: Time,
-    pub(crate) duty: Duty,
-    pub(crate) peers: Peers,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use super::{Pats, request};
 use crate::api::{Kind, Name};
 use crate::base::{Key, Timer};
 use crate::cluster::Sight;
-use crate::machine::Context;
+use crate::context::Context;
 use crate::{Answer, CallId, Cause, Reason};
 
 /// openYuanrong's scheduler waits for 30 s, and should hear the cause.

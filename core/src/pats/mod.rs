@@ -13,8 +13,8 @@ use pat::{LINGER, Pat};
 use crate::api::{Kind, Object, ObjectName, Outcome, RequestId};
 use crate::base::{Arena, Key, Timer};
 use crate::cluster::{Priority, Sight};
+use crate::context::Context;
 use crate::instances::Instances;
-use crate::machine::Context;
 use crate::{CallId, Time};
 
 pub(crate) const IDLE_PODS: &str = "patservice.cap.io/idle-pods";
@@ -77,7 +77,7 @@ impl Pats {
         self.callers.is_empty() && self.in_flight.is_empty()
     }
 
-    /// Comes last in each turn. Only the holder of the leases is `leading`, and acts on Pats.
+    /// Comes after the input and the timers. Only the holder of the leases is `leading`, and acts on Pats.
     pub(crate) fn work(&mut self, cx: &mut Context, instances: &mut Instances, leading: bool) {
         self.leading_since = leading.then(|| self.leading_since.unwrap_or(cx.env.now));
         while let Some(pod) = instances.poll_changed_pod() {

@@ -133,7 +133,7 @@ impl Client {
 
 fn send_straight(request: http::Request<String>, timeout: Option<Duration>) -> Result<Reply> {
     // This fails only if it has been done already.
-    _ = crate::crypto::provider().install_default();
+    _ = crate::connector::provider().install_default();
     let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0);
     let agent: ureq::Agent =
         config.timeout_connect(Some(TIMEOUT)).timeout_global(timeout).build().into();

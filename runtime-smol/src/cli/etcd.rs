@@ -8,7 +8,7 @@ use http::Uri;
 
 use super::environment::Environment;
 use super::values::url;
-use crate::crypto::Tls;
+use crate::connector::Tls;
 use crate::etcd::Access;
 
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
-use crate::crypto::{Tls, tcp};
+use crate::connector::{Tls, tcp};
 
 /// etcd drops a connection that pings much more often.
 const PING_INTERVAL: Duration = Duration::from_secs(10);

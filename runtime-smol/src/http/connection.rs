@@ -13,12 +13,14 @@ use crate::listener::Seat;
 use crate::socket::Socket;
 
 const HEAD_BYTES_MAX: usize = 64 << 10;
-/// Also closes idle connections, so it outlasts the 90 s for which Go's clients keep theirs.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
+/// These also close idle connections, so the API's outlasts the 90 s for which Go's clients keep theirs.
+pub(crate) const API_HEAD_TIMEOUT: Duration = Duration::from_secs(120);
+pub(crate) const SCRAPE_HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn converse<F, B>(
     socket: Socket,
     seat: Seat,
+    head_timeout: Duration,
     handle: impl Fn(http::Request<Incoming>) -> F,
 ) where
     F: Future<Output = http::Response<B>>,
@@ -51,7 +53,7 @@ pub(crate) async fn converse<F, B>(
     };
     let idle = async {
         let idle_for = || idle_since.get().map(|since| since.elapsed()).unwrap_or_default();
-        while let Some(left) = HEAD_TIMEOUT.checked_sub(idle_for()) {
+        while let Some(left) = head_timeout.checked_sub(idle_for()) {
             smol::Timer::after(left).await;
         }
     };

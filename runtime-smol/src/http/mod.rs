@@ -13,7 +13,7 @@ mod trace;
 mod v1;
 mod v2;
 
-pub(crate) use connection::converse;
+pub(crate) use connection::{API_HEAD_TIMEOUT, SCRAPE_HEAD_TIMEOUT, converse};
 pub(crate) use guard::{Guard, PROXIED_AUTHORIZATION, bearer_token};
 pub(crate) use routes::Routes;
 pub(crate) use scrape::scrape;

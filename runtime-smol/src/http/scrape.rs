@@ -4,7 +4,8 @@ use std::convert::Infallible;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use http::{Method, Request, Response, StatusCode};
+use http::header::CONNECTION;
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{Either, Full, StreamBody};
 use hyper::body::{Body, Frame, Incoming};
 use smol::stream::{self, StreamExt};
@@ -26,7 +27,10 @@ pub(crate) async fn scrape(
                 Ok(Frame::data(piece.into()))
             });
             let body = Either::Left(StreamBody::new(frames));
-            return reply(StatusCode::OK, OPEN_METRICS, "").map(|_| body);
+            let mut reply = reply(StatusCode::OK, OPEN_METRICS, "").map(|_| body);
+            // There are few seats, and the next scrape is far off.
+            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            return reply;
         }
         ("/metrics", _) => Refusal::wrong_method("GET"),
         _ => Refusal::new(StatusCode::NOT_FOUND, "only /metrics is served here"),

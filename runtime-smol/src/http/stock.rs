@@ -15,7 +15,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
 use super::reply::{Refusal, Reply};
-use crate::crypto::tcp;
+use crate::connector::tcp;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Half of the API's connections, so that a stalled executor holds up no container function.

@@ -1,4 +1,4 @@
-//! Logs and metrics.
+//! Logs, metrics and spans.
 
 mod functions;
 mod gateway;

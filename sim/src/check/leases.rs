@@ -247,7 +247,8 @@ impl LeaseChecker {
             promise(self.served_min - served_then <= allowed, "L3", || {
                 format!("lease {id} has outlived its client by more than two terms")
             })?;
-            let late = scene.now - (heard_at + lease.term);
+            let slow_clock = if scene.replicated { lease.term / 99 } else { Duration::ZERO };
+            let late = scene.now - (heard_at + lease.term + slow_clock);
             let steady = scene.calm_from < lease.created;
             promise(!steady || late < Duration::from_millis(100), "L3", || {
                 format!("lease {id} is live {late:.1?} after its deadline")

@@ -1,4 +1,4 @@
-//! F1 to F4: when the replica count may change, and when it must.
+//! F1 to F4, and F5's wake: when the replica count may change, and when it must.
 
 use std::time::Duration;
 

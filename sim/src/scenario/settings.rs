@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Span, is_default};
 
-/// How ebb is started. These are the names of its flags and variables.
+/// How ebb is started.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct EbbSettings {

@@ -3,6 +3,7 @@
 mod agenda;
 mod api_server;
 mod autoscaler;
+mod callers;
 mod clients;
 mod deployments;
 mod etcd;
@@ -23,10 +24,10 @@ use std::time::Duration;
 
 use agenda::Agenda;
 use api_server::ApiServer;
+pub(crate) use callers::Caller;
 use ebb_core::api::{Kind, Object, ObjectName};
 use ebb_core::{Config, Time};
 pub(crate) use kubelet::{Pod, pod_at};
-pub(crate) use process::Caller;
 use yuanrong::{frontend, manager, operator, scheduler};
 
 use crate::check::Checker;
@@ -36,7 +37,7 @@ use crate::scenario::{Image, Scenario};
 
 /// The wall time at which every world begins: 2026-01-01.
 const EPOCH: i64 = 1_767_225_600;
-/// So many events at one instant, beyond those of the scenario's size, mean a loop.
+/// So many events at one instant mean a loop.
 const EVENTS_PER_INSTANT_MAX: usize = 1_000_000;
 
 pub(crate) struct World<'a> {
@@ -89,6 +90,7 @@ enum Event {
     #[from(skip)]
     Process(usize, process::Event),
     Replica(replicas::Event),
+    Caller(callers::Event),
     Router(routers::Event),
     Gateway(gateway::Event),
     Deployment(deployments::Event),
@@ -167,6 +169,7 @@ impl<'a> World<'a> {
                     self.on_process(event);
                 }
                 Event::Replica(event) => self.on_replica(event),
+                Event::Caller(event) => self.on_caller(event),
                 Event::Router(event) => self.on_router(event),
                 Event::Gateway(event) => self.on_gateway(event),
                 Event::Deployment(event) => self.on_deployment(event),

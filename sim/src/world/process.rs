@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
-use ebb_core::api::{Kind, Name, ObjectName, Request, RequestId, Response};
+use ebb_core::api::{Kind, ObjectName, Request, RequestId, Response};
 use ebb_core::recording::Recorder;
 use ebb_core::{Answer, Call, CallId, Command, Core, Input, Time};
 
-use super::clients::Ticket;
 use super::network::Exchange;
-use super::{EPOCH, World, gateway, replicas, routers};
+use super::{Caller, EPOCH, World, callers};
 use crate::fact::{Fact, ReplicaNews, Writer};
 use crate::scenario::Crash;
 
@@ -35,22 +34,6 @@ pub(crate) struct Process {
     pub(crate) recordings: Option<Vec<String>>,
     /// With the index of its recording.
     recorder: Option<(Recorder, usize)>,
-}
-
-/// Who gets an answer.
-pub(crate) enum Caller {
-    /// The scenario or the run itself. The checker and the journal see the answer.
-    Direct,
-    Router(usize, ObjectName),
-    Gateway(gateway::Request),
-    Client(Ticket),
-    Peer(replicas::Relayed),
-    /// For the instance of this number.
-    Scheduler(usize),
-    Taps {
-        addresses: Vec<Name>,
-        attempt: u32,
-    },
 }
 
 pub(super) enum Event {
@@ -79,7 +62,7 @@ impl World<'_> {
             Event::HangUp(id) => {
                 if let Some(caller) = self.process.callers.remove(&id) {
                     self.tell(Input::HangUp(id), None);
-                    self.after(Duration::ZERO, routers::Event::GaveUp(caller));
+                    self.after(Duration::ZERO, callers::Event::GaveUp(caller));
                 }
             }
             Event::Start | Event::Timer | Event::Resume => {}
@@ -114,7 +97,7 @@ impl World<'_> {
         process.inbox.clear();
         process.open.clear();
         for caller in std::mem::take(&mut process.callers).into_values() {
-            self.after(Duration::ZERO, routers::Event::Answered(caller, None));
+            self.after(Duration::ZERO, callers::Event::Answered(caller, None));
         }
         self.disconnect(life);
         self.observe(Fact::Replica(life, ReplicaNews::Gone));
@@ -189,7 +172,7 @@ impl World<'_> {
             self.process.callers.insert(id, caller);
             self.tell(Input::Call { id, call }, None);
         } else {
-            self.after(Duration::ZERO, routers::Event::Answered(caller, None));
+            self.after(Duration::ZERO, callers::Event::Answered(caller, None));
         }
     }
 
@@ -309,7 +292,7 @@ impl World<'_> {
             ),
             (Some(Caller::Peer(relayed)), _) => self.answer_peer(&relayed, Some(answer)),
             (Some(caller), _) => {
-                self.after(Duration::ZERO, routers::Event::Answered(caller, Some(answer)))
+                self.after(Duration::ZERO, callers::Event::Answered(caller, Some(answer)))
             }
         }
     }

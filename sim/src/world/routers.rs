@@ -51,17 +51,9 @@ pub(super) struct Visit {
 }
 
 pub(super) enum Event {
-    /// With no answer, the connection failed.
-    Answered(Caller, Option<Answer>),
-    GaveUp(Caller),
     AskAgain(usize, ObjectName),
     Dial(Visit, ObjectName, u32),
-    Finish {
-        visit: Visit,
-        workload: ObjectName,
-        pod: u64,
-        waited: Duration,
-    },
+    Finish { visit: Visit, workload: ObjectName, pod: u64, waited: Duration },
     FlushTaps(usize),
     SendTaps(Vec<Name>, u32),
 }
@@ -69,28 +61,6 @@ pub(super) enum Event {
 impl World<'_> {
     pub(super) fn on_router(&mut self, event: Event) {
         match event {
-            Event::Answered(Caller::Router(router, function), answer) => {
-                self.on_answer(router, function, answer)
-            }
-            Event::Answered(Caller::Taps { addresses, attempt }, answer)
-                if is_retried(answer.as_ref()) && attempt < CALL_ATTEMPTS =>
-            {
-                self.after(call_pause(attempt), Event::SendTaps(addresses, attempt + 1));
-            }
-            Event::Answered(Caller::Peer(relayed), answer) => self.answer_peer(&relayed, answer),
-            Event::Answered(Caller::Gateway(request), answer) => {
-                self.on_gateway_answer(request, answer)
-            }
-            Event::Answered(Caller::Scheduler(instance), answer) => {
-                self.on_pat_answer(instance, answer)
-            }
-            Event::GaveUp(Caller::Router(router, function)) => {
-                self.fail_all(router, &function, "the router gave up")
-            }
-            Event::Answered(Caller::Client(ticket), _) | Event::GaveUp(Caller::Client(ticket)) => {
-                self.on_lease_answer(ticket, None, false)
-            }
-            Event::Answered(..) | Event::GaveUp(_) => {}
             Event::AskAgain(router, function) => self.ask(router, function),
             Event::Dial(visit, workload, attempt) => self.dial(visit, workload, attempt),
             Event::Finish { visit, workload, pod, waited } => {
@@ -169,7 +139,23 @@ impl World<'_> {
         self.ask_address(&function, Caller::Router(router, function.clone()), patience);
     }
 
-    fn on_answer(&mut self, router: usize, function: ObjectName, answer: Option<Answer>) {
+    pub(super) fn on_taps_answer(
+        &mut self,
+        addresses: Vec<Name>,
+        attempt: u32,
+        answer: Option<&Answer>,
+    ) {
+        if is_retried(answer) && attempt < CALL_ATTEMPTS {
+            self.after(call_pause(attempt), Event::SendTaps(addresses, attempt + 1));
+        }
+    }
+
+    pub(super) fn on_answer(
+        &mut self,
+        router: usize,
+        function: ObjectName,
+        answer: Option<Answer>,
+    ) {
         let Router { cache, asking, .. } = &mut self.routers[router];
         match (answer, asking.get(&function).map_or(CALL_ATTEMPTS, |asking| asking.attempts)) {
             (Some(Answer::Address(address)), _) => {
@@ -196,7 +182,7 @@ impl World<'_> {
         }
     }
 
-    fn fail_all(&mut self, router: usize, function: &ObjectName, why: &str) {
+    pub(super) fn fail_all(&mut self, router: usize, function: &ObjectName, why: &str) {
         for visit in self.routers[router]
             .asking
             .remove(function)

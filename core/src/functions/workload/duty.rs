@@ -2,7 +2,7 @@
 
 use super::{Activity, Health, Workload};
 use crate::api::Version;
-use crate::machine::Context;
+use crate::context::Context;
 use crate::replicas::Duty;
 use crate::{Cause, Time};
 

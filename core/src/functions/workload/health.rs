@@ -4,8 +4,8 @@ use super::condition::Ready;
 use super::{Job, References, Workload};
 use crate::api::Name;
 use crate::cluster::Sight;
+use crate::context::Context;
 use crate::functions::spec::Reference;
-use crate::machine::Context;
 use crate::{Cause, Notice, Reason, Time};
 
 #[derive(Default)]

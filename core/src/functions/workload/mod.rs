@@ -32,7 +32,7 @@ use super::observed::{Autoscaler, Deployment, Managed, Pod, Service};
 use super::spec::{Policy, Spec};
 use crate::api::{Kind, Name, ObjectName, Version};
 use crate::cluster::Sight;
-use crate::machine::Context;
+use crate::context::Context;
 use crate::{CallId, Config, Standing, Time};
 
 const LEASE_LABEL: &str = "ebb/lease";

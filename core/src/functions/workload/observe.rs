@@ -4,9 +4,9 @@ use super::activity::ColdStart;
 use super::{Conditions, Function, Health, Job, References, Workload};
 use crate::api::{Kind, Name, Object};
 use crate::base::Env;
+use crate::context::Context;
 use crate::functions::observed::{Autoscaler, Deployment, Managed, Pod, Service};
 use crate::functions::spec::Spec;
-use crate::machine::Context;
 use crate::{Notice, Standing, Time};
 
 impl Workload {

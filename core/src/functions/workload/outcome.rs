@@ -7,9 +7,9 @@ use super::{Conditions, Job, References, Sent, StatusGate, Workload};
 use crate::api::{Object, Outcome, Refusal, Rejection};
 use crate::base::Env;
 use crate::cluster::Sight;
+use crate::context::Context;
 use crate::functions::observed::Managed;
 use crate::functions::spec::Spec;
-use crate::machine::Context;
 use crate::{Cause, Notice, Reason};
 
 impl Workload {

@@ -4,7 +4,7 @@
 use super::{Job, References, StatusGate, Workload};
 use crate::api::Kind;
 use crate::cluster::{Priority, Sight};
-use crate::machine::Context;
+use crate::context::Context;
 use crate::{Config, Standing, Time};
 
 #[derive(Clone, Copy)]

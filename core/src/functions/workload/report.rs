@@ -1,6 +1,6 @@
 use super::{Job, Workload};
 use crate::cluster::Sight;
-use crate::machine::Context;
+use crate::context::Context;
 use crate::{FunctionReport, Hold, Phase, Reason};
 
 impl Workload {

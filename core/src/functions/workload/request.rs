@@ -8,9 +8,9 @@ use super::{Job, References, StatusGate, Workload};
 use crate::Config;
 use crate::api::{Kind, ObjectName, Request, Subresource, Verb, Version};
 use crate::base::Env;
+use crate::context::Context;
 use crate::functions::objects::{FENCE, Repair};
 use crate::functions::spec::Reference;
-use crate::machine::Context;
 
 /// What must be remembered of a request until its outcome is known.
 pub(in crate::functions) struct Sent {

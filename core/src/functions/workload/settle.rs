@@ -4,8 +4,8 @@ use super::{Job, References, Workload};
 use crate::api::ObjectName;
 use crate::base::Env;
 use crate::cluster::Sight;
+use crate::context::Context;
 use crate::functions::spec::Reference;
-use crate::machine::Context;
 use crate::{Hold, Notice, Time};
 
 impl Workload {

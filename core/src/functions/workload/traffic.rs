@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::{Bar, Workload};
 use crate::api::Name;
+use crate::context::Context;
 use crate::functions::observed::{Door, Pod, Shut};
-use crate::machine::Context;
 use crate::{CallId, Target, Time};
 
 const EXPOSE: &str = "ebb/expose";

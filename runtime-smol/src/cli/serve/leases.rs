@@ -11,7 +11,7 @@ use http::Uri;
 use crate::cli::environment::Environment;
 use crate::cli::etcd::EtcdArguments;
 use crate::cli::values::{term, url};
-use crate::crypto::Tls;
+use crate::connector::Tls;
 use crate::etcd::Access;
 use crate::frontend::Frontend;
 

@@ -32,7 +32,7 @@ const EVERYWHERE: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
 
 #[derive(clap::Args)]
 #[command(after_help = "Secrets come from variables alone: EBB_API_TOKEN guards /v1, and \
-    FISSION_INTERNAL_AUTH_SECRET guards /v2. The other variables of Fission's executor work too.")]
+    FISSION_INTERNAL_AUTH_SECRET guards /v2. docs/configuration.md lists the rest.")]
 pub(crate) struct Arguments {
     /// The cluster to manage [default: KUBECONFIG, the pod's service account or ~/.kube/config]
     #[arg(long, env = "EBB_KUBECONFIG", value_name = "FILE")]

@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::cli::environment::Environment;
 use crate::cli::values::url;
-use crate::crypto::Tls;
+use crate::connector::Tls;
 use crate::telemetry::{Collector, Sampler, Spans};
 
 const GRPC_PORT: u16 = 4317;

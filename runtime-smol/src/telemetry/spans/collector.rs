@@ -16,7 +16,7 @@ use prost::Message;
 use smol::future::FutureExt;
 
 use super::messages::{Attribute, Export, Resource, ResourceSpans, ScopeSpans, Span};
-use crate::crypto::{Tls, tcp};
+use crate::connector::{Tls, tcp};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const REPLY_BYTES_MAX: usize = 64 << 10;

@@ -1,4 +1,4 @@
-//! TLS towards etcd, openYuanrong's frontend and a collector of spans.
+//! TCP and TLS for the clients of etcd, other executors, openYuanrong's frontend and a collector of spans.
 
 use std::path::{Path, PathBuf};
 
