@@ -1,6 +1,7 @@
 //! Requests that come through the gateway.
 
 crate::scenarios! { "gateway":
+    a_pod_that_is_first_seen_after_its_scale_down_gets_no_request,
     a_pod_that_is_ready_before_it_listens_is_tried_again,
     a_pod_that_never_listens_is_named_as_the_cause,
     a_request_at_the_instant_of_a_scale_down_gets_a_new_pod,

@@ -3,12 +3,13 @@ use std::net::IpAddr;
 use serde_json::Value;
 
 use super::{condition, items, number, text};
-use crate::api::{Name, Object};
+use crate::api::{Name, Object, Version};
 use crate::{Cause, Reason, Time};
 
 /// A pod that is neither terminating nor finished.
 pub(in crate::functions) struct Pod {
     pub(in crate::functions) name: Name,
+    pub(in crate::functions) version: Version,
     /// The hash of the template that it was made from.
     pub(in crate::functions) template: Name,
     /// In RFC 3339, which sorts by time.
@@ -73,6 +74,7 @@ impl Pod {
             fault: containers.find_map(fault),
             unscheduled: unscheduled.map(|scheduled| text(&scheduled["message"]).into()),
             ip: text(&status["podIP"]).parse().ok(),
+            version: metadata.resource_version,
             predates_wake: false,
             door: Door::default(),
         })

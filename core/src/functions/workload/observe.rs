@@ -116,6 +116,7 @@ impl Workload {
         let replicas = deployment.replicas;
         if replicas_before == 0 && replicas > 0 {
             self.pods.iter_mut().for_each(|pod| pod.predates_wake = true);
+            self.traffic.raised_at = deployment.managed.version;
             (self.activity.raised_in_generation, self.activity.up_since) =
                 (deployment.generation, now);
         }
@@ -140,7 +141,10 @@ impl Workload {
                     (self.pods[index].predates_wake, self.pods[index].door);
                 self.pods[index] = pod;
             }
-            (None, Some(pod)) => {
+            (None, Some(mut pod)) => {
+                // A watch can lag by a whole sleep. The two kinds' versions compare if they share an
+                // etcd, and a new pod that is taken for old only waits for the controller's word.
+                pod.predates_wake = pod.version < self.traffic.raised_at;
                 // Most have one pod, and a vector begins with room for four.
                 self.pods.reserve_exact(1);
                 self.pods.push(pod);

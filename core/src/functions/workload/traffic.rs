@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::{Bar, Workload};
-use crate::api::Name;
+use crate::api::{Name, Version};
 use crate::context::Context;
 use crate::functions::observed::{Door, Pod, Shut};
 use crate::{CallId, Target, Time};
@@ -34,6 +34,8 @@ pub(in crate::functions) struct Traffic {
     pub(in crate::functions) bar: Option<Bar>,
     pub(in crate::functions) ticket: Option<u64>,
     service: Door,
+    /// The Deployment's version when it last left zero.
+    pub(super) raised_at: Version,
     /// Counts the pods that have left.
     pub(super) departures: u64,
     /// Counts the choices, so that equal pods take turns.
