@@ -137,12 +137,11 @@ fn variables_and_files_of_the_spec_reach_the_pod_and_follow_their_sources() {
     if !crate::harness::crd_is_ebbs() && fields["envFrom"].is_null() {
         return;
     }
+    // A volume's name cannot have a dot, and Fission's CRD refuses one in a Secret's.
+    let secret = if crate::harness::crd_is_ebbs() { "db.v1" } else { "db" };
     let site = Site::new();
     let ebb = site.start(&[]);
-    site.create(
-        "secrets",
-        &json!({"metadata": {"name": "db.v1"}, "stringData": {"key": "secret"}}),
-    );
+    site.create("secrets", &json!({"metadata": {"name": secret}, "stringData": {"key": "secret"}}));
     site.create(
         "configmaps",
         &json!({"metadata": {"name": "settings"}, "data": {"key": "setting"}}),
@@ -158,7 +157,7 @@ fn variables_and_files_of_the_spec_reach_the_pod_and_follow_their_sources() {
         json!({
             "env": [
                 {"name": "A", "value": "spec"},
-                {"name": "B", "valueFrom": {"secretKeyRef": {"name": "db.v1", "key": "key"}}},
+                {"name": "B", "valueFrom": {"secretKeyRef": {"name": secret, "key": "key"}}},
                 {"name": "C", "valueFrom": {"configMapKeyRef": {"name": "later", "key": "key", "optional": true}}},
             ],
             "envFrom": [{"prefix": "X_", "configMapRef": {"name": "settings"}}],
@@ -168,14 +167,14 @@ fn variables_and_files_of_the_spec_reach_the_pod_and_follow_their_sources() {
         |name, path| json!([{"namespace": site.namespace, "name": name, "mountPath": path}]);
     let files = create(
         "files",
-        json!({"secrets": mounted("db.v1", "db"), "configmaps": mounted("settings", "a/b")}),
+        json!({"secrets": mounted(secret, "db"), "configmaps": mounted("settings", "a/b")}),
     );
     ebb.await_answer(&variables, "spec secret setting");
     ebb.await_answer(&files, "podspec secretsetting");
 
     site.create("configmaps", &json!({"metadata": {"name": "later"}, "data": {"key": "late"}}));
     ebb.await_answer(&variables, "spec secret late setting");
-    site.patch("secrets", "db.v1", &json!({"stringData": {"key": "rotated"}}));
+    site.patch("secrets", secret, &json!({"stringData": {"key": "rotated"}}));
     ebb.await_answer(&variables, "spec rotated late setting");
     ebb.await_answer(&files, "podspec rotatedsetting");
 }
