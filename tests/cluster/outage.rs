@@ -45,7 +45,7 @@ fn a_missing_crd_is_reported_once_and_deletes_nothing_until_it_is_back() {
     kube().remove_crd();
 
     let ebb = site.spawn(&settings);
-    ebb.await_log("ebb crd | kubectl apply");
+    ebb.await_log("ebb crd | kubectl create");
     ebb.address(&function).assert(503, "CRD is missing");
     pause(4);
     ebb.get("/readyz").assert(503, "CRD is missing");
