@@ -1,5 +1,6 @@
 //! Answers calls. Nothing is acknowledged until etcd holds what a successor needs to honour it.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use super::Leases;
@@ -199,7 +200,7 @@ impl Leases {
         env: &mut Env,
         id: &Name,
         since: Since,
-        seconds: Option<u32>,
+        seconds: Option<NonZeroU32>,
         job: bool,
     ) {
         let seconds = seconds.unwrap_or(self.default_term());
@@ -242,8 +243,8 @@ impl Leases {
         Err(Cause::new(Reason::Overloaded, message))
     }
 
-    pub(super) fn default_term(&self) -> u32 {
-        u32::try_from(self.config.term.as_secs()).unwrap_or(u32::MAX).clamp(1, TERM_SECONDS_MAX)
+    pub(super) fn default_term(&self) -> NonZeroU32 {
+        term(self.config.term.as_secs().min(TERM_SECONDS_MAX.into())).unwrap_or(NonZeroU32::MIN)
     }
 
     /// A deadline only moves forward.
@@ -262,7 +263,7 @@ impl Leases {
         };
         Some(LeaseReport {
             id: id.clone(),
-            ttl_seconds: seconds.into(),
+            ttl_seconds: seconds.get().into(),
             remaining_seconds: (deadline - self.clock).as_secs(),
             nonce,
             created,
@@ -279,9 +280,9 @@ pub(super) fn check_id(id: &str) -> Result<(), Cause> {
     Err(Cause::new(Reason::BadCall, rule))
 }
 
-fn term(seconds: u64) -> Result<u32, Cause> {
+fn term(seconds: u64) -> Result<NonZeroU32, Cause> {
     let term =
-        u32::try_from(seconds).ok().filter(|seconds| (1..=TERM_SECONDS_MAX).contains(seconds));
+        u32::try_from(seconds).ok().filter(|&it| it <= TERM_SECONDS_MAX).and_then(NonZeroU32::new);
     term.ok_or_else(|| {
         Cause::new(Reason::BadCall, format!("a term is from 1 to {TERM_SECONDS_MAX} seconds"))
     })

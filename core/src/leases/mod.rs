@@ -25,12 +25,14 @@ use table::{State, Table};
 
 use crate::api::{Name, RequestId};
 use crate::base::{Env, Timer};
-use crate::etcd::{Bytes, Cursor, Entry, Reply, Request};
+use crate::etcd::{Cursor, Entry, Reply, Request};
 use crate::instances::Instances;
 use crate::{CallId, Cause, LeaseConfig, Notice, Reason, Standing, Time};
 
 /// etcd takes 128 operations in a transaction. One is the leader key, and one goes to nesting.
 const BATCH_MAX: usize = 126;
+/// A transaction costs etcd far more than a key in it does, so renewals share one.
+const RENEWAL_GAP: Duration = Duration::from_millis(5);
 const LOAD_PAGE: u32 = 2_000;
 const REVIEWS_PER_TURN_MAX: usize = 256;
 /// How often an old end is looked at again, while what it held is still there.
@@ -49,6 +51,8 @@ pub(crate) struct Leases {
     frontend: Frontend,
     /// What the fence's open transaction holds.
     batch: Vec<(Name, Option<Record>)>,
+    /// No batch of a few renewals alone leaves before then.
+    gathers_until: Time,
     callers: BTreeMap<CallId, Wait>,
     /// The ids whose [`Standing`] may have changed.
     changed: Vec<Name>,
@@ -64,7 +68,7 @@ enum Load {
 impl Leases {
     pub(crate) fn new(env: &mut Env, config: LeaseConfig) -> Self {
         Self {
-            fence: Fence::new(env, format!("{}/leader", config.prefix)),
+            fence: Fence::new(env, record::leader_key(&config.prefix)),
             config,
             load: Load::NotLeading,
             table: Table::default(),
@@ -73,6 +77,7 @@ impl Leases {
             silences: Default::default(),
             frontend: Frontend::default(),
             batch: Vec::new(),
+            gathers_until: env.now,
             callers: BTreeMap::new(),
             changed: Vec::new(),
             counted: 0,
@@ -135,7 +140,7 @@ impl Leases {
                 self.clock = leader.clock_ms.into();
                 self.frontend = Frontend::resume(&leader);
                 self.silences = [leader.calls, leader.jobs].map(Silence::resume);
-                let cursor = Cursor::under(&format!("{}/leases", self.config.prefix));
+                let cursor = record::all_leases(&self.config.prefix);
                 self.load = Load::Reading { cursor, in_flight: None, not_before: env.now };
             }
             Some(Turn::Committed(revision)) => self.on_commit(env, revision),
@@ -164,10 +169,9 @@ impl Leases {
             self.review(env, instances, releasing);
         }
         self.read_page(env);
-        let due = self.fence.due().is_some_and(|due| due <= env.now);
-        if self.fence.is_free()
-            && (due || leaving || self.table.has_unwritten() || self.frontend.has_litter())
-        {
+        let due =
+            [self.fence.due(), self.batch_due()].into_iter().flatten().any(|at| at <= env.now);
+        if self.fence.is_free() && (due || leaving) {
             self.write_batch(env, leaving);
         } else if !leaving {
             self.fence.pursue(env);
@@ -204,8 +208,13 @@ impl Leases {
         env.now < self.serving_until()
     }
 
-    fn key(&self, id: &str) -> Bytes {
-        format!("{}/leases/{id}", self.config.prefix).into()
+    fn batch_due(&self) -> Option<Time> {
+        let waiting = self.table.unwritten();
+        if self.table.is_urgent() || waiting >= BATCH_MAX - 1 || self.frontend.has_litter() {
+            Some(Time::ZERO)
+        } else {
+            (waiting > 0).then_some(self.gathers_until)
+        }
     }
 
     fn next_turn(&self, env: &Env, leaving: bool) -> Time {
@@ -217,7 +226,7 @@ impl Leases {
             Load::Reading { in_flight: None, not_before, .. } => Some(not_before),
             _ => None,
         };
-        let ahead = [self.fence.due(), page, self.frontend.due()]
+        let ahead = [self.fence.due(), self.batch_due(), page, self.frontend.due()]
             .into_iter()
             .flatten()
             .filter(|&at| at > env.now);
@@ -273,7 +282,8 @@ impl Leases {
         while batch.writes.len() + batch.consumed.len() + 2 <= BATCH_MAX
             && let Some((id, record)) = self.table.next_write(self.clock, self.config.yuanrong)
         {
-            batch.writes.push((self.key(&id), record.as_ref().map(record::encode)));
+            let key = record::lease_key(&self.config.prefix, &id);
+            batch.writes.push((key, record.as_ref().map(record::encode)));
             batch.consumed.extend(self.frontend.take_applied(&id));
             self.batch.push((id, record));
         }
@@ -287,6 +297,9 @@ impl Leases {
             imported: self.frontend.import.settle(self.table.taken()),
             yielded_ms: self.frontend.yielded.map(Into::into),
         };
+        if !self.batch.is_empty() {
+            self.gathers_until = env.now + RENEWAL_GAP;
+        }
         self.fence.write(env, leaving && self.batch.is_empty(), leader, batch);
     }
 
@@ -319,12 +332,9 @@ impl Leases {
         if !cursor.advance(&entries, more) {
             self.load = Load::Done;
         }
-        let prefix = self.key("").0.len();
         for Entry { key, value, revision } in entries {
-            let id = key.0.get(prefix..).unwrap_or_default();
-            let record = record::decode(&value).filter(|record| {
-                str::from_utf8(id).is_ok() && !matches!(record, Record::Live { ttl_seconds: 0, .. })
-            });
+            let id = record::lease_id(&self.config.prefix, &key);
+            let record = record::decode(&value).filter(|_| str::from_utf8(id).is_ok());
             let id = Name::from(String::from_utf8_lossy(id));
             if record.is_none() {
                 env.report(Notice::UnreadableLease(id.clone()));

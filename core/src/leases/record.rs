@@ -1,5 +1,6 @@
 //! What is stored in etcd. docs/leases.md describes the format.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -7,9 +8,25 @@ use serde::{Deserialize, Serialize};
 
 use crate::Time;
 use crate::api::Name;
-use crate::etcd::Bytes;
+use crate::etcd::{Bytes, Cursor};
 
 const FORMAT: u32 = 1;
+
+pub(super) fn leader_key(prefix: &str) -> String {
+    format!("{prefix}/leader")
+}
+
+pub(super) fn lease_key(prefix: &str, id: &str) -> Bytes {
+    format!("{prefix}/leases/{id}").into()
+}
+
+pub(super) fn lease_id<'a>(prefix: &str, key: &'a Bytes) -> &'a [u8] {
+    key.0.get(prefix.len() + "/leases/".len()..).unwrap_or_default()
+}
+
+pub(super) fn all_leases(prefix: &str) -> Cursor {
+    Cursor::under(&format!("{prefix}/leases"))
+}
 
 /// The value of `<prefix>/leases/<id>`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,7 +34,7 @@ const FORMAT: u32 = 1;
 pub(super) enum Record {
     /// No acknowledged deadline of the lease is later than its ceiling.
     Live {
-        ttl_seconds: u32,
+        ttl_seconds: NonZeroU32,
         ceiling_ms: Millis,
         nonce: u64,
         /// It is one of openYuanrong's.
@@ -137,6 +154,7 @@ mod tests {
             r#"{"v":2,"state":"ended","endedMs":5}"#,
             r#"{"state":"ended","endedMs":5}"#,
             r#"{"v":1,"state":"live"}"#,
+            r#"{"v":1,"state":"live","ttlSeconds":0,"ceilingMs":61000,"nonce":7}"#,
             "",
         ] {
             assert_eq!(decode::<Record>(&text.to_owned().into()), None, "{text}");

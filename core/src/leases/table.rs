@@ -26,7 +26,9 @@ pub(super) struct Table {
     /// When to look at each again. A renewal leaves its entry, which is moved when it comes up.
     reviews: BTreeSet<(Time, Name)>,
     unwritten: VecDeque<Name>,
-    /// How many have left that line.
+    /// That line has more in it than renewals.
+    urgent: bool,
+    /// How many have left it.
     taken: usize,
     /// How many live leases are not jobs, and how many are.
     pub(super) live: [usize; 2],
@@ -60,7 +62,7 @@ pub(super) enum State {
 
 #[derive(Clone, Copy)]
 pub(super) struct Live {
-    pub(super) seconds: u32,
+    pub(super) seconds: NonZeroU32,
     pub(super) deadline: Time,
     pub(super) nonce: u64,
     /// It is one of openYuanrong's.
@@ -71,13 +73,13 @@ pub(super) struct Live {
 
 impl Live {
     pub(super) fn term(self) -> Duration {
-        Duration::from_secs(self.seconds.into())
+        Duration::from_secs(self.seconds.get().into())
     }
 
     /// Whether a successor would honour a renewal that is acknowledged now.
     pub(super) fn is_covered(self, clock: Time) -> bool {
         self.stored.is_some_and(|(seconds, ceiling)| {
-            seconds.get() == self.seconds && self.needs(clock) <= ceiling
+            seconds == self.seconds && self.needs(clock) <= ceiling
         })
     }
 
@@ -106,7 +108,7 @@ impl State {
                 seconds: ttl_seconds,
                 deadline: ceiling_ms.into(),
                 nonce,
-                stored: NonZeroU32::new(ttl_seconds).zip(Some(ceiling_ms.into())),
+                stored: Some((ttl_seconds, ceiling_ms.into())),
             }),
             Some(Record::Ended { ended_ms, killing, .. }) => {
                 Self::Ended { forget_at: Time::from(ended_ms) + REMEMBERED, killing }
@@ -182,27 +184,32 @@ impl Table {
         }
         let wanted = state.review_at();
         if wanted < lease.review || wanted == Time::NEVER {
-            self.reviews.remove(&(std::mem::replace(&mut lease.review, wanted), id.clone()));
+            let before = std::mem::replace(&mut lease.review, wanted);
+            if before < Time::NEVER {
+                self.reviews.remove(&(before, id.clone()));
+            }
             self.reviews.extend((wanted < Time::NEVER).then(|| (wanted, id.clone())));
         }
         lease
     }
 
-    /// Puts a lease in line for the next batch.
+    /// Puts a lease in line for a batch that is to leave as soon as it can.
     pub(super) fn write_soon(&mut self, id: &Name) {
-        let lease = self.get_mut(id).expect("only a known lease is written");
-        if !std::mem::replace(&mut lease.unwritten, true) {
-            self.unwritten.push_back(id.clone());
-        }
+        self.line_up(id);
+        self.urgent = true;
     }
 
     pub(super) fn await_write(&mut self, id: &Name, call: CallId) {
-        self.write_soon(id);
+        self.line_up(id);
         self.callers.entry(id.clone()).or_default().push(call);
     }
 
-    pub(super) fn has_unwritten(&self) -> bool {
-        !self.unwritten.is_empty()
+    pub(super) fn unwritten(&self) -> usize {
+        self.unwritten.len()
+    }
+
+    pub(super) fn is_urgent(&self) -> bool {
+        self.urgent
     }
 
     /// Once [`Self::taken`] has reached this, all that is now in line has been given out.
@@ -223,6 +230,7 @@ impl Table {
         loop {
             let id = self.unwritten.pop_front()?;
             self.taken += 1;
+            self.urgent &= !self.unwritten.is_empty();
             let Some(lease) = self.get_mut(&id) else { continue };
             (lease.unwritten, lease.turned) = (false, false);
             let since = lease.since.filter(|_| with_since);
@@ -261,7 +269,7 @@ impl Table {
         lease.since.get_or_insert(revision);
         match (lease.state, record) {
             (State::Live(live), Some(Record::Live { ttl_seconds, ceiling_ms, .. })) => {
-                let stored = NonZeroU32::new(ttl_seconds).zip(Some(ceiling_ms.into()));
+                let stored = Some((ttl_seconds, ceiling_ms.into()));
                 lease.state = State::Live(Live { stored, ..live });
             }
             (State::Ending { .. }, Some(Record::Ended { .. })) => {
@@ -283,6 +291,13 @@ impl Table {
     pub(super) fn drop_first_review(&mut self) {
         let Some((_, id)) = self.reviews.pop_first() else { return };
         self.get_mut(&id).expect("a review is of a known lease").review = Time::NEVER;
+    }
+
+    fn line_up(&mut self, id: &Name) {
+        let lease = self.get_mut(id).expect("only a known lease is written");
+        if !std::mem::replace(&mut lease.unwritten, true) {
+            self.unwritten.push_back(id.clone());
+        }
     }
 
     fn get(&self, id: &str) -> Option<&Lease> {

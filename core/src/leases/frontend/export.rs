@@ -25,10 +25,10 @@ pub struct Export {
 impl Export {
     /// Also returns the first request to send.
     pub fn new(config: &LeaseConfig) -> (Self, Request) {
-        let cursor = Cursor::under(&format!("{}/leases", config.prefix));
+        let cursor = record::all_leases(&config.prefix);
         let export =
             Self { config: config.clone(), imported: None, cursor, clients: Fields::new() };
-        (export, Request::get(&format!("{}/leader", config.prefix)))
+        (export, Request::get(&record::leader_key(&config.prefix)))
     }
 
     /// Gives the next request, or at last the number of clients written or the cause of failure.
@@ -86,8 +86,7 @@ impl Export {
         else {
             return None;
         };
-        let folder = format!("{}/leases/", self.config.prefix);
-        String::from_utf8(entry.key.0.strip_prefix(folder.as_bytes())?.to_vec()).ok()
+        String::from_utf8(record::lease_id(&self.config.prefix, &entry.key).to_vec()).ok()
     }
 
     fn page(&self) -> Request {
