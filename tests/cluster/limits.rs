@@ -1,8 +1,10 @@
-//! The limits of `--listen`, each reached and then passed, under a cap on memory.
+//! The limits of the listeners and of what the API server sends, each reached and then passed, under a cap on memory.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::time::{Duration, Instant};
+
+use serde_json::json;
 
 use crate::harness::{Ebb, Etcd, raw, until};
 
@@ -12,8 +14,8 @@ fn capped(etcd: &Etcd) -> Ebb {
     ebb
 }
 
-fn connect(ebb: &Ebb) -> TcpStream {
-    let stream = TcpStream::connect(ebb.api.trim_start_matches("http://")).unwrap();
+fn connect(url: &str) -> TcpStream {
+    let stream = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(150))).unwrap();
     stream
 }
@@ -38,7 +40,7 @@ fn heads_and_bodies_are_limited_in_size_and_in_time() {
     // Together these leave room for 16 bytes.
     let head = format!("POST /v2/tapService HTTP/1.1\r\ncontent-length: {}\r\n\r\n", 4 << 20);
     let unfinished = head + &" ".repeat((4 << 20) - 1);
-    let mut uploads = [(); 16].map(|()| connect(&ebb));
+    let mut uploads = [(); 16].map(|()| connect(&ebb.api));
     uploads.iter_mut().for_each(|stream| stream.write_all(unfinished.as_bytes()).unwrap());
     let post = |bytes| ebb.post("/v2/tapService", &" ".repeat(bytes)).status;
     until("the refusal", || post(17) == 429);
@@ -48,18 +50,82 @@ fn heads_and_bodies_are_limited_in_size_and_in_time() {
 }
 
 #[test]
-fn connections_are_limited_and_an_idle_one_is_closed_after_two_minutes() {
+fn connections_are_limited_and_idle_ones_are_closed() {
     let etcd = Etcd::start(1);
     let ebb = capped(&etcd);
     let served = || {
-        let mut stream = connect(&ebb);
+        let mut stream = connect(&ebb.api);
         stream.write_all(b"GET /healthz HTTP/1.1\r\n\r\n").unwrap();
         assert_eq!(status(&mut stream), "200");
         stream
     };
     let (began, mut crowd) = (Instant::now(), [(); 100].map(|()| served()));
-    assert_eq!(status(&mut connect(&ebb)), "503");
+    assert_eq!(status(&mut connect(&ebb.api)), "503");
+
+    let mut scrapers = [(); 32].map(|()| connect(&ebb.metrics));
+    assert_eq!(status(&mut connect(&ebb.metrics)), "503");
+    scrapers[31].write_all(b"GET /metrics HTTP/1.1\r\n\r\n").unwrap();
+    assert_eq!(status(&mut scrapers[31]), "200");
+    assert_eq!(scrapers[0].read(&mut [0]).unwrap(), 0);
+    assert!((30..120).contains(&began.elapsed().as_secs()));
+
     crowd[99].read_to_end(&mut Vec::new()).unwrap();
     assert!(began.elapsed().as_secs() >= 120);
     served();
+}
+
+#[test]
+fn a_page_and_an_event_are_limited_in_size() {
+    let (page, event) = (512 << 20, 16 << 20);
+    with_padded_answers(page, event, |ebb| {
+        until("the event", || ebb.get("/v1/functions/default/big").status == 200)
+    });
+    with_padded_answers(page + 1, event, |ebb| _ = ebb.await_log("a response is over 512 MiB"));
+    with_padded_answers(0, event + 1, |ebb| {
+        ebb.await_log("watch of functions is over 16 MiB");
+        assert_eq!(ebb.get("/v1/functions/default/big").status, 404);
+    });
+}
+
+/// No real API server sends so much. This one pads its list of Functions, and their one event.
+fn with_padded_answers(page: usize, event: usize, check: impl FnOnce(&Ebb)) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let kubeconfig = json!({
+        "clusters": [{"name": "c", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
+        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+        "current-context": "c",
+    });
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(file.path(), kubeconfig.to_string()).unwrap();
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            std::thread::spawn(move || answer_padded(&stream, page, event));
+        }
+    });
+    let variables = [("KUBECONFIG", file.path().to_str().unwrap()), ("DATA_BYTES", "700000000")];
+    check(&Ebb::spawn("default", &variables));
+}
+
+fn answer_padded(mut stream: &TcpStream, page: usize, event: usize) -> std::io::Result<()> {
+    let lines = BufReader::new(stream).lines().map_while(Result::ok);
+    let head = String::from_iter(lines.take_while(|line| !line.is_empty()));
+    let watches = head.contains("watch=true");
+    let (body, length) = match (head.contains("/functions?"), watches) {
+        (true, true) => {
+            let metadata = json!({"namespace": "default", "name": "big", "resourceVersion": "2"});
+            (json!({"type": "ADDED", "object": {"metadata": metadata}}), event)
+        }
+        (false, true) => (json!({"type": "BOOKMARK", "object": {"metadata": {}}}), 0),
+        (padded, false) => {
+            let list = json!({"gitVersion": "v1.34.3", "metadata": {"resourceVersion": "1"}});
+            (list, if padded { page } else { 0 })
+        }
+    };
+    let (body, spaces) = (format!("{body}\n"), [b' '; 1 << 16]);
+    stream.write_all(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n")?;
+    for start in (body.len()..length).step_by(spaces.len()) {
+        stream.write_all(&spaces[..spaces.len().min(length - start)])?;
+    }
+    stream.write_all(body.as_bytes())?;
+    if watches { stream.read(&mut [0]).map(drop) } else { Ok(()) }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_compat::Compat;
 use ebb_core::api::{Outcome, Refusal, Rejection, Request, Response, Verb};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
 use kube::client::Body;
 use smol::future::{FutureExt, yield_now};
 
@@ -66,8 +66,7 @@ impl Kubernetes {
             deliver(Response::Watching);
             return stream(request, response.into_body(), deliver).await;
         }
-        let body =
-            Limited::new(response.into_body(), RESPONSE_BYTES_MAX).collect().await?.to_bytes();
+        let body = read_whole(response.into_body()).await?;
         for response in request.decode_lazily(status.as_u16(), &body) {
             match response {
                 Response::Done(outcome) => return Ok(outcome),
@@ -77,6 +76,22 @@ impl Kubernetes {
         }
         unreachable!("decoding ends with `Done`")
     }
+}
+
+/// `collect` would hold it twice.
+async fn read_whole(mut body: Body) -> Result<Vec<u8>, Failure> {
+    let mut whole = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let Ok(data) = frame?.into_data() else { continue };
+        let length = whole.len() + data.len();
+        if length > RESPONSE_BYTES_MAX {
+            return Err(format!("a response is over {} MiB", RESPONSE_BYTES_MAX >> 20).into());
+        }
+        // Doubling from any other size could ask for twice the limit.
+        whole.reserve_exact(length.next_power_of_two() - whole.len());
+        whole.extend_from_slice(&data);
+    }
+    Ok(whole)
 }
 
 /// Reads a watch, which has one event on each line.
@@ -90,7 +105,11 @@ async fn stream(
         let Ok(data) = frame?.into_data() else { continue };
         for piece in data.split_inclusive(|&byte| byte == b'\n') {
             if line.len() + piece.len() > EVENT_BYTES_MAX {
-                return Err(format!("a watch event is over {EVENT_BYTES_MAX} bytes").into());
+                // The core takes a watch that breaks for routine, and logs nothing.
+                let (kind, mib) = (request.kind.plural(), EVENT_BYTES_MAX >> 20);
+                let error = format!("an event in the watch of {kind} is over {mib} MiB");
+                tracing::warn!("{error}");
+                return Err(error.into());
             }
             line.extend_from_slice(piece);
             if piece.ends_with(b"\n") {

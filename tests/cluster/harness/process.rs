@@ -16,7 +16,7 @@ pub(crate) struct Ebb {
     log: NamedTempFile,
     namespace: String,
     pub(crate) api: String,
-    metrics: String,
+    pub(crate) metrics: String,
     /// Its host and port, if it has one.
     pub(crate) gateway: String,
 }
@@ -32,7 +32,7 @@ pub(super) fn built(path: &str) -> PathBuf {
 
 impl Ebb {
     /// Returns once it listens, which may be before it is ready. `OPEN_FILES` and `DATA_BYTES` set those limits.
-    pub(super) fn spawn(namespace: &str, variables: &[(&str, &str)]) -> Self {
+    pub(crate) fn spawn(namespace: &str, variables: &[(&str, &str)]) -> Self {
         let log = NamedTempFile::new().unwrap();
         let mut command = Command::new("/usr/bin/prlimit");
         command.args(variables.iter().filter_map(|&(name, limit)| match name {
