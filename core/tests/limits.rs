@@ -2,7 +2,9 @@
 
 #![expect(clippy::disallowed_types, reason = "the lock is between tests, and not in the core")]
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use ebb_core::api::{Kind, Object, ObjectName, RequestId, Response, Verb, Version};
 use ebb_core::{
@@ -14,8 +16,13 @@ use serde_json::json;
 /// A core for which time stands still, in a cluster that lists twelve Functions and does nothing else.
 struct Stage {
     core: Core,
+    now: Time,
     etcd_answers: bool,
+    revision: i64,
     secrets: RequestId,
+    /// By their folders.
+    watches: BTreeMap<etcd::Bytes, RequestId>,
+    kills: Vec<RequestId>,
     failures: Vec<Reason>,
     problems: Vec<String>,
     /// The cap on memory is for the whole process.
@@ -32,7 +39,11 @@ impl Stage {
         let core = Core::new(Time::ZERO, config);
         let mut stage = Self {
             core,
+            now: Time::ZERO,
             etcd_answers: true,
+            revision: 0,
+            watches: BTreeMap::new(),
+            kills: Vec::new(),
             secrets: RequestId(0),
             failures: Vec::new(),
             problems: Vec::new(),
@@ -46,8 +57,20 @@ impl Stage {
         Self::new(|config| config.leases.insert(LeaseConfig::default()).pats = pats)
     }
 
+    fn with_openyuanrong() -> Self {
+        Self::new(|config| config.leases.insert(LeaseConfig::default()).yuanrong = true)
+    }
+
+    /// Has the watch of a folder deliver a key.
+    fn put(&mut self, folder: &str, rest: &str, value: String) {
+        self.revision += 1;
+        let entry = etcd::Entry::new(format!("{folder}{rest}").into(), value.into(), self.revision);
+        let reply = etcd::Reply::Changes(vec![etcd::Change::Put(entry)]);
+        self.play(Input::Etcd { request: self.watches[&folder.to_owned().into()], reply });
+    }
+
     fn play(&mut self, input: Input) {
-        self.core.handle(Time::ZERO, input);
+        self.core.handle(self.now, input);
         while let Some(command) = self.core.poll_command() {
             match command {
                 Command::Request { id, request } => {
@@ -61,22 +84,34 @@ impl Stage {
                         self.secrets = id;
                     }
                     for response in responses {
-                        self.core.handle(Time::ZERO, Input::Response { request: id, response });
+                        self.core.handle(self.now, Input::Response { request: id, response });
                     }
                 }
                 Command::Etcd { id, request } if self.etcd_answers => {
                     let reply = match request {
-                        etcd::Request::Transaction { revision, .. } => {
-                            etcd::Reply::Committed(revision + 1)
+                        etcd::Request::Transaction { .. } | etcd::Request::Consuming { .. } => {
+                            self.revision += 1;
+                            etcd::Reply::Committed(self.revision)
+                        }
+                        etcd::Request::List { .. } => {
+                            etcd::Reply::Page { entries: Vec::new(), more: false, revision: 1 }
+                        }
+                        etcd::Request::Watch { start, .. } => {
+                            self.watches.insert(start, id);
+                            continue;
                         }
                         _ => etcd::Reply::Range { entries: Vec::new(), more: false },
                     };
-                    self.core.handle(Time::ZERO, Input::Etcd { request: id, reply });
+                    self.core.handle(self.now, Input::Etcd { request: id, reply });
                 }
                 Command::Answer { answer: Answer::Failed(cause), .. } => {
                     self.failures.push(cause.reason)
                 }
+                Command::Kill { id, .. } => self.kills.push(id),
                 Command::Report(Notice::Problem(problem)) => self.problems.push(problem),
+                Command::Report(Notice::MalformedEvent(line)) if line.contains("left in etcd") => {
+                    self.problems.push(line)
+                }
                 _ => {}
             }
         }
@@ -185,4 +220,52 @@ fn objects_under_one_watch_are_limited() {
     });
     assert_eq!(refused, Some(1_000_001));
     assert!(stage.problems[0].contains("more than 1000000 secrets"));
+}
+
+#[test]
+fn malformed_events_that_are_being_removed_are_limited() {
+    let mut stage = Stage { etcd_answers: false, ..Stage::with_openyuanrong() };
+    // The first is in a transaction already.
+    let left = (0..=100_001).find(|number| {
+        stage.put("/sn/lease/", &number.to_string(), String::new());
+        !stage.problems.is_empty()
+    });
+    assert_eq!(left, Some(100_001));
+}
+
+#[test]
+#[ignore = "it is slow"]
+fn instances_are_limited() {
+    let mut stage = Stage::with_openyuanrong();
+    let network = r#"{"patInstances":[{"namespace":"n","name":"pod"}]}"#;
+    let value = json!({"createOptions": {"DELEGATE_NETWORK_CONFIG": network}}).to_string();
+    let refused = (1..=1_000_001).find(|number| {
+        let key = "business/yrk/tenant/t/function/0-system-faasExecutor/version/v/defaultaz/r";
+        stage.put("/sn/instance/", &format!("{key}/{number}"), value.clone());
+        !stage.problems.is_empty()
+    });
+    assert_eq!(refused, Some(1_000_001));
+    assert!(stage.problems[0].contains("over 1000000 instances"));
+}
+
+#[test]
+#[ignore = "it is slow"]
+fn events_that_wait_for_a_kill_are_limited() {
+    let mut stage = Stage::with_openyuanrong();
+    let event = |stage: &mut Stage, operation, id: u64| {
+        let value = format!(r#"{{"type":"{operation}","remoteClientId":"{id}"}}"#);
+        stage.put("/sn/lease/", &id.to_string(), value);
+    };
+    // Only these two get as far as the frontend.
+    let [last, past] = [1_000_000, 1_000_001];
+    event(&mut stage, "DelLease", last);
+    stage.now = stage.now + Duration::from_millis(10);
+    [past].into_iter().chain(1..last).for_each(|id| event(&mut stage, "DelLease", id));
+    (1..=past).for_each(|id| event(&mut stage, "NewLease", id));
+    for request in std::mem::take(&mut stage.kills) {
+        stage.play(Input::Killed { request, error: None });
+    }
+    stage.takes(1, Reason::NotFound, |number| {
+        lease((last - 1 + number).to_string(), LeaseOperation::Get)
+    });
 }

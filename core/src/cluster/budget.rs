@@ -75,11 +75,16 @@ mod tests {
     }
 
     #[test]
-    fn upkeep_in_flight_leaves_room_for_wakes() {
+    fn of_128_requests_in_flight_64_are_kept_for_wakes() {
         let (mut budget, now) = (Budget::new(200, 500), Time::ZERO);
-        while budget.room_at(now, Priority::Upkeep).is_some() {
-            budget.spend(now);
-        }
+        let filled = [Priority::Upkeep, Priority::Lookup, Priority::Wake].map(|priority| {
+            while budget.room_at(now, priority).is_some() {
+                budget.spend(now);
+            }
+            budget.in_flight
+        });
+        assert_eq!(filled, [32, 64, 128]);
+        budget.release();
         assert_eq!(budget.room_at(now, Priority::Wake), Some(now));
     }
 }

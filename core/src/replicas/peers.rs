@@ -51,3 +51,20 @@ impl Peers {
             && live.all(|(heard, tickets)| now - *heard < FRESH && tickets.contains(&ticket))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_a_hundred_followers_no_ticket_is_confirmed() {
+        let mut peers = Peers::default();
+        let mut hear = |number: usize| {
+            let (replica, closed) = (number.to_string().into(), vec![(Default::default(), 7)]);
+            let heard = peers.hear(Time::ZERO, &Traffic { replica, closed, ..Traffic::default() });
+            (heard, peers.all_confirm(Time::ZERO, 7))
+        };
+        assert!((0..100).all(|number| hear(number) == (true, true)));
+        assert_eq!(hear(100), (false, false));
+    }
+}

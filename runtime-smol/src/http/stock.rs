@@ -88,3 +88,20 @@ fn drop_framing(headers: &mut http::HeaderMap) {
         headers.remove(name);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ten_thousand_calls_may_wait_for_the_executor() {
+        let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let stock = StockExecutor::new(&format!("http://{closed}").parse().unwrap());
+        let head = http::Request::new(()).into_parts().0;
+        let statuses = [9_999, 10_000].map(|count| {
+            let _waiting = vec![stock.open.clone(); count];
+            smol::block_on(stock.forward(&head, Vec::new())).unwrap_err().status.as_u16()
+        });
+        assert_eq!(statuses, [502, 429]);
+    }
+}

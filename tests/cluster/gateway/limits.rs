@@ -1,10 +1,13 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use http_body_util::Empty;
+use hyper::client::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::json;
 
 use super::echo;
-use crate::harness::{Site, raw, request, until};
+use crate::harness::{Ebb, Site, pause, raw, request, until};
 
 #[test]
 fn slow_and_ill_formed_requests_meet_a_limit() {
@@ -75,8 +78,52 @@ fn a_client_that_has_gone_unseen_or_takes_no_bytes_keeps_nothing_awake() {
         stream
     };
     let (gone, _stalled) = (send("slow?3000000", "\r\n"), send("download?1000000000", ""));
-    until("both requests", || ebb.report("web")["openRequests"] == 2);
+    let runtime = background_runtime();
+    let _unread = runtime.block_on(async {
+        connect_in_http_2(&ebb)
+            .await
+            .send_request(get(&ebb, "web/download?1000000000"))
+            .await
+            .unwrap()
+    });
+    until("all three requests", || ebb.report("web")["openRequests"] == 3);
     socket2::SockRef::from(&gone).set_linger(Some(std::time::Duration::ZERO)).unwrap();
     drop(gone);
-    until("both to be over", || ebb.report("web")["openRequests"] == 0);
+    until("all to be over", || ebb.report("web")["openRequests"] == 0);
+}
+
+#[test]
+fn the_hundred_and_first_stream_of_a_connection_waits_its_turn() {
+    let site = Site::new();
+    site.expose("web", &json!({}), &json!({}));
+    let ebb = site.start(&[("DATA_BYTES", "200000000")]);
+    ebb.await_phase("web", "serving");
+    let runtime = background_runtime();
+    let mut sender = runtime.block_on(connect_in_http_2(&ebb));
+    let mut send = |path| runtime.spawn(sender.send_request(get(&ebb, path)));
+    let slow = [(); 100].map(|()| send("web/slow?3000000"));
+    until("a hundred requests", || ebb.report("web")["openRequests"] == 100);
+    let next = send("web/small");
+    pause(2);
+    assert!(!next.is_finished());
+    slow[0].abort();
+    assert_eq!(runtime.block_on(next).unwrap().unwrap().status(), 200);
+}
+
+fn background_runtime() -> tokio::runtime::Handle {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let handle = runtime.handle().clone();
+    std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+    handle
+}
+
+async fn connect_in_http_2(ebb: &Ebb) -> http2::SendRequest<Empty<&'static [u8]>> {
+    let stream = TokioIo::new(tokio::net::TcpStream::connect(&ebb.gateway).await.unwrap());
+    let (sender, connection) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
+    tokio::spawn(connection);
+    sender
+}
+
+fn get(ebb: &Ebb, path: &str) -> http::Request<Empty<&'static [u8]>> {
+    http::Request::get(ebb.url(path)).body(Empty::new()).unwrap()
 }

@@ -339,6 +339,15 @@ mod tests {
     }
 
     #[test]
+    fn a_hundred_namespaces_may_be_named() {
+        let naming = |count| {
+            resolve(&["-n", &Vec::from_iter((0..count).map(|it| format!("n{it}"))).join(",")], &[])
+        };
+        assert_eq!(namespaces(&naming(100).unwrap()).len(), 100);
+        assert!(naming(101).err().unwrap().to_string().contains("use --all-namespaces"));
+    }
+
+    #[test]
     fn a_bad_variable_is_named() {
         for (name, value) in [
             ("FISSION_TENANCY_MODE", "dynamic"),
