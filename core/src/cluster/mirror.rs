@@ -13,6 +13,8 @@ pub(super) struct Mirror {
     pub(super) position: Version,
     /// Counts the lists that were begun.
     list: u32,
+    /// That of the last object. Sharing it saves memory, and a cache miss in each comparison of names.
+    namespace: Name,
 }
 
 struct Known {
@@ -28,7 +30,13 @@ impl Mirror {
     pub(super) const OBJECTS_MAX: usize = 1_000_000;
 
     pub(super) fn new(kind: Kind) -> Self {
-        Self { kind, objects: BTreeMap::new(), position: Version(0), list: 0 }
+        Self {
+            kind,
+            objects: BTreeMap::new(),
+            position: Version(0),
+            list: 0,
+            namespace: Name::default(),
+        }
     }
 
     pub(super) fn version(&self, name: &ObjectName) -> Option<Version> {
@@ -111,7 +119,11 @@ impl Mirror {
         Some(Event::Gone(self.kind, name.clone()))
     }
 
-    fn offer(&mut self, object: Object) -> Option<Event> {
+    fn offer(&mut self, mut object: Object) -> Option<Event> {
+        if self.namespace != object.metadata.namespace {
+            self.namespace = object.metadata.namespace;
+        }
+        object.metadata.namespace = self.namespace.clone();
         let (uid, version) = (object.metadata.uid.clone(), object.metadata.resource_version);
         match self.objects.entry(object.name()) {
             Entry::Vacant(entry) => {

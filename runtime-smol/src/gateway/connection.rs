@@ -87,9 +87,17 @@ impl Client {
         }
     }
 
+    async fn dismissed(self: Rc<Self>) {
+        let revoked = async {
+            self.seat.revoked().await;
+            Timer::after(NOTICE).await;
+        };
+        self.idle().or(revoked).await;
+    }
+
     /// hyper sees neither of these: it stops reading a socket that has sent too much, and it waits
     /// for ever to write.
-    async fn lost(&self) {
+    async fn lost(self: Rc<Self>) {
         loop {
             Timer::after(PEER_SILENCE_MAX / 6).await;
             let (waiting, since) = self.unread.get();
@@ -141,22 +149,21 @@ impl Gateway {
             }
         });
         let mut connection = pin!(self.builder.serve_connection_with_upgrades(io, service));
-        let dismissed = async {
-            let revoked = async {
-                client.seat.revoked().await;
-                Timer::after(NOTICE).await;
-            };
-            client.idle().or(revoked).await;
-            None
-        };
+        // As tasks of their own, these are not polled with each request.
+        let dismissed = self.spawner.0.spawn(client.clone().dismissed());
+        let lost = self.spawner.0.spawn(client.clone().lost());
         let served = async {
+            let leaving = async {
+                dismissed.await;
+                None
+            };
             // An error here is the client's doing, and hyper has answered it where it could.
-            if async { Some(connection.as_mut().await) }.or(dismissed).await.is_none() {
+            if async { Some(connection.as_mut().await) }.or(leaving).await.is_none() {
                 connection.as_mut().graceful_shutdown();
                 client.idle_until.set(Instant::now() + CLOSE_TIMEOUT);
                 async { _ = connection.await }.or(client.idle()).await;
             }
         };
-        served.or(client.lost()).await;
+        served.or(lost).await;
     }
 }

@@ -27,6 +27,9 @@ const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 const PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 const PREFIX: HeaderName = HeaderName::from_static("x-forwarded-prefix");
 
+/// Those four, and `Via`.
+const ADDED_HEADERS: usize = 5;
+
 /// Where a request came from.
 pub(super) struct Origin<'a> {
     pub(super) peer: &'a HeaderValue,
@@ -71,6 +74,7 @@ pub(super) fn clean_request(head: &mut Parts) -> Result<Option<HeaderValue>, Fai
     if headers.get_all(COOKIE).iter().nth(1).is_some() {
         join(headers, COOKIE, "; ", None);
     }
+    headers.reserve(ADDED_HEADERS);
     headers.append(VIA, via(head.version));
     Ok(upgrade)
 }
