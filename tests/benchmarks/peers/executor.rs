@@ -6,10 +6,10 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use crate::crowd;
-use crate::harness::{Audit, Fission, pause};
+use crate::harness::{Audit, Fission, Site, pause};
 use crate::load::{self, ROUND, ROUNDS, Round, of_each};
 use crate::meter::Process;
-use crate::report::{Target, compare};
+use crate::report::{Samples, Target, compare};
 use crate::router::{self, SECRET};
 
 const FUNCTIONS: usize = 2_000;
@@ -76,24 +76,11 @@ pub(crate) fn run() {
     drop(stock);
 
     let functions = sites.map(|site| site.list("functions"));
-    let (audit, began, stock) = (sites[1].audit(), Instant::now(), Stock::spawn(&fission));
-    let theirs = (
-        router::first_answer(STOCK_URL, &functions[1][FUNCTIONS / 2], began),
-        writes_until_quiet(&audit),
-    );
-    let (audit, began, ebb) = (sites[0].audit(), Instant::now(), crowd::spawn(sites[0], &[]));
-    let ours = (
-        router::first_answer(&ebb.api, &functions[0][FUNCTIONS / 2], began),
-        writes_until_quiet(&audit),
-    );
-    compare(
-        "Restart at 2,000 functions: seconds to the first right answer",
-        ours.0,
-        PEER,
-        theirs.0,
-        Target::AtMost(0.2),
-    );
-    compare("… writes", ours.1, PEER, theirs.1, Target::AtMost(0.0));
+    compare_restarts(&fission, sites[0], &functions);
+    let (audit, ebb) = (sites[0].audit(), crowd::spawn(sites[0], &[]));
+    let ours = writes_until_quiet(&audit);
+    let (audit, stock) = (sites[1].audit(), Stock::spawn(&fission));
+    compare("… writes", ours, PEER, writes_until_quiet(&audit), Target::AtMost(0.0));
 
     let processes = [Process(ebb.id()), Process(stock.0.id())];
     compare_calls([&ebb.api, STOCK_URL], processes, &functions);
@@ -120,6 +107,24 @@ pub(crate) fn run() {
     // With its controllers stopped, the cluster cannot be tidied.
     drop((ebb, stock));
     std::process::exit(0);
+}
+
+/// Each has the API server to itself.
+fn compare_restarts(fission: &Fission, site: &Site, functions: &[Vec<Value>; 2]) {
+    let [ours, theirs] = functions.each_ref().map(|all| &all[FUNCTIONS / 2]);
+    let round = |_| {
+        pause(3);
+        let (began, ebb) = (Instant::now(), crowd::spawn(site, &[]));
+        let ours = router::first_answer(&ebb.api, ours, began);
+        drop(ebb);
+        pause(3);
+        let (began, _stock) = (Instant::now(), Stock::spawn(fission));
+        (ours, router::first_answer(STOCK_URL, theirs, began))
+    };
+    let (ours, theirs): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
+    let [ours, theirs] = [ours, theirs].map(Samples::from_iter);
+    let work = "Restart at 2,000 functions: seconds to the first right answer";
+    compare(work, ours, PEER, theirs, Target::AtMost(0.2));
 }
 
 fn compare_calls(urls: [&str; 2], processes: [Process; 2], functions: &[Vec<Value>; 2]) {

@@ -6,19 +6,25 @@ use serde_json::json;
 
 use crate::harness::{Etcd, Site, cluster, pause, sample, until};
 use crate::leases::{creation, renewal, scatter, start};
-use crate::load::{self, ROUND, Until, longest_wait};
+use crate::load::{self, ROUND, ROUNDS, Until, longest_wait};
 use crate::meter::Process;
-use crate::report::{Target, compare, state};
+use crate::report::{Samples, Target, compare, state};
 use crate::{crowd, router};
 
 const STALL: Target = Target::AtMost(50.0);
 
-/// Each side has the seconds to start, the MiB at the peak, and the microseconds of CPU for one call.
-fn report(what: &str, fewer: &str, [small, large]: [[f64; 3]; 2], mib_max: f64) {
-    state(&format!("{what}: peak memory, MiB"), large[1], Target::AtMost(mib_max));
-    compare("… against a tenth as many", large[1], fewer, small[1], Target::AtMost(10.0));
-    compare("… seconds to start", large[0], fewer, small[0], Target::AtMost(10.0));
-    compare("… CPU of a call, µs", large[2], fewer, small[2], Target::AtMost(1.25));
+struct Costs {
+    start_seconds: Samples,
+    peak_mib: f64,
+    call_micros: Samples,
+}
+
+fn report(what: &str, fewer: &str, [small, large]: [Costs; 2], mib_max: f64) {
+    let (linear, flat) = (Target::AtMost(10.0), Target::AtMost(1.25));
+    state(&format!("{what}: peak memory, MiB"), large.peak_mib, Target::AtMost(mib_max));
+    compare("… against a tenth as many", large.peak_mib, fewer, small.peak_mib, linear);
+    compare("… seconds to start", large.start_seconds, fewer, small.start_seconds, linear);
+    compare("… CPU of a call, µs", large.call_micros, fewer, small.call_micros, flat);
 }
 
 pub(crate) fn functions() {
@@ -29,15 +35,24 @@ pub(crate) fn functions() {
             &site,
             &Vec::from_iter(range.map(|it| Site::manifest(&format!("function-{it}"), &spec))),
         );
-        let (began, ebb) = (Instant::now(), crowd::spawn(&site, &[]));
-        let (seconds, process) =
-            (router::first_answer(&ebb.api, &functions[0], began), Process(ebb.id()));
+        let restart = || {
+            let (began, ebb) = (Instant::now(), crowd::spawn(&site, &[]));
+            (router::first_answer(&ebb.api, &functions[0], began), ebb)
+        };
+        let earlier = Vec::from_iter((1..ROUNDS).map(|_| restart().0));
+        let (seconds, ebb) = restart();
         pause(5);
-        let calls = Vec::from_iter(functions.iter().map(router::call));
-        let round = load::http(&ebb.api, 16, ROUND, &[process], |number| {
-            calls[scatter(number, calls.len())].clone()
-        });
-        ([seconds, process.peak_mib(), round.cpu_micros], ebb)
+        let (calls, process) =
+            (Vec::from_iter(functions.iter().map(router::call)), Process(ebb.id()));
+        let call = |number| calls[scatter(number, calls.len())].clone();
+        let costs = Costs {
+            call_micros: (0..ROUNDS)
+                .map(|_| load::http(&ebb.api, 16, ROUND, &[process], call).cpu_micros)
+                .collect(),
+            start_seconds: earlier.into_iter().chain([seconds]).collect(),
+            peak_mib: process.peak_mib(),
+        };
+        (costs, ebb)
     };
     let small = measure(0..1_000).0;
     let (large, ebb) = measure(1_000..10_000);
@@ -53,7 +68,8 @@ pub(crate) fn functions() {
     ebb.signal("-CONT");
     let probe = load::request("GET", "/readyz", "", "");
     let longest = longest_wait(&ebb.api, &probe, || {
-        until("the relist", || ebb.metric(r#"verb="list""#) >= lists * 2)
+        // Secrets and ConfigMaps take a page each, and their watches may go on.
+        until("the relist", || ebb.metric(r#"verb="list""#) >= lists * 2 - 2)
     });
     state("… the longest wait of a request during a relist, ms", longest, STALL);
     state("… peak memory after it, MiB", Process(ebb.id()).peak_mib(), Target::AtMost(64.0));
@@ -71,13 +87,14 @@ pub(crate) fn leases() {
         pause(1);
         let (began, ebb) = (Instant::now(), start(&etcd));
         let (seconds, process) = (began.elapsed().as_secs_f64(), Process(ebb.id()));
-        let round =
-            load::http(&ebb.api, 64, ROUND, &[process], |number| renewal(scatter(number, count)));
-        eprintln!(
-            "{count} leases: {created} MiB as they are made, {} read back",
-            process.peak_mib()
-        );
-        [seconds, process.peak_mib().max(created), round.cpu_micros]
+        let call = |number| renewal(scatter(number, count));
+        Costs {
+            call_micros: (0..ROUNDS)
+                .map(|_| load::http(&ebb.api, 64, ROUND, &[process], call).cpu_micros)
+                .collect(),
+            start_seconds: seconds.into(),
+            peak_mib: process.peak_mib().max(created),
+        }
     };
     report("1,000,000 leases", "100,000", [measure(100_000), measure(1_000_000)], 256.0);
 
