@@ -1,12 +1,13 @@
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 
-use ebb_core::api::{Object, Outcome, Refusal, Rejection, Request, Response, Version};
+use ebb_core::api::{Object, ObjectName, Outcome, Refusal, Rejection, Request, Response, Version};
 
-use super::ApiServer;
+use super::{ApiServer, HISTORY};
 use crate::fact::Change;
 
 impl ApiServer {
-    /// A page's token is the version of the list, and how many objects came before.
+    /// A page's token is the version of the list, and the name of the last object before it.
     pub(super) fn list(
         &self,
         request: &Request,
@@ -14,31 +15,36 @@ impl ApiServer {
         page: Option<&str>,
         lag: u64,
     ) -> Vec<Response> {
-        let token = page
-            .and_then(|page| page.split_once('/'))
-            .and_then(|(version, skip)| Some((version.parse().ok()?, skip.parse().ok()?)));
-        let (version, skip) =
-            token.unwrap_or((self.version.saturating_sub(lag).max(self.oldest()), 0));
+        let token = page.and_then(|page| {
+            let (version, last) = page.split_once('/')?;
+            let (namespace, name) = last.split_once('/')?;
+            Some((version.parse().ok()?, ObjectName::new(namespace, name)))
+        });
+        let first = || (self.version.saturating_sub(lag).max(self.oldest()), ObjectName::default());
+        let (version, last) = token.unwrap_or_else(first);
         if version < self.oldest() {
             return vec![expired()];
         }
-        let mut objects: BTreeMap<_, _> =
-            self.objects.get(&request.kind).into_iter().flatten().collect();
-        for change in self.since(version).rev().filter(|change| change.kind == request.kind) {
+        let size = limit.min(self.page_size) as usize;
+        let stored = self.objects.get(&request.kind).into_iter();
+        // Enough to fill the page and see past it, however much of the history is undone.
+        let mut objects: BTreeMap<_, _> = stored
+            .flat_map(|objects| objects.range((Excluded(&last), Unbounded)))
+            .filter(|(_, object)| is_selected(request, object))
+            .take(size + HISTORY + 1)
+            .collect();
+        for change in
+            self.since(version).rev().filter(|it| it.kind == request.kind && it.name > last)
+        {
             match &change.before {
                 Some(before) => objects.insert(&change.name, before),
                 None => objects.remove(&change.name),
             };
         }
-        let size = limit.min(self.page_size) as usize;
-        let mut rest =
-            objects.into_values().filter(|object| is_selected(request, object)).skip(skip);
-        let items: Vec<_> = rest
-            .by_ref()
-            .take(size)
-            .map(|object| Response::Present(object.clone().narrowed(request.kind)))
-            .collect();
-        let next = rest.next().map(|_| format!("{version}/{}", skip + size));
+        let mut rest = objects.into_values().filter(|object| is_selected(request, object));
+        let page: Vec<_> = rest.by_ref().take(size).collect();
+        let next = rest.next().and(page.last()).map(|last| format!("{version}/{}", last.name()));
+        let items = page.into_iter().map(|it| Response::Present(it.clone().narrowed(request.kind)));
         [Response::Page { version: Version(version), next }]
             .into_iter()
             .chain(items)
