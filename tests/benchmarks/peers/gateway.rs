@@ -1,15 +1,19 @@
 //! Three proxies in front of one program. ebb and nginx share a pod of it, and the router has another.
 
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::json;
 
 use crate::harness::{Fission, Site, find, free_address, request, until};
-use crate::load::{self, ROUND, ROUNDS, Round, of_each};
+use crate::load::{self, Round, Until, of_each};
 use crate::meter::Process;
 use crate::report::{Target, compare};
 
 const CLIENTS: usize = 32;
+/// A round's figure depends on which programs share a core in it, so there are many.
+const ROUNDS: usize = 31;
+const ROUND: Until = Until::Time(Duration::from_secs(1));
 
 pub(crate) fn run() {
     let fission = Fission::install();
