@@ -82,7 +82,7 @@ impl Driver {
     }
 
     /// Keeps the core's one timer, until the core exits. Returns its error, if it gives one.
-    pub(crate) async fn run(self: &Rc<Self>) -> Option<String> {
+    pub(crate) async fn run(self: Rc<Self>) -> Option<String> {
         let timing = async {
             loop {
                 let deadline = self.core.borrow().poll_timeout();

@@ -1,7 +1,8 @@
 //! Accepts connections, up to a limit, and tells them when to close.
 
 use std::convert::Infallible;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::io::{ErrorKind, Write};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -84,11 +85,11 @@ impl Listener {
     ) -> Infallible {
         let mut count = 0;
         loop {
-            match self.socket.accept().await {
-                Ok((stream, _))
+            match self.accept().await {
+                Ok((mut stream, _))
                     if self.connections() >= self.connections_max || self.closing.0.is_closed() =>
                 {
-                    _ = std::io::Write::write(&mut stream.get_ref(), TOO_MANY);
+                    _ = stream.set_nonblocking(true).and_then(|()| stream.write(TOO_MANY));
                 }
                 Ok((stream, peer)) => match sockets.adopt(stream) {
                     Ok(socket) => executor
@@ -118,6 +119,18 @@ impl Listener {
         self.dismiss();
         while self.connections() > 0 {
             smol::Timer::after(Duration::from_millis(5)).await;
+        }
+    }
+
+    /// smol's own makes a system call each time it is polled, and puts the stream in smol's poller.
+    async fn accept(&self) -> std::io::Result<(TcpStream, SocketAddr)> {
+        loop {
+            match self.socket.get_ref().accept() {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    self.socket.readable().await?
+                }
+                result => return result,
+            }
         }
     }
 

@@ -37,7 +37,8 @@ pub(crate) fn run(settings: Settings) -> Result<()> {
         std::process::abort();
     }));
     let executor = Rc::new(LocalExecutor::new());
-    smol::block_on(executor.run(serve(settings, executor.clone())))
+    // What is not a task is polled whenever the thread wakes, and a poll for signals is a system call.
+    smol::block_on(executor.run(executor.spawn(serve(settings, executor.clone()))))
 }
 
 async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> Result<()> {
@@ -105,7 +106,11 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         drains_until.set(Instant::now());
         Some("interrupted".to_owned())
     };
-    let error = driver.run().or(signalled).or(async { match serving.await {} }).await;
+    let error = executor
+        .spawn(driver.clone().run())
+        .or(signalled)
+        .or(async { match serving.await {} })
+        .await;
     drain_forwarded(&routes, drains_until.get()).or(async { _ = signals.next().await }).await;
     flush(&driver, door.iter().chain([&api])).await;
     error.map_or(Ok(()), |error| Err(anyhow!(error)))

@@ -66,8 +66,8 @@ impl Sockets {
         Ok(sockets)
     }
 
-    pub(crate) fn adopt(&self, stream: Async<TcpStream>) -> Result<Socket> {
-        let stream = stream.into_inner()?;
+    pub(crate) fn adopt(&self, stream: TcpStream) -> Result<Socket> {
+        stream.set_nonblocking(true)?;
         _ = stream.set_nodelay(true);
         let key = self.states().insert(Default::default());
         let socket = Registered { stream, key, sockets: self.clone() };
@@ -213,7 +213,7 @@ mod tests {
             TcpStream::connect(listener.local_addr().unwrap()).unwrap(),
             listener.accept().unwrap().0,
         ];
-        let [near, far] = ends.map(|stream| sockets.adopt(Async::new(stream).unwrap()).unwrap());
+        let [near, far] = ends.map(|stream| sockets.adopt(stream).unwrap());
         smol::block_on(executor.run(test(TokioIo::new(near), TokioIo::new(far))));
     }
 

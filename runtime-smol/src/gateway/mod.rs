@@ -144,7 +144,7 @@ impl Gateway {
         };
         headers::add_origin(&mut head.headers, &origin);
         let slash = if addressee.rest.starts_with('/') { "" } else { "/" };
-        let path = PathAndQuery::try_from(format!("{slash}{}", addressee.rest));
+        let path = PathAndQuery::try_from([slash, addressee.rest].concat());
         head.uri = path.map_err(|_| Failure::NO_SUCH_FUNCTION)?.into();
 
         let token = head

@@ -177,12 +177,12 @@ impl Drop for Loan {
     }
 }
 
-async fn dial(address: &str) -> Option<Async<TcpStream>> {
+async fn dial(address: &str) -> Option<TcpStream> {
     let address = match address.parse::<SocketAddr>() {
         Ok(pod) => pod,
         Err(_) => *smol::net::resolve(address).await.ok()?.first()?,
     };
     let stream = Async::<TcpStream>::connect(address).await.ok()?;
     watch_peer(stream.get_ref());
-    Some(stream)
+    stream.into_inner().ok()
 }
