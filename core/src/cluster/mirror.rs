@@ -24,6 +24,8 @@ struct Known {
     list: u32,
     /// A request found it gone, and the watch has yet to say so.
     buried: bool,
+    /// The object has been delivered at this version, and not skipped to it.
+    delivered: bool,
 }
 
 impl Mirror {
@@ -52,8 +54,14 @@ impl Mirror {
     }
 
     pub(super) fn listed(&mut self, object: Object) -> Option<Event> {
-        let name = object.name();
-        let event = self.offer(object);
+        let (name, metadata) = (object.name(), &object.metadata);
+        // Most of a relist is old news, and to file it all again would scatter the heap.
+        let is_old = self.objects.get(&name).is_some_and(|known| {
+            known.delivered
+                && known.version == metadata.resource_version
+                && known.uid == metadata.uid
+        });
+        let event = if is_old { None } else { self.offer(object) };
         self.objects.get_mut(&name)?.list = self.list;
         event
     }
@@ -100,6 +108,7 @@ impl Mirror {
     /// Drops the changes before `version`, which a write of ours has overtaken.
     pub(super) fn skip_to(&mut self, name: &ObjectName, version: Version) {
         if let Some(known) = self.objects.get_mut(name) {
+            known.delivered &= version <= known.version;
             known.version = known.version.max(version);
         }
     }
@@ -127,7 +136,7 @@ impl Mirror {
         let (uid, version) = (object.metadata.uid.clone(), object.metadata.resource_version);
         match self.objects.entry(object.name()) {
             Entry::Vacant(entry) => {
-                entry.insert(Known { uid, version, list: 0, buried: false });
+                entry.insert(Known { uid, version, list: 0, buried: false, delivered: true });
             }
             Entry::Occupied(entry) => {
                 let known = entry.into_mut();
@@ -135,7 +144,7 @@ impl Mirror {
                 if version < known.version || (known.buried && known.uid == uid) {
                     return None;
                 }
-                *known = Known { uid, version, list: known.list, buried: false };
+                *known = Known { uid, version, list: known.list, buried: false, delivered: true };
             }
         }
         Some(Event::Changed(self.kind, object))
@@ -168,6 +177,15 @@ mod tests {
         assert!(mirror.watched(function("a", 10)).is_none());
         assert!(mirror.deleted(&function("a", 11)).is_none());
         assert_eq!(mirror.version(&ObjectName::default()), Some(Version(12)));
+    }
+
+    #[test]
+    fn a_relist_delivers_only_what_has_not_been_seen() {
+        let mut mirror = Mirror::new(Kind::Function);
+        let twice = [10, 10].map(|version| mirror.listed(function("a", version)).is_some());
+        assert_eq!(twice, [true, false]);
+        mirror.skip_to(&ObjectName::default(), Version(11));
+        assert!(mirror.listed(function("a", 11)).is_some());
     }
 
     #[test]

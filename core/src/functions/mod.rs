@@ -182,6 +182,7 @@ impl Functions {
 
     fn send_step(&mut self, cx: &mut Context, key: Key, admitted: Priority) {
         let Some(workload) = self.workloads.get_mut(key) else { return };
+        workload.forget_differences();
         if let Some(step) =
             workload.plan(cx, &self.status).step.filter(|step| step.priority <= admitted)
         {

@@ -96,6 +96,9 @@ impl Workload {
         match same {
             Some((before, after)) => {
                 let (replicas, rolls) = (before.replicas, before.template != after.template);
+                if before.selector != after.selector {
+                    self.lanes[Job::Service].wanted_changed();
+                }
                 self.on_deployment_change(now, replicas, rolls);
             }
             None => {
