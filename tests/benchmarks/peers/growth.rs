@@ -14,7 +14,8 @@ use crate::{crowd, router};
 const STALL: Target = Target::AtMost(50.0);
 
 struct Costs {
-    start_seconds: Samples,
+    /// Of each start: how long it took, and how much of that was CPU time of ebb's.
+    starts: Vec<[f64; 2]>,
     peak_mib: f64,
     call_micros: Samples,
 }
@@ -23,7 +24,11 @@ fn report(what: &str, fewer: &str, [small, large]: [Costs; 2], mib_max: f64) {
     let (linear, flat) = (Target::AtMost(10.0), Target::AtMost(1.25));
     state(&format!("{what}: peak memory, MiB"), large.peak_mib, Target::AtMost(mib_max));
     compare("… against a tenth as many", large.peak_mib, fewer, small.peak_mib, linear);
-    compare("… seconds to start", large.start_seconds, fewer, small.start_seconds, linear);
+    for (index, work) in ["… seconds to start", "… ebb's own CPU in that, s"].iter().enumerate()
+    {
+        let of = |costs: &Costs| Samples::from_iter(costs.starts.iter().map(|it| it[index]));
+        compare(work, of(&large), fewer, of(&small), linear);
+    }
     compare("… CPU of a call, µs", large.call_micros, fewer, small.call_micros, flat);
 }
 
@@ -37,10 +42,11 @@ pub(crate) fn functions() {
         );
         let restart = || {
             let (began, ebb) = (Instant::now(), crowd::spawn(&site, &[]));
-            (router::first_answer(&ebb.api, &functions[0], began), ebb)
+            let seconds = router::first_answer(&ebb.api, &functions[0], began);
+            ([seconds, Process(ebb.id()).cpu_seconds()], ebb)
         };
         let earlier = Vec::from_iter((1..ROUNDS).map(|_| restart().0));
-        let (seconds, ebb) = restart();
+        let (last, ebb) = restart();
         pause(5);
         let (calls, process) =
             (Vec::from_iter(functions.iter().map(router::call)), Process(ebb.id()));
@@ -49,7 +55,7 @@ pub(crate) fn functions() {
             call_micros: (0..ROUNDS)
                 .map(|_| load::http(&ebb.api, 16, ROUND, &[process], call).cpu_micros)
                 .collect(),
-            start_seconds: earlier.into_iter().chain([seconds]).collect(),
+            starts: [earlier, vec![last]].concat(),
             peak_mib: process.peak_mib(),
         };
         (costs, ebb)
@@ -87,12 +93,13 @@ pub(crate) fn leases() {
         pause(1);
         let (began, ebb) = (Instant::now(), start(&etcd));
         let (seconds, process) = (began.elapsed().as_secs_f64(), Process(ebb.id()));
+        let starts = vec![[seconds, process.cpu_seconds()]];
         let call = |number| renewal(scatter(number, count));
         Costs {
             call_micros: (0..ROUNDS)
                 .map(|_| load::http(&ebb.api, 64, ROUND, &[process], call).cpu_micros)
                 .collect(),
-            start_seconds: seconds.into(),
+            starts,
             peak_mib: process.peak_mib().max(created),
         }
     };

@@ -14,12 +14,14 @@ use crate::report::{Samples, Target, compare, state};
 
 const FUNCTIONS: usize = 100;
 const SINGLE_WAKES: usize = 50;
+const CROWDS: usize = 3;
 const PEER: &str = "Fission's router and executor";
 
 struct Wakes {
     one_by_one: Samples,
     /// From when a watch of the benchmark's own showed the pod ready. Below zero, ebb's saw it sooner.
     after_ready: Samples,
+    /// The p99 of each crowd.
     at_once: Samples,
     failures: f64,
 }
@@ -57,9 +59,9 @@ pub(crate) fn run() {
         );
         compare(
             "… 100 at once: p99, ms",
-            ours.at_once.quantile(0.99),
+            ours.at_once.clone(),
             PEER,
-            stock.at_once.quantile(0.99),
+            stock.at_once.clone(),
             Target::AtMost(1.0),
         );
         let target = Target::AtMost(0.0);
@@ -109,21 +111,24 @@ fn measure(site: &Site, names: &[String], url: impl Fn(&str) -> String) -> Wakes
     });
     watch.wait().unwrap();
     let ready = ready.into_inner().unwrap();
-    await_sleep(site);
     let urls = Vec::from_iter(names.iter().map(|name| url(name)));
-    let at_once: Samples = thread::scope(|scope| {
-        let threads = Vec::from_iter(urls.iter().map(|url| scope.spawn(|| wake(url))));
-        threads.into_iter().filter_map(|thread| thread.join().unwrap()).collect()
+    let crowds = [(); CROWDS].map(|()| {
+        await_sleep(site);
+        thread::scope(|scope| {
+            let threads = Vec::from_iter(urls.iter().map(|url| scope.spawn(|| wake(url))));
+            Samples::from_iter(threads.into_iter().filter_map(|thread| thread.join().unwrap()))
+        })
     });
+    let served: usize = crowds.iter().map(Samples::len).sum();
     let one_by_one: Samples = singles.iter().filter_map(|(_, took, _)| *took).collect();
     Wakes {
         after_ready: singles
             .iter()
             .map(|(name, _, answered)| millis(*answered) - millis(ready[*name]))
             .collect(),
-        failures: (SINGLE_WAKES + FUNCTIONS - one_by_one.len() - at_once.len()) as f64,
+        failures: (SINGLE_WAKES + CROWDS * FUNCTIONS - one_by_one.len() - served) as f64,
         one_by_one,
-        at_once,
+        at_once: crowds.iter().map(|crowd| crowd.quantile(0.99)).collect(),
     }
 }
 
