@@ -89,13 +89,9 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         })
         .await
     };
-    let serving =
-        answer([&api, &scrapes], &routes, &metrics, &executor, &sockets).or(proxying).or(async {
-            match driver.spans() {
-                Some(spans) => spans.export_for_ever().await,
-                None => pending().await,
-            }
-        });
+    let serving = answer([&api, &scrapes], &routes, &metrics, &executor, &sockets)
+        .or(proxying)
+        .or(export_spans(&driver));
     let signalled = async {
         signals.next().await;
         tracing::info!("draining; a second signal ends ebb at once");
@@ -106,11 +102,8 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         drains_until.set(Instant::now());
         Some("interrupted".to_owned())
     };
-    let error = executor
-        .spawn(driver.clone().run())
-        .or(signalled)
-        .or(async { match serving.await {} })
-        .await;
+    let exited = executor.spawn(driver.clone().run());
+    let error = exited.or(signalled).or(async { match serving.await {} }).await;
     drain_forwarded(&routes, drains_until.get()).or(async { _ = signals.next().await }).await;
     flush(&driver, door.iter().chain([&api])).await;
     error.map_or(Ok(()), |error| Err(anyhow!(error)))
@@ -132,6 +125,13 @@ async fn answer(
         converse(stream, seat, SCRAPE_HEAD_TIMEOUT, move |request| scrape(metrics.clone(), request))
     });
     api.or(scrapes).await
+}
+
+async fn export_spans(driver: &Driver) -> Infallible {
+    match driver.spans() {
+        Some(spans) => spans.export_for_ever().await,
+        None => pending().await,
+    }
 }
 
 /// The core knows nothing of the calls that are passed on.
