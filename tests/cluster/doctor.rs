@@ -1,4 +1,6 @@
-use crate::harness::{Site, ebb, free_address};
+use serde_json::json;
+
+use crate::harness::{Site, ebb, free_address, until};
 
 #[test]
 fn the_doctor_names_each_fault_and_how_to_mend_it() {
@@ -9,7 +11,16 @@ fn the_doctor_names_each_fault_and_how_to_mend_it() {
                 .concat());
         (output.status.code(), String::from_utf8(output.stdout).unwrap())
     };
-    let (code, findings) = check(&["--gateway-listen=127.0.0.1:0"]);
+    let gateway = ["--gateway-listen=127.0.0.1:0"];
+    site.function("web", &json!({"podspec": {"terminationGracePeriodSeconds": 40}}));
+    let server = site.start(&[]);
+    server.await_phase("web", "serving");
+    until("the pod to answer", || check(&gateway).1.contains("ok      Pod network"));
+    site.edit("web", &json!({"idletimeout": 0}));
+    until("the pod to terminate", || {
+        site.list("pods")[0]["metadata"]["deletionTimestamp"].is_string()
+    });
+    let (code, findings) = check(&gateway);
     assert!(
         code == Some(0) && findings.contains("note    Pod network   there is no function's pod"),
         "{findings}"

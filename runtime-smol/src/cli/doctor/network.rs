@@ -16,14 +16,7 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 /// Tries one running pod of a function, as the gateway would.
 pub(super) fn check(cluster: &Cluster, config: &Config) -> Result<Finding> {
     let first_in = |(_, namespace): (&str, &str)| {
-        let scope =
-            if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
-        let query =
-            "labelSelector=executorType%3Dcontainer&fieldSelector=status.phase%3DRunning&limit=1";
-        let pod = cluster.get(&format!("/api/v1{scope}/pods?{query}")).ok()?.body["items"]
-            .get(0)?
-            .clone();
-        Some((address(&pod)?, pod))
+        lasting_pods(cluster, namespace).into_iter().find_map(|pod| Some((address(&pod)?, pod)))
     };
     let Some((address, pod)) = places(config).into_iter().find_map(first_in) else {
         return Ok(Finding::Doubtful(
@@ -46,8 +39,12 @@ pub(super) fn check(cluster: &Cluster, config: &Config) -> Result<Finding> {
     } else {
         address
     };
+    let lasts = || lasting_pods(cluster, namespace).iter().any(|it| it["metadata"]["name"] == name);
     match TcpStream::connect_timeout(&address, TIMEOUT) {
         Ok(_) => Ok(Finding::Sound(format!("pod {name} answers at {address}"))),
+        Err(_) if !lasts() => {
+            Ok(Finding::Doubtful(format!("pod {name} left while it was tried; check again")))
+        }
         Err(error) if error.kind() == ErrorKind::ConnectionRefused => Ok(Finding::Doubtful(
             format!("pod {name} refuses connections at {address}; check the function's port"),
         )),
@@ -55,6 +52,18 @@ pub(super) fn check(cluster: &Cluster, config: &Config) -> Result<Finding> {
             "cannot reach pod {name} at {address} ({error})\nrun ebb in the cluster, and let it through the NetworkPolicies of {namespace}"
         ),
     }
+}
+
+/// A pod that is terminating counts as running, even once it has lost its network.
+fn lasting_pods(cluster: &Cluster, namespace: &str) -> Vec<Value> {
+    let scope =
+        if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
+    let query =
+        "labelSelector=executorType%3Dcontainer&fieldSelector=status.phase%3DRunning&limit=100";
+    let page = cluster.get(&format!("/api/v1{scope}/pods?{query}")).map(|reply| reply.body);
+    let mut pods = page.ok().and_then(|page| page["items"].as_array().cloned()).unwrap_or_default();
+    pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+    pods
 }
 
 fn address(pod: &Value) -> Option<SocketAddr> {
