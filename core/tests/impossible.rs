@@ -1,5 +1,7 @@
 //! Inputs that no real API server gives, which fuzzing has found to matter.
 
+mod server;
+
 use std::time::Duration;
 
 use ebb_core::api::{Kind, Request, RequestId, Response, Verb};
@@ -15,6 +17,14 @@ struct Stage {
 }
 
 impl Stage {
+    /// Its Deployment selects the app `a`.
+    fn new() -> Self {
+        let core = Core::new(Time::ZERO, Config::default());
+        let mut stage = Self { core, now: Time::ZERO, deployments: RequestId(0), refuses: false };
+        assert_eq!(stage.play(Input::Timeout), [json!({"app": "a"})]);
+        stage
+    }
+
     /// Returns the selectors that were written to the Service.
     fn play(&mut self, input: Input) -> Vec<Value> {
         self.now = self.now + Duration::from_millis(200);
@@ -33,30 +43,25 @@ impl Stage {
     }
 
     fn serve(&self, request: &Request, selectors: &mut Vec<Value>) -> Vec<Response> {
-        let (status, body) = match (&request.verb, request.kind) {
-            (Verb::Release, _) => (200, json!({"gitVersion": "v1.34.3"})),
-            (Verb::Watch { .. }, _) => return vec![Response::Watching],
-            (Verb::List { .. }, kind) => {
-                let items = match kind {
-                    Kind::Function => vec![function()],
-                    Kind::Deployment => vec![deployment(1, "a")],
-                    _ => Vec::new(),
-                };
-                (200, json!({"metadata": {"resourceVersion": "1"}, "items": items}))
-            }
+        match (&request.verb, request.kind) {
             (Verb::Create { object: body } | Verb::Patch { patch: body, .. }, Kind::Service) => {
-                selectors.push(body["spec"]["selector"]["app"].clone());
+                selectors.push(body["spec"]["selector"].clone());
                 let mut stored = body.clone();
                 stored["metadata"]["resourceVersion"] = "2".into();
-                if self.refuses { (403, json!({})) } else { (200, stored) }
+                let (status, body) = if self.refuses { (403, json!({})) } else { (200, stored) };
+                request.decode(status, body.to_string().as_bytes())
             }
-            _ => return Vec::new(),
-        };
-        request.decode(status, body.to_string().as_bytes())
+            _ => server::serve(request, |kind| match kind {
+                Kind::Function => vec![server::function("f")],
+                Kind::Deployment => vec![deployment(1, &of_app("a"))],
+                _ => Vec::new(),
+            }),
+        }
     }
 
-    fn select(&mut self, version: u64, app: &str) -> Vec<Value> {
-        let object = serde_json::from_value(deployment(version, app)).expect("it is an object");
+    fn select(&mut self, version: u64, selector: &Value) -> Vec<Value> {
+        let object =
+            serde_json::from_value(deployment(version, selector)).expect("it is an object");
         self.play(Input::Response {
             request: self.deployments,
             response: Response::Present(object),
@@ -64,27 +69,29 @@ impl Stage {
     }
 }
 
-fn function() -> Value {
+fn deployment(version: u64, selector: &Value) -> Value {
     json!({
-        "metadata": {"namespace": "default", "name": "f", "uid": "u", "resourceVersion": "1"},
-        "spec": {"InvokeStrategy": {"ExecutionStrategy": {"ExecutorType": "container"}}, "podspec": {"containers": [{"image": "app", "ports": [{"containerPort": 80}]}]}},
+        "metadata": {"namespace": "default", "name": "container-f-default-u", "uid": "d", "resourceVersion": version.to_string()},
+        "spec": {"selector": selector},
     })
 }
 
-fn deployment(version: u64, app: &str) -> Value {
-    json!({
-        "metadata": {"namespace": "default", "name": "container-f-default-u", "uid": "d", "resourceVersion": version.to_string()},
-        "spec": {"selector": {"matchLabels": {"app": app}}},
-    })
+fn of_app(app: &str) -> Value {
+    json!({"matchLabels": {"app": app}})
 }
 
 #[test]
 fn a_service_follows_a_selector_that_changes_and_changes_back() {
-    let core = Core::new(Time::ZERO, Config::default());
-    let mut stage = Stage { core, now: Time::ZERO, deployments: RequestId(0), refuses: false };
-    assert_eq!(stage.play(Input::Timeout), ["a"]);
-    stage.refuses = true;
-    assert_eq!(stage.select(3, "b"), ["b"]);
+    let mut stage = Stage { refuses: true, ..Stage::new() };
+    assert_eq!(stage.select(3, &of_app("b")), [json!({"app": "b"})]);
     // The retry of that write is due, and has nothing left to change.
-    assert!(stage.select(4, "a").is_empty());
+    assert!(stage.select(4, &of_app("a")).is_empty());
+}
+
+#[test]
+fn a_service_selects_the_functions_own_labels_if_its_deployments_selector_is_nonsense() {
+    for selector in [json!(1), json!([]), json!({"matchLabels": "a"})] {
+        let mut stage = Stage { refuses: true, ..Stage::new() };
+        assert_eq!(stage.select(3, &selector)[0]["functionUid"], "u", "{selector}");
+    }
 }

@@ -2,16 +2,18 @@
 
 #![expect(clippy::disallowed_types, reason = "the lock is between tests, and not in the core")]
 
+mod server;
+
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use ebb_core::api::{Kind, Object, ObjectName, RequestId, Response, Verb, Version};
+use ebb_core::api::{Kind, Object, ObjectName, RequestId, Response, Version};
 use ebb_core::{
     Answer, Call, CallId, Command, Config, Core, Input, LeaseConfig, LeaseOperation, Notice,
     Reason, ReplicaConfig, Time, etcd,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// A core for which time stands still, in a cluster that lists twelve Functions and does nothing else.
 struct Stage {
@@ -74,16 +76,10 @@ impl Stage {
         while let Some(command) = self.core.poll_command() {
             match command {
                 Command::Request { id, request } => {
-                    let responses = match request.verb {
-                        Verb::Release => request.decode(200, br#"{"gitVersion":"v1.34.3"}"#),
-                        Verb::List { .. } => request.decode(200, list(request.kind).as_bytes()),
-                        Verb::Watch { .. } => vec![Response::Watching],
-                        _ => Vec::new(),
-                    };
                     if request.kind == Kind::Secret {
                         self.secrets = id;
                     }
-                    for response in responses {
+                    for response in server::serve(&request, objects) {
                         self.core.handle(self.now, Input::Response { request: id, response });
                     }
                 }
@@ -128,15 +124,9 @@ impl Stage {
     }
 }
 
-fn list(kind: Kind) -> String {
-    let function = |number| {
-        json!({
-            "metadata": {"namespace": "default", "name": format!("f{number}"), "uid": "u", "resourceVersion": "1", "annotations": {"ebb/expose": "true"}},
-            "spec": {"InvokeStrategy": {"ExecutionStrategy": {"ExecutorType": "container"}}, "podspec": {"containers": [{"image": "app", "ports": [{"containerPort": 80}]}]}},
-        })
-    };
-    let items = Vec::from_iter((0..12).filter(|_| kind == Kind::Function).map(function));
-    json!({"metadata": {"resourceVersion": "1"}, "items": items}).to_string()
+fn objects(kind: Kind) -> Vec<Value> {
+    let count = if kind == Kind::Function { 12 } else { 0 };
+    (0..count).map(|number| server::function(&function(number).name)).collect()
 }
 
 fn function(number: u64) -> ObjectName {

@@ -56,22 +56,31 @@ fn conform_template(
     derived["spec"] = spec;
     let path = difference(&derived, template, Extras::FieldsAndItems).or(removed)?;
 
-    template["spec"] = derived["spec"].take();
-    add_defaults(builder, pod, &mut template["spec"]);
+    add_defaults(builder, pod, &mut derived["spec"]);
+    *field(template, "spec") = derived["spec"].take();
     let mut labels = metadata::inherited_labels(builder);
     labels.extend(builder.identity.labels());
-    template["metadata"]["labels"] = json!(labels);
+    let metadata = field(template, "metadata");
+    *field(metadata, "labels") = json!(labels);
     for (key, value) in builder.selector().as_object().into_iter().flatten() {
-        template["metadata"]["labels"][key] = value.clone();
+        metadata["labels"][key] = value.clone();
     }
     if builder.config.istio {
-        template["metadata"]["annotations"][ISTIO_INJECT] = "false".into();
+        *field(&mut metadata["annotations"], ISTIO_INJECT) = "false".into();
     } else if let Some(inject) =
-        template["metadata"].get_mut("annotations").and_then(|all| all.get_mut(ISTIO_INJECT))
+        metadata.get_mut("annotations").and_then(|all| all.get_mut(ISTIO_INJECT))
     {
         *inject = Value::Null;
     }
     Some(path)
+}
+
+/// For a value from the server. Indexing would panic if it were not an object.
+fn field<'a>(object: &'a mut Value, key: &str) -> &'a mut Value {
+    if !object.is_object() {
+        *object = Value::Null;
+    }
+    &mut object[key]
 }
 
 fn add_defaults(builder: &Builder<'_>, pod: &Pod, spec: &mut Value) {

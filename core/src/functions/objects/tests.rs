@@ -268,3 +268,54 @@ fn the_drain_hook_leaves_time_to_exit() {
         assert_eq!(hook.and_then(Value::as_u64), drain, "grace period {grace}");
     }
 }
+
+/// Copies of `value`, each with one part swapped for something of another type.
+fn misshapen(value: &Value) -> Vec<Value> {
+    let mut all = vec![Value::Null, json!(1), json!("a"), json!([]), json!([1]), json!({})];
+    let keys: Vec<String> = match value {
+        Value::Object(fields) => fields.keys().map(|key| key.replace('/', "~1")).collect(),
+        Value::Array(items) => (0..items.len()).map(|index| index.to_string()).collect(),
+        _ => Vec::new(),
+    };
+    for pointer in keys.iter().map(|key| format!("/{key}")) {
+        all.extend(misshapen(value.pointer(&pointer).unwrap()).into_iter().map(|part| {
+            let mut copy = value.clone();
+            *copy.pointer_mut(&pointer).unwrap() = part;
+            copy
+        }));
+    }
+    all
+}
+
+#[test]
+fn one_repair_mends_an_object_whatever_the_types_in_its_spec() {
+    let config = Config { istio: true, ..Config::default() };
+    with_builder(&hello(), &config, None, |builder| {
+        for kind in KINDS {
+            let mut object = builder.create(kind);
+            for spec in misshapen(&object["spec"]) {
+                object["spec"] = spec;
+                let read = Managed::read(&serde_json::from_value(object.clone()).unwrap());
+                let mut mended = read.content.unpack();
+                builder.conform(kind, &mut mended);
+                assert!(builder.repair(kind, &mended, Version(1)).is_none(), "{object}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_function_is_built_whole_or_refused_whatever_the_types_in_its_spec() {
+    let config = Config::default();
+    for yaml in [ALWAYS_ON, OWN_HOOKS, include_str!("examples/variables-and-files.yaml")] {
+        let mut function = manifest(yaml);
+        for spec in misshapen(&function["spec"]) {
+            function["spec"] = spec;
+            let read = Spec::read(&serde_json::from_value(function.clone()).unwrap(), &config);
+            if read.is_some_and(|spec| spec.blueprint.is_ok()) {
+                let deployment = create(&function, Kind::Deployment);
+                assert!(deployment.pointer(CONTAINER).unwrap()["image"].is_string(), "{function}");
+            }
+        }
+    }
+}

@@ -34,6 +34,7 @@ use crate::api::{Kind, Name, ObjectName, Version};
 use crate::cluster::Sight;
 use crate::context::Context;
 use crate::{CallId, Config, Standing, Time};
+use serde_json::Value;
 
 const LEASE_LABEL: &str = "ebb/lease";
 
@@ -235,8 +236,8 @@ impl Workload {
                 References::Unseen(_) | References::Missing(_) => None,
             },
             selector: selector
-                .map(|mut content| content["spec"]["selector"]["matchLabels"].take())
-                .filter(|labels| labels.is_object()),
+                .and_then(|mut it| it.pointer_mut("/spec/selector/matchLabels").map(Value::take))
+                .filter(Value::is_object),
             port: self.port?,
         })
     }
