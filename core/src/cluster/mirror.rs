@@ -54,16 +54,7 @@ impl Mirror {
     }
 
     pub(super) fn listed(&mut self, object: Object) -> Option<Event> {
-        let (name, metadata) = (object.name(), &object.metadata);
-        // Most of a relist is old news, and to file it all again would scatter the heap.
-        let is_old = self.objects.get(&name).is_some_and(|known| {
-            known.delivered
-                && known.version == metadata.resource_version
-                && known.uid == metadata.uid
-        });
-        let event = if is_old { None } else { self.offer(object) };
-        self.objects.get_mut(&name)?.list = self.list;
-        event
+        self.offer(object, Some(self.list))
     }
 
     /// Whatever a complete list lacks is gone, unless it is newer than the list.
@@ -80,7 +71,7 @@ impl Mirror {
 
     pub(super) fn watched(&mut self, object: Object) -> Option<Event> {
         self.position = self.position.max(object.metadata.resource_version);
-        self.offer(object)
+        self.offer(object, None)
     }
 
     pub(super) fn deleted(&mut self, object: &Object) -> Option<Event> {
@@ -102,7 +93,7 @@ impl Mirror {
         if watched && object.metadata.resource_version <= self.position {
             return None;
         }
-        self.offer(object)
+        self.offer(object, None)
     }
 
     /// Drops the changes before `version`, which a write of ours has overtaken.
@@ -128,7 +119,7 @@ impl Mirror {
         Some(Event::Gone(self.kind, name.clone()))
     }
 
-    fn offer(&mut self, mut object: Object) -> Option<Event> {
+    fn offer(&mut self, mut object: Object, list: Option<u32>) -> Option<Event> {
         if self.namespace != object.metadata.namespace {
             self.namespace = object.metadata.namespace;
         }
@@ -136,12 +127,15 @@ impl Mirror {
         let (uid, version) = (object.metadata.uid.clone(), object.metadata.resource_version);
         match self.objects.entry(object.name()) {
             Entry::Vacant(entry) => {
-                entry.insert(Known { uid, version, list: 0, buried: false, delivered: true });
+                let list = list.unwrap_or(0);
+                entry.insert(Known { uid, version, list, buried: false, delivered: true });
             }
             Entry::Occupied(entry) => {
                 let known = entry.into_mut();
-                // An equal version passes, since `skip_to` delivers no object.
-                if version < known.version || (known.buried && known.uid == uid) {
+                known.list = list.unwrap_or(known.list);
+                // Most of a relist is old news, and to file it all again would scatter the heap.
+                let repeats = list.is_some() && known.delivered && version == known.version;
+                if version < known.version || (known.uid == uid && (known.buried || repeats)) {
                     return None;
                 }
                 *known = Known { uid, version, list: known.list, buried: false, delivered: true };

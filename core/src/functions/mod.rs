@@ -182,11 +182,10 @@ impl Functions {
 
     fn send_step(&mut self, cx: &mut Context, key: Key, admitted: Priority) {
         let Some(workload) = self.workloads.get_mut(key) else { return };
-        workload.forget_differences();
-        if let Some(step) =
-            workload.plan(cx, &self.status).step.filter(|step| step.priority <= admitted)
+        if let Some(step) = workload.plan(cx, &self.status).step
+            && step.priority <= admitted
+            && let Some((request, sent)) = workload.request(cx, step, &mut self.status)
         {
-            let (request, sent) = workload.request(cx, step, &mut self.status);
             let id = cx.cluster.send(&mut cx.env, request);
             self.in_flight.insert(id, InFlight::Workload(key, sent));
         }

@@ -73,11 +73,6 @@ impl Workload {
         plan
     }
 
-    /// Has the next plan compare afresh, so that an update always has a difference to write.
-    pub(in crate::functions) fn forget_differences(&mut self) {
-        Job::ALL.into_iter().for_each(|job| _ = self.lanes[job].matches.take_if(|same| !*same));
-    }
-
     /// Whether the action undoes what someone else did.
     pub(super) fn is_repair(&self, job: Job, action: Action) -> bool {
         match action {

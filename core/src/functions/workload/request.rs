@@ -26,13 +26,13 @@ pub(in crate::functions) struct Sent {
 }
 
 impl Workload {
-    /// `step` must come from a plan of the present state.
+    /// `step` must come from a plan of the present state. `None` if an update has nothing to change.
     pub(in crate::functions) fn request(
         &mut self,
         cx: &Context,
         step: Step,
         status: &mut StatusGate,
-    ) -> (Request, Sent) {
+    ) -> Option<(Request, Sent)> {
         let Step { job, action, .. } = step;
         let (kind, target) = self.target(job);
         let version = self.version_of(job);
@@ -73,8 +73,10 @@ impl Workload {
                 Verb::Create { object }
             }
             (_, Action::Update) => {
-                let repair =
-                    self.repair(job, &cx.config).expect("an update is planned for a difference");
+                let Some(repair) = self.repair(job, &cx.config) else {
+                    self.lanes[job].matches = None;
+                    return None;
+                };
                 sent.path = Some(repair.path);
                 patch(None, repair.patch)
             }
@@ -96,7 +98,7 @@ impl Workload {
             self.note_lowering(replicas);
         }
         self.lanes[job].busy = true;
-        (Request::new(kind, Some(target.namespace), verb), sent)
+        Some((Request::new(kind, Some(target.namespace), verb), sent))
     }
 
     fn note_lowering(&mut self, replicas: u32) {
