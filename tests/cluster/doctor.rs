@@ -12,6 +12,12 @@ fn the_doctor_names_each_fault_and_how_to_mend_it() {
         (output.status.code(), String::from_utf8(output.stdout).unwrap())
     };
     let gateway = ["--gateway-listen=127.0.0.1:0"];
+    let finds_no_pod = || {
+        let (code, findings) = check(&gateway);
+        let note = "note    Pod network   there is no function's pod";
+        assert!(code == Some(0) && findings.contains(note), "{findings}");
+    };
+    finds_no_pod();
     site.function("web", &json!({"podspec": {"terminationGracePeriodSeconds": 40}}));
     let server = site.start(&[]);
     server.await_phase("web", "serving");
@@ -20,11 +26,7 @@ fn the_doctor_names_each_fault_and_how_to_mend_it() {
     until("the pod to terminate", || {
         site.list("pods")[0]["metadata"]["deletionTimestamp"].is_string()
     });
-    let (code, findings) = check(&gateway);
-    assert!(
-        code == Some(0) && findings.contains("note    Pod network   there is no function's pod"),
-        "{findings}"
-    );
+    finds_no_pod();
 
     site.forbid(&["deployments/scale"]);
     let (code, findings) = check(&["--pats", "--etcd", &format!("http://{}", free_address())]);

@@ -16,7 +16,8 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 /// Tries one running pod of a function, as the gateway would.
 pub(super) fn check(cluster: &Cluster, config: &Config) -> Result<Finding> {
     let first_in = |(_, namespace): (&str, &str)| {
-        lasting_pods(cluster, namespace).into_iter().find_map(|pod| Some((address(&pod)?, pod)))
+        let pods = lasting_pods(cluster, namespace).ok()?;
+        pods.into_iter().find_map(|pod| Some((address(&pod)?, pod)))
     };
     let Some((address, pod)) = places(config).into_iter().find_map(first_in) else {
         return Ok(Finding::Doubtful(
@@ -39,10 +40,13 @@ pub(super) fn check(cluster: &Cluster, config: &Config) -> Result<Finding> {
     } else {
         address
     };
-    let lasts = || lasting_pods(cluster, namespace).iter().any(|it| it["metadata"]["name"] == name);
+    let has_left = || {
+        lasting_pods(cluster, namespace)
+            .is_ok_and(|pods| pods.iter().all(|it| it["metadata"]["name"] != name))
+    };
     match TcpStream::connect_timeout(&address, TIMEOUT) {
         Ok(_) => Ok(Finding::Sound(format!("pod {name} answers at {address}"))),
-        Err(_) if !lasts() => {
+        Err(_) if has_left() => {
             Ok(Finding::Doubtful(format!("pod {name} left while it was tried; check again")))
         }
         Err(error) if error.kind() == ErrorKind::ConnectionRefused => Ok(Finding::Doubtful(
@@ -55,15 +59,15 @@ pub(super) fn check(cluster: &Cluster, config: &Config) -> Result<Finding> {
 }
 
 /// A pod that is terminating counts as running, even once it has lost its network.
-fn lasting_pods(cluster: &Cluster, namespace: &str) -> Vec<Value> {
+fn lasting_pods(cluster: &Cluster, namespace: &str) -> Result<Vec<Value>> {
     let scope =
         if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
     let query =
         "labelSelector=executorType%3Dcontainer&fieldSelector=status.phase%3DRunning&limit=100";
-    let page = cluster.get(&format!("/api/v1{scope}/pods?{query}")).map(|reply| reply.body);
-    let mut pods = page.ok().and_then(|page| page["items"].as_array().cloned()).unwrap_or_default();
+    let page = cluster.get(&format!("/api/v1{scope}/pods?{query}"))?.success()?;
+    let mut pods = page["items"].as_array().cloned().unwrap_or_default();
     pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
-    pods
+    Ok(pods)
 }
 
 fn address(pod: &Value) -> Option<SocketAddr> {
