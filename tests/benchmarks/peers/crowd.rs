@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use crate::harness::{Ebb, Site, cluster, kube, pause};
-use crate::router::SECRET;
+use crate::router::{self, SECRET};
 
 pub(crate) fn stop_controllers() {
     ["controller-manager", "scheduler", "kube-proxy", "coredns"]
@@ -17,6 +17,13 @@ pub(crate) fn spawn(site: &Site, more: &[(&str, &str)]) -> Ebb {
     site.spawn(
         &[&[("EBB_LOG_LEVEL", "info"), ("FISSION_INTERNAL_AUTH_SECRET", SECRET)], more].concat(),
     )
+}
+
+/// Also returns the seconds until it gives this function's address.
+pub(crate) fn restart(site: &Site, function: &Value) -> (Ebb, f64) {
+    let (began, ebb) = (Instant::now(), spawn(site, &[]));
+    let seconds = router::first_answer(&ebb.api, function, began);
+    (ebb, seconds)
 }
 
 /// Adds these Functions, awake and with all their objects. Returns all that there are.

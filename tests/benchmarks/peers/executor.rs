@@ -77,9 +77,10 @@ pub(crate) fn run() {
 
     let functions = sites.map(|site| site.list("functions"));
     compare_restarts(&fission, sites[0], &functions);
-    let (audit, ebb) = (sites[0].audit(), crowd::spawn(sites[0], &[]));
+    let (audit, (ebb, _)) = (sites[0].audit(), crowd::restart(sites[0], &functions[0][0]));
     let ours = writes_until_quiet(&audit);
     let (audit, stock) = (sites[1].audit(), Stock::spawn(&fission));
+    router::first_answer(STOCK_URL, &functions[1][0], Instant::now());
     compare("… writes", ours, PEER, writes_until_quiet(&audit), Target::AtMost(0.0));
 
     let processes = [Process(ebb.id()), Process(stock.0.id())];
@@ -114,9 +115,7 @@ fn compare_restarts(fission: &Fission, site: &Site, functions: &[Vec<Value>; 2])
     let [ours, theirs] = functions.each_ref().map(|all| &all[FUNCTIONS / 2]);
     let round = |_| {
         pause(3);
-        let (began, ebb) = (Instant::now(), crowd::spawn(site, &[]));
-        let ours = router::first_answer(&ebb.api, ours, began);
-        drop(ebb);
+        let ours = crowd::restart(site, ours).1;
         pause(3);
         let (began, _stock) = (Instant::now(), Stock::spawn(fission));
         (ours, router::first_answer(STOCK_URL, theirs, began))

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::harness::{Etcd, Site, cluster, pause, sample, until};
+use crate::harness::{Ebb, Etcd, Site, cluster, pause, sample, until};
 use crate::leases::{creation, renewal, scatter, start};
 use crate::load::{self, ROUND, ROUNDS, Until, longest_wait};
 use crate::meter::Process;
@@ -32,6 +32,11 @@ fn report(what: &str, fewer: &str, [small, large]: [Costs; 2], mib_max: f64) {
     compare("… CPU of a call, µs", large.call_micros, fewer, small.call_micros, flat);
 }
 
+fn call_micros(ebb: &Ebb, clients: usize, call: impl Fn(usize) -> String) -> Samples {
+    let round = |_| load::http(&ebb.api, clients, ROUND, &[Process(ebb.id())], &call).cpu_micros;
+    (0..ROUNDS).map(round).collect()
+}
+
 pub(crate) fn functions() {
     let (site, spec) = (Site::new(), json!({"podspec": sample(&[])["podspec"]}));
     crowd::stop_controllers();
@@ -41,8 +46,7 @@ pub(crate) fn functions() {
             &Vec::from_iter(range.map(|it| Site::manifest(&format!("function-{it}"), &spec))),
         );
         let restart = || {
-            let (began, ebb) = (Instant::now(), crowd::spawn(&site, &[]));
-            let seconds = router::first_answer(&ebb.api, &functions[0], began);
+            let (ebb, seconds) = crowd::restart(&site, &functions[0]);
             ([seconds, Process(ebb.id()).cpu_seconds()], ebb)
         };
         let earlier = Vec::from_iter((1..ROUNDS).map(|_| restart().0));
@@ -52,9 +56,7 @@ pub(crate) fn functions() {
             (Vec::from_iter(functions.iter().map(router::call)), Process(ebb.id()));
         let call = |number| calls[scatter(number, calls.len())].clone();
         let costs = Costs {
-            call_micros: (0..ROUNDS)
-                .map(|_| load::http(&ebb.api, 16, ROUND, &[process], call).cpu_micros)
-                .collect(),
+            call_micros: call_micros(&ebb, 16, call),
             starts: [earlier, vec![last]].concat(),
             peak_mib: process.peak_mib(),
         };
@@ -96,9 +98,7 @@ pub(crate) fn leases() {
         let starts = vec![[seconds, process.cpu_seconds()]];
         let call = |number| renewal(scatter(number, count));
         Costs {
-            call_micros: (0..ROUNDS)
-                .map(|_| load::http(&ebb.api, 64, ROUND, &[process], call).cpu_micros)
-                .collect(),
+            call_micros: call_micros(&ebb, 64, call),
             starts,
             peak_mib: process.peak_mib().max(created),
         }
