@@ -93,7 +93,10 @@ fn a_mistake_gets_its_cause_and_an_exit_code() {
     shell.run("run web --image x --port 0", 2, "--port");
     shell.run("run Web --image x --port 80", 2, "lower-case");
     shell.run("run web --image x --port 80 --min 3 --max 2", 2, "--max is below --min");
-    shell.run("run web --image x --port 80 --memory lots", 2, "--memory");
+    for memory in ["lots", "256m", "256", "512Ki"] {
+        shell.run(&format!("run web --image x --port 80 --memory {memory}"), 2, "such as 256Mi");
+    }
+    shell.run("run web --image x --port 80 --memory 0.5Gi --cpu 250m --dry-run", 0, "0.5Gi");
     shell.run("run web --image x --port 80 -e A=1 -e A=2", 2, "twice");
     shell.run("run web --image x --port 80 --context absent", 1, "absent");
     shell.run("run web --image x --port 80 --dry-run --lease job -- a b", 0, "ebb/lease: job");

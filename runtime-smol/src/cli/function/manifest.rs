@@ -52,10 +52,10 @@ pub(super) struct Wishes {
     #[arg(long, value_name = "PATH")]
     ready_path: Option<String>,
     /// The CPU that it requests, such as 250m [default: 100m, if --max is above 1]
-    #[arg(long, value_name = "QUANTITY", value_parser = quantity)]
+    #[arg(long, value_name = "QUANTITY", value_parser = cpu)]
     cpu: Option<String>,
     /// The memory that it requests and is limited to, such as 256Mi
-    #[arg(long, value_name = "QUANTITY", value_parser = quantity)]
+    #[arg(long, value_name = "QUANTITY", value_parser = memory)]
     memory: Option<String>,
     /// Delete it when this lease ends
     #[arg(long, value_name = "ID")]
@@ -164,9 +164,21 @@ fn seconds(text: &str) -> Result<u64, &'static str> {
     span.map(|span| span.as_secs()).ok_or("expected whole seconds with a unit, such as 90s or 5m")
 }
 
-fn quantity(text: &str) -> Result<String, &'static str> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let units = ["", "m", "k", "M", "G", "T", "Ki", "Mi", "Gi", "Ti"];
-    let valid = number.parse::<f64>().is_ok_and(|number| number > 0.0) && units.contains(&unit);
-    valid.then(|| text.into()).ok_or("expected a quantity such as 250m, 2 or 256Mi")
+fn cpu(text: &str) -> Result<String, &'static str> {
+    amount(text).map(|_| text.into()).ok_or("expected a quantity such as 250m or 2")
+}
+
+/// Kubernetes takes `256m` for a quarter of a byte, and then never starts the pod.
+fn memory(text: &str) -> Result<String, &'static str> {
+    let enough = amount(text).filter(|&bytes| bytes >= 1e6);
+    enough.map(|_| text.into()).ok_or("expected a megabyte or more, such as 256Mi or 1Gi")
+}
+
+fn amount(quantity: &str) -> Option<f64> {
+    let (number, unit) =
+        quantity.split_at(quantity.find(char::is_alphabetic).unwrap_or(quantity.len()));
+    let power = |units: &[&str]| (1..).zip(units).find(|it| *it.1 == unit).map(|it| it.0);
+    let decimal = power(&["m", "", "k", "M", "G", "T"]).map(|power| 1000_f64.powi(power - 2));
+    let binary = power(&["Ki", "Mi", "Gi", "Ti"]).map(|power| 1024_f64.powi(power));
+    Some(number.parse::<f64>().ok()? * decimal.or(binary)?).filter(|&amount| amount > 0.0)
 }

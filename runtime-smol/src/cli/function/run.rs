@@ -121,7 +121,9 @@ impl Arguments {
             let reply = describe(&self.place.client, function)
                 .context("the Function is stored, but its state is unknown")?;
             let unseen = matches!(reply.status, 404 | 503) && began.elapsed() < SEEN_WITHIN;
-            let report = if unseen { Value::Null } else { reply.success()? };
+            let report = if unseen { Ok(Value::Null) } else { reply.success() };
+            let report =
+                report.context("the Function stays stored, but ebb has no report on it")?;
             let current = report["uid"] == metadata["uid"]
                 && report["generation"].as_u64() >= metadata["generation"].as_u64()
                 && report["exposed"] == (metadata["annotations"]["ebb/expose"] == "true");
