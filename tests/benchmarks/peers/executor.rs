@@ -79,6 +79,7 @@ pub(crate) fn run() {
     compare_restarts(&fission, sites[0], &functions);
     let (audit, (ebb, _)) = (sites[0].audit(), crowd::restart(sites[0], &functions[0][0]));
     let ours = writes_until_quiet(&audit);
+    assert!(!audit.besides(&["watch"]).is_empty(), "the audit log lacks even ebb's lists");
     let (audit, stock) = (sites[1].audit(), Stock::spawn(&fission));
     router::first_answer(STOCK_URL, &functions[1][0], Instant::now());
     compare("… writes", ours, PEER, writes_until_quiet(&audit), Target::AtMost(0.0));

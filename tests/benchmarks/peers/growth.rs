@@ -67,7 +67,10 @@ pub(crate) fn functions() {
     report("10,000 functions", "1,000", [small, large], 64.0);
 
     // A server that has restarted has no history for a watch to go on from.
-    let lists = ebb.metric(r#"verb="list""#);
+    let pages = |kind| ebb.metric(&format!(r#"verb="list",resource="{kind}",outcome="applied""#));
+    let lists = ["functions", "services", "deployments", "horizontalpodautoscalers", "pods"]
+        .map(|kind| (kind, pages(kind)));
+    assert!(lists.iter().all(|&(_, before)| before > 0));
     ebb.signal("-STOP");
     site.create("configmaps", &json!({"metadata": {"name": "moves-the-version-on"}}));
     cluster(&["stop", "apiserver"]);
@@ -76,8 +79,8 @@ pub(crate) fn functions() {
     ebb.signal("-CONT");
     let probe = load::request("GET", "/readyz", "", "");
     let longest = longest_wait(&ebb.api, &probe, || {
-        // Secrets and ConfigMaps take a page each, and their watches may go on.
-        until("the relist", || ebb.metric(r#"verb="list""#) >= lists * 2 - 2)
+        until("the relist", || lists.iter().all(|&(kind, before)| pages(kind) >= before * 2));
+        pause(2);
     });
     state("… the longest wait of a request during a relist, ms", longest, STALL);
     state("… peak memory after it, MiB", Process(ebb.id()).peak_mib(), Target::AtMost(64.0));
@@ -104,19 +107,26 @@ pub(crate) fn leases() {
         }
     };
     report("1,000,000 leases", "100,000", [measure(100_000), measure(1_000_000)], 256.0);
+    mass_expiry();
+}
 
+fn mass_expiry() {
     let etcd = Etcd::start(1);
     let (ebb, end) = (start(&etcd), Instant::now() + Duration::from_secs(100));
     let term = |id| if id == 0 { 3600 } else { (end - Instant::now()).as_secs() + 1 };
     load::http(&ebb.api, 256, Until::Count(1_000_001), &[], |id| creation(id, term(id)));
+    assert_eq!(ebb.metric("ebb_leases "), 1_000_001, "some expired before the last was made");
     std::thread::sleep(end - Instant::now());
     let expiry = || {
         until("the expiry", || ebb.metric("ebb_leases ") == 1);
-        pause(20);
+        Process(etcd.id()).await_rest();
     };
     state(
         "… the longest wait of a renewal while all expire within a second, ms",
         longest_wait(&ebb.api, &renewal(0), expiry),
         STALL,
     );
+    state("… peak memory in that, MiB", Process(ebb.id()).peak_mib(), Target::AtMost(256.0));
+    let records = etcd.control(&["get", "--prefix", "/ebb/leases/", "--command-timeout=2m"]);
+    assert_eq!(records.matches(r#""state":"ended""#).count(), 1_000_000);
 }

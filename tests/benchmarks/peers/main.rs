@@ -31,6 +31,6 @@ fn main() {
         Some("many-leases") => growth::leases(),
         Some("overload") => overload::run(),
         Some("soak") => soak::run(),
-        other => panic!("{other:?} is not a part; see `tests/run bench`"),
+        other => panic!("{other:?} is not a part"),
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use crate::harness::pause;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Process(pub(crate) u32);
 
@@ -22,6 +24,15 @@ impl Process {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.0)).unwrap();
         let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
         ticks.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+    }
+
+    /// Until it uses under a quarter of a core.
+    pub(crate) fn await_rest(self) {
+        let mut before = f64::MIN;
+        while self.cpu_seconds() - before > 0.5 {
+            before = self.cpu_seconds();
+            pause(2);
+        }
     }
 
     pub(crate) fn resident_mib(self) -> f64 {

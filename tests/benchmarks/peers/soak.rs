@@ -17,14 +17,14 @@ pub(crate) fn run() {
     let ebb = start(&site, &etcd);
     let (url, process, renewals) = (ebb.url("web/"), Process(ebb.id()), renewing_clients(&ebb));
     let requests = Load::start(2, move |_, _| request("GET", &url, &[], ""));
-    let (began, mut readings) = (Instant::now(), Vec::new());
+    let (began, mut readings, mut woken) = (Instant::now(), Vec::new(), 0);
     for round in (1..).take_while(|_| began.elapsed() < SPAN) {
         // The record of an ended lease is kept for an hour, so their ids go round.
         let (name, lease) = (format!("f{round}"), format!("lease-{}", round % 10));
         until("a lease", || hold(&ebb, &lease, 15));
         site.expose(&name, &json!({"idletimeout": 1}), &json!({}));
         site.patch("functions", &name, &json!({"metadata": {"labels": {"ebb/lease": lease}}}));
-        request("GET", &ebb.url(&name), &[], "");
+        woken += u32::from(request("GET", &ebb.url(&name), &[], "").status == 200);
         pause(3);
         match round % 60 {
             15 => {
@@ -61,6 +61,10 @@ pub(crate) fn run() {
         format!("A soak of 30 minutes and {} functions: memory at its end, MiB", readings.len());
     compare(&work, late.0, "minutes 5 to 10", early.0, Target::AtMost(1.05));
     compare("… file descriptors", late.1, "minutes 5 to 10", early.1, Target::AtMost(1.05));
+    state("… functions that answered their one request", f64::from(woken), Target::None);
+    pause(30);
+    let left = site.list("functions").len() - 1;
+    state("… functions that outlived their leases", left as f64, Target::AtMost(0.0));
     state(
         "… requests to an awake function that failed",
         requests.stop().1.len() as f64,

@@ -15,6 +15,8 @@ use crate::report::{Samples, Target, compare, state};
 const FUNCTIONS: usize = 100;
 const SINGLE_WAKES: usize = 50;
 const CROWDS: usize = 3;
+/// Longer than a crowd takes, so that the node stops no pod while it still has some to start.
+const IDLE_SECONDS: u64 = 45;
 const PEER: &str = "Fission's router and executor";
 
 struct Wakes {
@@ -33,7 +35,7 @@ pub(crate) fn run() {
         for name in part {
             let mut manifest = fission.manifest(
                 name,
-                &json!({"idletimeout": 5, "podspec": {"terminationGracePeriodSeconds": 0}}),
+                &json!({"idletimeout": IDLE_SECONDS, "podspec": {"terminationGracePeriodSeconds": 0}}),
             );
             manifest["metadata"]["annotations"] = json!({"ebb/expose": "true"});
             fission.site.create("functions", &manifest);
