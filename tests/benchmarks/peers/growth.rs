@@ -91,19 +91,22 @@ pub(crate) fn functions() {
 pub(crate) fn leases() {
     let measure = |count| {
         let etcd = Etcd::start(1);
-        let ebb = start(&etcd);
+        let mut ebb = start(&etcd);
         load::http(&ebb.api, 256, Until::Count(count), &[], |id| creation(id, 3600));
-        let created = Process(ebb.id()).peak_mib();
-        ebb.signal("-TERM");
-        pause(1);
-        let (began, ebb) = (Instant::now(), start(&etcd));
-        let (seconds, process) = (began.elapsed().as_secs_f64(), Process(ebb.id()));
-        let starts = vec![[seconds, process.cpu_seconds()]];
+        let (created, mut starts) = (Process(ebb.id()).peak_mib(), Vec::new());
+        for _ in 0..ROUNDS {
+            ebb.signal("-TERM");
+            pause(1);
+            let began = Instant::now();
+            let next = start(&etcd);
+            starts.push([began.elapsed().as_secs_f64(), Process(next.id()).cpu_seconds()]);
+            ebb = next;
+        }
         let call = |number| renewal(scatter(number, count));
         Costs {
             call_micros: call_micros(&ebb, 64, call),
             starts,
-            peak_mib: process.peak_mib().max(created),
+            peak_mib: Process(ebb.id()).peak_mib().max(created),
         }
     };
     report("1,000,000 leases", "100,000", [measure(100_000), measure(1_000_000)], 256.0);
