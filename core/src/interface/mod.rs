@@ -1,15 +1,19 @@
 //! The values that pass between the core and a runtime.
 
 mod call;
+mod cause;
 mod config;
+mod function;
 mod gateway;
 mod lease;
 mod message;
 mod notice;
 mod replica;
 
-pub use call::{Answer, Call, CallId, Cause, FunctionPage, FunctionReport, Hold, Phase, Reason};
+pub use call::{Answer, Call, CallId};
+pub use cause::{Cause, Reason};
 pub use config::{Config, PullPolicy};
+pub use function::{FunctionPage, FunctionReport, Hold, Phase};
 pub use gateway::Target;
 pub use lease::{LeaseConfig, LeaseOperation, LeaseReport, Standing};
 pub use message::{Command, Input};

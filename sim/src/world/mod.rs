@@ -15,6 +15,7 @@ mod process;
 mod replicas;
 mod rival;
 mod routers;
+mod scene;
 mod script;
 mod users;
 mod yuanrong;
@@ -25,15 +26,16 @@ use std::time::Duration;
 use agenda::Agenda;
 use api_server::ApiServer;
 pub(crate) use callers::Caller;
-use ebb_core::api::{Kind, Object, ObjectName};
-use ebb_core::{Config, Time};
+use ebb_core::Time;
+use ebb_core::api::Kind;
 pub(crate) use kubelet::{Pod, pod_at};
+pub(crate) use scene::{Scene, workload_at};
 use yuanrong::{frontend, manager, operator, scheduler};
 
 use crate::check::Checker;
 use crate::fact::{Actor, Fact};
 use crate::report::Journal;
-use crate::scenario::{Image, Scenario};
+use crate::scenario::Scenario;
 
 /// The wall time at which every world begins: 2026-01-01.
 const EPOCH: i64 = 1_767_225_600;
@@ -63,22 +65,6 @@ pub(crate) struct World<'a> {
     scheduler: scheduler::Scheduler,
     script: script::Script,
     next_tick: Time,
-}
-
-/// The true state of the world.
-pub(crate) struct Scene {
-    pub(crate) now: Time,
-    pub(crate) config: Config,
-    pub(crate) replicated: bool,
-    pub(crate) api: ApiServer,
-    /// By the name of their Deployment.
-    pub(crate) fleets: BTreeMap<ObjectName, deployments::Fleet>,
-    images: BTreeMap<String, Image>,
-    pod_start: Duration,
-    /// From then on, no fault so far has any effect left on ebb.
-    pub(crate) calm_from: Time,
-    /// The same for faults on the way to etcd alone.
-    pub(crate) etcd_calm_from: Time,
 }
 
 #[derive(derive_more::From)]
@@ -240,55 +226,4 @@ impl<'a> World<'a> {
             micros
         })
     }
-}
-
-impl Scene {
-    /// The name that Fission gives a Function's objects. It is worked out here again so that the
-    /// checker does not take ebb's word for it.
-    pub(crate) fn workload_of(&self, function: &Object) -> ObjectName {
-        let ObjectName { namespace, name, .. } = function.name();
-        let longest = if name.len() + namespace.len() < 35 { usize::MAX } else { 17 };
-        let [short_name, short_namespace] =
-            [&name, &namespace].map(|part| part.chars().take(longest).collect::<String>());
-        let uid = &function.metadata.uid;
-        let tail = &uid[uid.ceil_char_boundary(uid.len().saturating_sub(17))..];
-        let elsewhere =
-            self.config.default_workload_namespace.clone().filter(|_| &*namespace == "default");
-        ObjectName::new(
-            elsewhere.unwrap_or(namespace),
-            format!("container-{short_name}-{short_namespace}-{tail}").to_lowercase(),
-        )
-    }
-
-    pub(crate) fn watches(&self, namespace: &str) -> bool {
-        self.config.namespaces.as_ref().is_none_or(|watched| watched.contains(namespace))
-    }
-
-    /// The pods that a connection to a Service could reach.
-    pub(crate) fn endpoints(&self, workload: &ObjectName) -> impl Iterator<Item = &Pod> {
-        let service = self.api.get(Kind::Service, workload).map(|service| &*service.spec);
-        let pods = self.fleets.get(workload).into_iter().flat_map(|fleet| &fleet.pods);
-        pods.filter(move |pod| {
-            pod.is_ready() && service.is_some_and(|service| pod.is_behind(service))
-        })
-    }
-
-    fn may_be_garbage(&self, object: &Object) -> bool {
-        let owner = &object.metadata.owner_references[0];
-        let name = ObjectName::new(
-            object.metadata.namespace.clone(),
-            owner["name"].as_str().unwrap_or_default(),
-        );
-        owner.is_object()
-            && self
-                .api
-                .get(Kind::Function, &name)
-                .is_none_or(|function| owner["uid"] != *function.metadata.uid)
-    }
-}
-
-/// The workload behind an address.
-pub(crate) fn workload_at(address: &str) -> ObjectName {
-    let (name, namespace) = address.split_once('.').unwrap_or_default();
-    ObjectName::new(namespace, name)
 }

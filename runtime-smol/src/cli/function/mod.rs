@@ -1,5 +1,6 @@
 //! The commands about functions. `run`, `delete` and `logs` go to Kubernetes, and the rest to ebb.
 
+mod delete;
 mod list;
 mod logs;
 mod manifest;
@@ -7,7 +8,7 @@ mod place;
 mod run;
 mod why;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use ebb_core::api::{Name, ObjectName};
 use place::Place;
 use serde_json::Value;
@@ -38,7 +39,7 @@ pub(crate) enum Command {
     Wake(Asking),
     /// Delete functions, and all that runs for them
     #[command(after_help = "Example:\n  ebb delete hello preview-42")]
-    Delete(Deleting),
+    Delete(delete::Arguments),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -53,17 +54,6 @@ pub(crate) struct Asking {
     /// Print ebb's own report
     #[arg(long, short, value_name = "FORMAT")]
     output: Option<Format>,
-    #[command(flatten)]
-    place: Place,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Deleting {
-    #[arg(required = true, value_name = "NAME", value_parser = name)]
-    names: Vec<Name>,
-    /// Succeed even if a function does not exist
-    #[arg(long)]
-    ignore_not_found: bool,
     #[command(flatten)]
     place: Place,
 }
@@ -98,26 +88,6 @@ impl Asking {
 
     fn show(&self, report: &Value, in_words: fn(&Value) -> String) {
         print(&if self.output.is_some() { format!("{report:#}\n") } else { in_words(report) });
-    }
-}
-
-impl Deleting {
-    fn run(self) -> Result<()> {
-        let functions = self.place.functions()?;
-        let mut missing = Vec::new();
-        for name in self.names {
-            let Some(function) = functions.get(&name)? else {
-                missing.push(name);
-                continue;
-            };
-            let body = serde_json::json!({"preconditions": {"uid": function["metadata"]["uid"]}});
-            functions.cluster.send("DELETE", &functions.path(&name), &body)?.success()?;
-            print(&format!("function {name} is deleted\n"));
-        }
-        if missing.is_empty() || self.ignore_not_found {
-            return Ok(());
-        }
-        bail!("there is no function {} in namespace {}", missing.join(", "), functions.namespace)
     }
 }
 

@@ -1,0 +1,135 @@
+//! What can be seen from outside ebb. The checker and the reports know nothing else.
+
+mod change;
+mod reading;
+
+use std::time::Duration;
+
+pub(crate) use change::{Change, replicas, same_template};
+use ebb_core::api::{Name, ObjectName, Outcome, Request};
+use ebb_core::etcd::Bytes;
+use ebb_core::{Answer, Command, Input, LeaseOperation};
+pub(crate) use reading::{
+    EVENTS, PatState, consumed_events, election, handed_out, leader, lease_writes,
+};
+
+use crate::scenario::{ApiFault, Step};
+
+pub(crate) enum Fact<'a> {
+    /// A step of the scenario is carried out. `first` is false for its repeats.
+    Step {
+        step: &'a Step,
+        first: bool,
+    },
+    /// The API server refused what a step asked of it.
+    StepRefused(&'a str),
+    Stage(Stage),
+    /// Time has passed, and nothing else has happened since the last fact.
+    Tick,
+
+    Started,
+    Stopped {
+        crashed: bool,
+    },
+    /// ebb takes an input. A response comes with the request that it answers.
+    Told(&'a Input, Option<&'a Request>),
+    Commanded(&'a Command),
+
+    /// What one process among several does.
+    Replica(u32, ReplicaNews<'a>),
+
+    /// A fault hits one of ebb's requests.
+    Hit(ApiFault, &'a Request),
+    /// The API server has dealt with a request of ebb's.
+    Served(&'a Request, &'a Outcome),
+    Changed(&'a Change, Actor),
+
+    /// A transaction takes effect in etcd.
+    Committed(Writer, &'a [(Bytes, Option<Bytes>)]),
+    LeaseAsked {
+        call: u64,
+        lease: &'a Name,
+        operation: LeaseOperation,
+    },
+    /// With no answer, the connection failed.
+    LeaseAnswered {
+        call: u64,
+        lease: &'a Name,
+        operation: LeaseOperation,
+        answer: Option<(Writer, &'a Answer)>,
+    },
+
+    /// Something happens to a job of openYuanrong's, outside ebb.
+    Job(&'a Name, JobNews),
+    ManagerRuns(bool),
+    /// ebb asks the frontend to kill a job.
+    Kill {
+        job: &'a Name,
+        accepted: bool,
+    },
+    /// An instance's record in etcd now names these Pat pods.
+    Instance {
+        number: usize,
+        pods: &'a [String],
+    },
+
+    /// An end user's request is over.
+    Visited {
+        function: &'a ObjectName,
+        waited: Duration,
+        cold: bool,
+        failure: Option<&'a str>,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum ReplicaNews<'a> {
+    Told(&'a Input),
+    Commanded(&'a Command),
+    /// A request of its reaches the API server, so the changes that follow are its own.
+    Arrives,
+    Gone,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum JobNews {
+    // An event is written.
+    Renews,
+    Ends,
+    Garbled,
+    /// Its event is consumed by openYuanrong's manager.
+    TakenByTheManager,
+    RenewsWithTheManager,
+    EndsWithTheManager,
+}
+
+/// The stages of a run after its storm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    /// Faults and traffic have stopped.
+    Healing,
+    /// The time to converge is over.
+    Quiet,
+    Restarted,
+    /// Each function is called once.
+    Probing,
+    Over,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Actor {
+    Ebb,
+    /// A process of ebb's that has since died.
+    DeadEbb,
+    User,
+    Autoscaler,
+    /// The Deployment controller, a kubelet or the garbage collector.
+    Cluster,
+}
+
+/// One of the processes that use etcd.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Writer {
+    Ebb(u32),
+    Rival(u32),
+}
