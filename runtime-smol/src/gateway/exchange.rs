@@ -30,10 +30,18 @@ pub(super) struct Exchanged {
 /// When a request that was held got its connection, and how much of the wait was the cluster's.
 pub(super) type Cold = Option<(Instant, Duration)>;
 
+pub(super) async fn ask_the_way(passage: &Passage, call: Call) -> Result<Target, Failure> {
+    match passage.line.ask(call).await {
+        Answer::Target(target) => Ok(target),
+        Answer::Failed(cause) => Err(cause.reason.into()),
+        other => unreachable!("the core answers a call in kind: {other:?}"),
+    }
+}
+
 pub(super) async fn exchange(
     pool: &Rc<Pool>,
     passage: &Passage,
-    mut call: Call,
+    mut target: Target,
     outbound: Outbound,
     cold: &mut Cold,
 ) -> Result<Exchanged, Failure> {
@@ -45,11 +53,6 @@ pub(super) async fn exchange(
         });
     let repeatable = request.method().is_idempotent() && request.body().is_end_stream();
     loop {
-        let target = match passage.line.ask(std::mem::replace(&mut call, Call::Reroute)).await {
-            Answer::Target(target) => target,
-            Answer::Failed(cause) => return Err(cause.reason.into()),
-            other => unreachable!("the core answers a call in kind: {other:?}"),
-        };
         let h2 = (target.h2c || is_grpc) && upgrade.is_none();
         let mut pooled = pool.reuse(&target, h2, repeatable);
         // A pooled connection that turns out to be closed is followed by one new one.
@@ -84,6 +87,7 @@ pub(super) async fn exchange(
                 break;
             }
         }
+        target = ask_the_way(passage, Call::Reroute).await?;
     }
 }
 

@@ -42,6 +42,11 @@ impl Failure {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, line)
     }
 
+    /// The name in any other failure is the client's own word, and must not become a label.
+    pub(super) fn has_function(self) -> bool {
+        matches!(self.status.as_u16(), 401 | 408 | 502 | 504)
+    }
+
     pub(super) fn into_response(self) -> Response<Full<Bytes>> {
         let mut response = Response::new(Full::from(self.line));
         *response.status_mut() = self.status;

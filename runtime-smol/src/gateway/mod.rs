@@ -22,7 +22,7 @@ use bytes::Bytes;
 use connection::Admission;
 use ebb_core::Call;
 use ebb_core::api::{Name, ObjectName};
-use exchange::{Cold, Exchanged, Outbound, exchange};
+use exchange::{Cold, Exchanged, Outbound, ask_the_way, exchange};
 use failure::Failure;
 use headers::Origin;
 use http::header::{AUTHORIZATION, UPGRADE};
@@ -98,9 +98,8 @@ impl Gateway {
         if let Some((connected, cluster)) = receipt.cold {
             headers::add_timing(reply.headers_mut(), connected - began, cluster);
         }
-        // The name in any other failure is the client's own word, and must not become a label.
-        let reached = failure.is_none_or(|it| matches!(it.status.as_u16(), 401 | 408 | 502 | 504));
-        let function = receipt.function.as_ref().filter(|_| reached);
+        let function =
+            receipt.function.as_ref().filter(|_| failure.is_none_or(Failure::has_function));
         self.metrics.count(
             function,
             reply.status().as_u16(),
@@ -154,13 +153,17 @@ impl Gateway {
             .map(|token| hex::encode(Sha256::digest(token)));
         self.driver.spans().inspect(|spans| spans.note_caller(&head.headers));
         let call = Call::Forward { function: addressee.function.clone(), token, trace };
-        receipt.function = Some(addressee.function);
         let client_side = head.extensions.remove::<OnUpgrade>().filter(|_| upgrade.is_some());
         let upload = Cell::new((Upload::Moving, Instant::now()));
         let passage = Rc::new(Passage { line: self.driver.line(), admission, upload });
         let body = RequestBody((!body.is_end_stream()).then(|| (body, passage.clone())));
         let outbound = Outbound { request: Request::from_parts(head, body), upgrade };
-        let exchanged = exchange(&self.pool, &passage, call, outbound, &mut receipt.cold).await?;
+        let target = ask_the_way(&passage, call).await;
+        if target.as_ref().err().is_none_or(|failure| failure.has_function()) {
+            self.metrics.begin(receipt.function.insert(addressee.function));
+        }
+        let exchanged =
+            exchange(&self.pool, &passage, target?, outbound, &mut receipt.cold).await?;
         self.relay(exchanged, client_side, passage)
     }
 

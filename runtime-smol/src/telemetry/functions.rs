@@ -80,6 +80,14 @@ impl FunctionMetrics {
         change(self.0.borrow_mut().entry(function.clone()).or_default());
     }
 
+    pub(super) fn count_if_known(
+        &self,
+        function: &ObjectName,
+        change: impl FnOnce(&mut Counts),
+    ) -> Option<()> {
+        self.0.borrow_mut().get_mut(function).map(change)
+    }
+
     pub(super) fn forget(&self, function: &ObjectName) {
         self.0.borrow_mut().remove(function);
     }

@@ -6,7 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use super::functions::FunctionMetrics;
+use super::functions::{Counts, FunctionMetrics};
 use super::metrics::{Histograms, add, register};
 
 #[derive(Clone)]
@@ -37,6 +37,12 @@ impl GatewayMetrics {
         }
     }
 
+    /// Comes while the function is known to exist. By the answer it may be gone, and series that
+    /// were made then would stay for ever.
+    pub(crate) fn begin(&self, function: &ObjectName) {
+        self.functions.count(function, |_| {});
+    }
+
     pub(crate) fn count(
         &self,
         function: Option<&ObjectName>,
@@ -44,7 +50,10 @@ impl GatewayMetrics {
         cold: bool,
         took: Duration,
     ) {
-        self.functions.count(function.unwrap_or(&self.no_function), |it| it.answered(status));
+        let answered = |counts: &mut Counts| counts.answered(status);
+        if function.and_then(|it| self.functions.count_if_known(it, answered)).is_none() {
+            self.functions.count(&self.no_function, answered);
+        }
         let start = if cold { "cold" } else { "warm" };
         self.durations.get_or_create(&[("start", start)]).observe(took.as_secs_f64());
     }

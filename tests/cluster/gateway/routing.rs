@@ -123,3 +123,20 @@ fn for_a_mesh_a_request_goes_through_the_service_under_its_name() {
         [&format!("{address}:80"), &ebb.gateway]
     );
 }
+
+#[test]
+fn an_answer_that_comes_after_its_functions_deletion_leaves_no_series_behind() {
+    let site = Site::new();
+    site.expose("web", &json!({"podspec": {"terminationGracePeriodSeconds": 30}}), &json!({}));
+    let ebb = site.start(&[]);
+    ebb.await_phase("web", "serving");
+    std::thread::scope(|scope| {
+        let slow = scope.spawn(|| request("GET", &ebb.url("web/slow?8000"), &[], ""));
+        until("the request", || ebb.report("web")["openRequests"] == 1);
+        site.delete("functions", "web");
+        ebb.await_log("no longer a container function");
+        slow.join().unwrap().assert(200, "");
+    });
+    assert_eq!(ebb.metric("ebb_gateway_requests_total{function_name=\"\""), 1);
+    assert_eq!(ebb.metric("function_name=\"web\""), 0);
+}

@@ -99,7 +99,8 @@ impl Workload {
         if deployment.generation == lowering.generation {
             return;
         }
-        if deployment.replicas == lowering.replicas {
+        // `Notice::Forgot` is the last word on a function, so that what was counted of it can go.
+        if deployment.replicas == lowering.replicas && self.function.is_some() {
             let (function, ran) = (self.function_name().clone(), env.now - self.activity.up_since);
             env.report(Notice::ScaledDown { function, replicas: lowering.replicas, ran });
         }
