@@ -27,7 +27,7 @@ fn play(core: &mut Core, now: Time, input: Input) -> Vec<usize> {
 }
 
 #[test]
-fn renewals_wait_five_milliseconds_for_company_and_a_creation_waits_for_nothing() {
+fn renewals_wait_ten_milliseconds_for_company_and_a_creation_waits_for_nothing() {
     let mut config = Config::default();
     (config.namespaces, config.leases) = (Some([].into()), Some(LeaseConfig::default()));
     let core = &mut Core::new(at(0), config);
@@ -42,9 +42,9 @@ fn renewals_wait_five_milliseconds_for_company_and_a_creation_waits_for_nothing(
     assert_eq!(play(core, at(1), hold("b", 11)), [1]);
     assert!(play(core, at(2), hold("a", 12)).is_empty());
     assert!(play(core, at(3), hold("b", 13)).is_empty());
-    assert_eq!(core.poll_timeout(), Some(at(6)));
-    assert_eq!(play(core, at(6), Input::Timeout), [2]);
-    assert!(play(core, at(7), hold("a", 14)).is_empty());
-    assert_eq!(play(core, at(8), hold("c", 15)), [2]);
-    assert_eq!(play(core, at(13), hold("a", 16)), [1]);
+    assert_eq!(core.poll_timeout(), Some(at(11)));
+    assert_eq!(play(core, at(11), Input::Timeout), [2]);
+    assert!(play(core, at(12), hold("a", 14)).is_empty());
+    assert_eq!(play(core, at(13), hold("c", 15)), [2]);
+    assert_eq!(play(core, at(23), hold("a", 16)), [1]);
 }

@@ -32,7 +32,7 @@ use crate::{CallId, Cause, LeaseConfig, Notice, Reason, Standing, Time};
 /// etcd takes 128 operations in a transaction. One is the leader key, and one goes to nesting.
 const BATCH_MAX: usize = 126;
 /// A transaction costs etcd far more than a key in it does, so renewals share one.
-const RENEWAL_GAP: Duration = Duration::from_millis(5);
+const RENEWAL_GAP: Duration = Duration::from_millis(10);
 const LOAD_PAGE: u32 = 2_000;
 const REVIEWS_PER_TURN_MAX: usize = 256;
 /// How often an old end is looked at again, while what it held is still there.
