@@ -13,6 +13,7 @@ mod transport;
 mod tunnel;
 
 use std::cell::Cell;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -20,8 +21,8 @@ pub(crate) use address::Addressing;
 use body::{Passage, RequestBody, ResponseBody, Upload};
 use bytes::Bytes;
 use connection::Admission;
-use ebb_core::Call;
 use ebb_core::api::{Name, ObjectName};
+use ebb_core::{Call, Target};
 use exchange::{Cold, Exchanged, Outbound, ask_the_way, exchange};
 use failure::Failure;
 use headers::Origin;
@@ -36,6 +37,7 @@ use hyper_util::server::conn::auto::Builder;
 use pool::Pool;
 use sha2::{Digest, Sha256};
 use smol::LocalExecutor;
+use smol::future::poll_once;
 use transport::Spawner;
 
 use crate::driver::Driver;
@@ -158,13 +160,29 @@ impl Gateway {
         let passage = Rc::new(Passage { line: self.driver.line(), admission, upload });
         let body = RequestBody((!body.is_end_stream()).then(|| (body, passage.clone())));
         let outbound = Outbound { request: Request::from_parts(head, body), upgrade };
-        let target = ask_the_way(&passage, call).await;
-        if target.as_ref().err().is_none_or(|failure| failure.has_function()) {
-            self.metrics.begin(receipt.function.insert(addressee.function));
-        }
-        let exchanged =
-            exchange(&self.pool, &passage, target?, outbound, &mut receipt.cold).await?;
+        let target = self.find_target(&passage, call, addressee.function, receipt).await?;
+        let exchanged = exchange(&self.pool, &passage, target, outbound, &mut receipt.cold).await?;
         self.relay(exchanged, client_side, passage)
+    }
+
+    /// A function exists at the moment when the core takes a request for it, even one that it holds.
+    /// After any wait it may not.
+    async fn find_target(
+        &self,
+        passage: &Passage,
+        call: Call,
+        function: ObjectName,
+        receipt: &mut Receipt,
+    ) -> Result<Target, Failure> {
+        let mut asking = pin!(ask_the_way(passage, call));
+        let prompt = poll_once(&mut asking).await;
+        if !matches!(prompt, Some(Err(failure)) if !failure.has_function()) {
+            self.metrics.begin(receipt.function.insert(function));
+        }
+        match prompt {
+            Some(answer) => answer,
+            None => asking.await,
+        }
     }
 
     fn relay(

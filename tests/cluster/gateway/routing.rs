@@ -140,3 +140,28 @@ fn an_answer_that_comes_after_its_functions_deletion_leaves_no_series_behind() {
     assert_eq!(ebb.metric("ebb_gateway_requests_total{function_name=\"\""), 1);
     assert_eq!(ebb.metric("function_name=\"web\""), 0);
 }
+
+#[test]
+fn a_held_request_whose_pod_comes_as_its_function_goes_leaves_no_series_behind() {
+    let (site, names) = (Site::new(), ["a", "b", "c", "d"]);
+    let probe = json!({"tcpSocket": {"port": 80}, "initialDelaySeconds": 4, "periodSeconds": 1});
+    let spec = container(80, &json!({"readinessProbe": probe}));
+    names.iter().for_each(|name| site.expose(name, &spec, &json!({})));
+    let ebb = site.start(&[("EBB_START_ASLEEP", "true")]);
+    ebb.await_all(&names, "asleep");
+    std::thread::scope(|scope| {
+        for url in names.map(|name| ebb.url(name)) {
+            scope.spawn(move || request("GET", &url, &[], ""));
+        }
+        until("the pods", || site.pods().len() == names.len());
+        // It then hears of both at once.
+        ebb.signal("-STOP");
+        let is_ready =
+            |pod: &serde_json::Value| pod["status"]["containerStatuses"][0]["ready"] == true;
+        until("their readiness", || site.list("pods").iter().all(is_ready));
+        names.iter().for_each(|name| site.delete("functions", name));
+        ebb.signal("-CONT");
+    });
+    until("the deletions", || ebb.log_lines("no longer a container function").len() == names.len());
+    assert_eq!(ebb.metric(&format!("function_namespace=\"{}\"", site.namespace)), 0);
+}
