@@ -143,25 +143,24 @@ fn an_answer_that_comes_after_its_functions_deletion_leaves_no_series_behind() {
 
 #[test]
 fn a_held_request_whose_pod_comes_as_its_function_goes_leaves_no_series_behind() {
-    let (site, names) = (Site::new(), ["a", "b", "c", "d"]);
-    let probe = json!({"tcpSocket": {"port": 80}, "initialDelaySeconds": 4, "periodSeconds": 1});
-    let spec = container(80, &json!({"readinessProbe": probe}));
-    names.iter().for_each(|name| site.expose(name, &spec, &json!({})));
+    let site = Site::new();
+    let probe = json!({"tcpSocket": {"port": 80}, "initialDelaySeconds": 6, "periodSeconds": 1});
+    site.expose("web", &container(80, &json!({"readinessProbe": probe})), &json!({}));
     let ebb = site.start(&[("EBB_START_ASLEEP", "true")]);
-    ebb.await_all(&names, "asleep");
+    ebb.await_all(&["web"], "asleep");
+    let pod_is = |state: &str| {
+        site.list("pods").iter().any(|pod| pod["status"]["containerStatuses"][0][state] == true)
+    };
+    let url = ebb.url("web");
     std::thread::scope(|scope| {
-        for url in names.map(|name| ebb.url(name)) {
-            scope.spawn(move || request("GET", &url, &[], ""));
-        }
-        until("the pods", || site.pods().len() == names.len());
-        // It then hears of both at once.
+        scope.spawn(|| request("GET", &url, &[], ""));
+        until("its container", || pod_is("started"));
+        // Its readiness and the deletion are then the next events of two watches, and come at once.
         ebb.signal("-STOP");
-        let is_ready =
-            |pod: &serde_json::Value| pod["status"]["containerStatuses"][0]["ready"] == true;
-        until("their readiness", || site.list("pods").iter().all(is_ready));
-        names.iter().for_each(|name| site.delete("functions", name));
+        until("its readiness", || pod_is("ready"));
+        site.delete("functions", "web");
         ebb.signal("-CONT");
     });
-    until("the deletions", || ebb.log_lines("no longer a container function").len() == names.len());
-    assert_eq!(ebb.metric(&format!("function_namespace=\"{}\"", site.namespace)), 0);
+    until("the deletion", || ebb.log_lines("no longer a container function").len() == 1);
+    assert_eq!(ebb.metric("function_name=\"web\""), 0);
 }
