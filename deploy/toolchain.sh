@@ -15,7 +15,7 @@ from_conda() {
   shift
   if [[ ! -d $prefix/bin ]]; then
     command -v micromamba >/dev/null || die "install $1, or micromamba so that it can be fetched"
-    echo "Installing $* in $prefix"
+    echo "Installing $* in $prefix" >&2
     micromamba create -y -q -p "$prefix" -c conda-forge "$@" >/dev/null
   fi
   PATH=$prefix/bin:$PATH
@@ -25,7 +25,7 @@ from_conda() {
 need() {
   ! command -v "$1" >/dev/null || return 0
   if ((EUID == 0)) && command -v apt-get >/dev/null; then
-    echo "Installing $2"
+    echo "Installing $2" >&2
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$2" >/dev/null
   else
