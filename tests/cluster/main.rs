@@ -20,6 +20,7 @@ mod outage;
 mod pats;
 mod plan;
 mod record;
+mod released;
 mod replicas;
 mod spans;
 mod update;
