@@ -11,5 +11,7 @@ pub(crate) struct Context {
     /// Until then this process alone holds the leases, so what it knows of them is true.
     pub(crate) leases_known_until: Time,
     pub(crate) duty: Duty,
+    /// This replica cannot see the cluster, although the leader can.
+    pub(crate) cut_off: bool,
     pub(crate) peers: Peers,
 }

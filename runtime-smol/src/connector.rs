@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, ensure};
 use hyper_rustls::HttpsConnectorBuilder;
 use hyper_rustls::builderstates::WantsProtocols1;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -29,7 +29,10 @@ impl Tls {
     pub(crate) fn connector(&self) -> Result<HttpsConnectorBuilder<WantsProtocols1>> {
         let mut roots = RootCertStore::empty();
         match &self.authority {
-            Some(path) => _ = roots.add_parsable_certificates(certificates(path)?),
+            Some(path) => {
+                let (added, _) = roots.add_parsable_certificates(certificates(path)?);
+                ensure!(added > 0, "{} holds no usable certificate", path.display());
+            }
             None => roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned()),
         }
         let tls = ClientConfig::builder_with_provider(provider().into())
@@ -42,12 +45,34 @@ impl Tls {
                 let key = PrivateKeyDer::from_pem_file(path)
                     .ok()
                     .with_context(|| format!("cannot read a PEM key from {}", path.display()))?;
-                tls.with_client_auth_cert(certificates(certificate)?, key).with_context(|| {
-                    format!("the key {} does not fit its certificate", path.display())
+                tls.with_client_auth_cert(certificates(certificate)?, key).map_err(|error| {
+                    let [certificate, key] = [certificate, path].map(|path| path.display());
+                    let what = match error {
+                        rustls::Error::InconsistentKeys(_) => {
+                            format!("the key {key} does not fit its certificate")
+                        }
+                        rustls::Error::InvalidCertificate(_) => {
+                            format!("cannot use the certificate {certificate}")
+                        }
+                        _ => format!("cannot use the key {key}"),
+                    };
+                    explain_certificate(error.into()).context(what)
                 })?
             }
         };
         Ok(HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http())
+    }
+}
+
+/// Puts rustls's word for an X.509 version 1 certificate into plain words. Go accepts those, and
+/// `openssl x509 -req` long made them unless it was given an extension.
+pub(crate) fn explain_certificate(error: anyhow::Error) -> anyhow::Error {
+    if format!("{error:#}").contains("UnsupportedCertVersion") {
+        anyhow!(
+            "it is an X.509 version 1 certificate, and only version 3 is supported; issue it again with an extension, such as extendedKeyUsage"
+        )
+    } else {
+        error
     }
 }
 

@@ -6,13 +6,14 @@ use std::rc::Rc;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use async_channel::{Receiver, Sender};
-use ebb_core::api::{Kind, Name, Outcome, Refusal, Rejection, Request, RequestId, Response};
-use ebb_core::{Answer, Call, CallId, Command, Config, Core, Input, Time, etcd};
+use ebb_core::api::{Kind, Name, Request, RequestId, Response};
+use ebb_core::{Answer, Call, CallId, Command, Config, Core, Dialled, Input, Time, etcd};
 use smol::future::{FutureExt, yield_now};
 use smol::{LocalExecutor, Task};
 
 use crate::etcd::Etcd;
 use crate::frontend::Frontend;
+use crate::gateway::{DialError, dial};
 use crate::kubernetes::Kubernetes;
 use crate::peers::Peers;
 use crate::recording::Recording;
@@ -200,6 +201,18 @@ impl Driver {
                 };
                 self.executor.spawn(kill).detach();
             }
+            Command::Dial { id, address, timeout } => {
+                let driver = self.clone();
+                let check = async move {
+                    let outcome = match dial(&address, timeout).await {
+                        Ok(_) => Dialled::Accepted,
+                        Err(DialError::Refused) => Dialled::Refused,
+                        Err(_) => Dialled::Unknown,
+                    };
+                    driver.handle(Input::Dialled { request: id, outcome });
+                };
+                self.executor.spawn(check).detach();
+            }
             Command::Answer { call, answer } => match self.callers.borrow_mut().remove(&call) {
                 Some(caller) => _ = caller.try_send(answer),
                 None if self.asking.get() == Some(call) => self.prompt_answer.set(Some(answer)),
@@ -233,11 +246,8 @@ impl Driver {
     async fn exchange(self: Rc<Self>, id: RequestId, request: Request, expiry: Option<Time>) {
         let deliver = |response| self.handle(Input::Response { request: id, response });
         let kubernetes = self.servers.kubernetes.as_ref().expect("the core watches a namespace");
-        let outcome = if expiry.is_some_and(|expiry| Time::ZERO + self.origin.elapsed() >= expiry) {
-            Outcome::Rejected(Rejection::new(Refusal::Unreachable, "this replica no longer leads"))
-        } else {
-            kubernetes.exchange(&request, deliver).await
-        };
+        let expiry = expiry.map(|expiry| self.origin + (expiry - Time::ZERO));
+        let outcome = kubernetes.exchange(&request, expiry, deliver).await;
         self.metrics.count_request(&request, &outcome);
         deliver(Response::Done(outcome));
     }

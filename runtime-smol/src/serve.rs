@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use async_signal::{Signal, Signals};
+use ebb_core::Input;
 use smol::LocalExecutor;
 use smol::future::{FutureExt, pending};
 use smol::stream::StreamExt;
@@ -15,9 +16,9 @@ use crate::cli::Settings;
 use crate::driver::{Driver, Servers};
 use crate::etcd::Etcd;
 use crate::gateway::Gateway;
-use crate::http::{API_HEAD_TIMEOUT, Routes, SCRAPE_HEAD_TIMEOUT, converse, scrape};
+use crate::http::{API_HEAD_TIMEOUT, Routes, SCRAPE_HEAD_TIMEOUT, StockExecutor, converse, scrape};
 use crate::kubernetes::Kubernetes;
-use crate::listener::{Listener, SCRAPERS_MAX, share_descriptors};
+use crate::listener::{Limits, Listener, Surroundings};
 use crate::recording::Recording;
 use crate::socket::Sockets;
 use crate::telemetry::{self, Metrics};
@@ -30,6 +31,7 @@ pub(crate) fn run(settings: Settings) -> Result<()> {
     if !settings.ignored_variables.is_empty() {
         tracing::info!("ebb has no use for {}", settings.ignored_variables.join(", "));
     }
+    settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     // A panic in one task would leave the rest to run on a core in an unknown state.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -44,7 +46,8 @@ pub(crate) fn run(settings: Settings) -> Result<()> {
 async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> Result<()> {
     let mut signals = Signals::new([Signal::Term, Signal::Int]).context("cannot handle signals")?;
     let mut servers = connect(&mut settings).await?;
-    let (api, scrapes, door) = listen(&settings)?;
+    let limits = apply_limits(&mut settings)?;
+    let (api, scrapes, door) = listen(&settings, limits)?;
     servers.peers =
         settings.election.take().map(|it| it.join(api.address().port(), &mut settings.core));
     announce(&settings);
@@ -62,34 +65,36 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         metrics.clone(),
         executor.clone(),
     );
-    let public = settings
+    let options = settings
         .gateway
         .zip(door.as_ref())
-        .map(|(it, door)| (it.addressing(door.address()), it.behind_proxy));
-    let addressing = public.as_ref().map(|(addressing, _)| addressing.clone());
-    let routes = Rc::new(Routes::new(
-        driver.clone(),
-        settings.guard,
-        addressing,
-        settings.stock,
-        metrics.clone(),
-    ));
+        .map(|(it, door)| it.options(door.address(), limits.gateway));
+    let addressing = options.as_ref().map(|options| options.addressing.clone());
+    let stock = settings.forward_to.map(|url| StockExecutor::new(&url, limits.forwarded_calls()));
+    let routes =
+        Rc::new(Routes::new(driver.clone(), settings.guard, addressing, stock, metrics.clone()));
+    let around = |metrics| Surroundings {
+        executor: &executor,
+        sockets: &sockets,
+        metrics,
+        on_overload: &|| {},
+    };
     let proxying = async {
-        let Some((door, public)) = door.as_ref().zip(public) else { return pending().await };
-        let (driver, metrics) = (driver.clone(), metrics.gateway.clone());
-        let gateway = Rc::new(Gateway::new(
-            driver,
-            public,
-            door.capacity(),
-            metrics,
-            (executor.clone(), sockets.clone()),
-        ));
-        door.serve(&executor, &sockets, |stream, peer, seat| {
-            gateway.clone().converse(stream, peer, seat)
+        let Some((door, options)) = door.as_ref().zip(options) else { return pending().await };
+        let runtime = (executor.clone(), sockets.clone());
+        let gateway =
+            Rc::new(Gateway::new(driver.clone(), options, metrics.gateway.clone(), runtime));
+        door.serve(around(&metrics.gateway.overload), |slot, peer| {
+            gateway.clone().converse(slot, peer)
         })
         .await
     };
-    let serving = answer([&api, &scrapes], &routes, &metrics, &executor, &sockets)
+    // Whoever is turned away there may have come to renew a lease.
+    let on_overload = &|| driver.handle(Input::Overloaded);
+    let answering =
+        answer(&api, Surroundings { on_overload, ..around(&metrics.api_overload) }, &routes);
+    let serving = answering
+        .or(answer_scrapes(&scrapes, around(&metrics.scrape_overload), &metrics))
         .or(proxying)
         .or(export_spans(&driver));
     let signalled = async {
@@ -109,22 +114,26 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
     error.map_or(Ok(()), |error| Err(anyhow!(error)))
 }
 
-async fn answer(
-    [api, scrapes]: [&Listener; 2],
-    routes: &Rc<Routes>,
-    metrics: &Rc<Metrics>,
-    executor: &LocalExecutor<'static>,
-    sockets: &Sockets,
-) -> Infallible {
-    let api = api.serve(executor, sockets, |stream, _, seat| {
+async fn answer(api: &Listener, around: Surroundings<'_>, routes: &Rc<Routes>) -> Infallible {
+    let on_connection = |slot, _| {
         let routes = routes.clone();
-        converse(stream, seat, API_HEAD_TIMEOUT, move |request| routes.clone().api(request))
-    });
-    let scrapes = scrapes.serve(executor, sockets, |stream, _, seat| {
+        converse(slot, API_HEAD_TIMEOUT, move |request, slot| routes.clone().api(request, slot))
+    };
+    api.serve(around, on_connection).await
+}
+
+async fn answer_scrapes(
+    scrapes: &Listener,
+    around: Surroundings<'_>,
+    metrics: &Rc<Metrics>,
+) -> Infallible {
+    let on_connection = |slot, _| {
         let metrics = metrics.clone();
-        converse(stream, seat, SCRAPE_HEAD_TIMEOUT, move |request| scrape(metrics.clone(), request))
-    });
-    api.or(scrapes).await
+        converse(slot, SCRAPE_HEAD_TIMEOUT, move |request, slot| {
+            scrape(metrics.clone(), request, slot)
+        })
+    };
+    scrapes.serve(around, on_connection).await
 }
 
 async fn export_spans(driver: &Driver) -> Infallible {
@@ -153,18 +162,23 @@ async fn flush(driver: &Driver, listeners: impl Iterator<Item = &Listener>) {
     flushed.or(async { _ = smol::Timer::after(FLUSH_TIMEOUT).await }).await;
 }
 
+/// Finds how many connections there may be, and tells the core how many it may keep waiting.
+fn apply_limits(settings: &mut Settings) -> Result<Limits> {
+    let passes_calls_on = settings.election.is_some() || settings.forward_to.is_some();
+    let limits = Limits::negotiate(settings.gateway.is_some(), passes_calls_on)?;
+    settings.core.waiting_callers_max = limits.waiting_callers();
+    settings.core.gateway_requests_max = limits.gateway_requests();
+    Ok(limits)
+}
+
 /// The API's listener, that of the metrics, and the gateway's.
-fn listen(settings: &Settings) -> Result<(Listener, Listener, Option<Listener>)> {
-    let [api_max, gateway_max] = share_descriptors(
-        settings.gateway.is_some(),
-        settings.election.is_some() || settings.stock.is_some(),
-    )?;
-    let api = Listener::bind(settings.listen, "--listen", api_max)?;
-    let scrapes = Listener::bind(settings.metrics_listen, "--metrics-listen", SCRAPERS_MAX)?;
+fn listen(settings: &Settings, limits: Limits) -> Result<(Listener, Listener, Option<Listener>)> {
+    let api = Listener::bind(settings.listen, "--listen", limits.api)?;
+    let scrapes = Listener::bind(settings.metrics_listen, "--metrics-listen", limits.metrics)?;
     let door = settings
         .gateway
         .as_ref()
-        .map(|it| Listener::bind(it.listen, "--gateway-listen", gateway_max));
+        .map(|it| Listener::bind(it.listen, "--gateway-listen", limits.gateway));
     let door = door.transpose()?;
     let gateway = door.as_ref().map(|door| tracing::field::display(door.address()));
     tracing::info!(api = %api.address(), metrics = %scrapes.address(), gateway, version = env!("CARGO_PKG_VERSION"), "listening");

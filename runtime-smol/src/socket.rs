@@ -16,9 +16,13 @@ use hyper::rt::ReadBufCursor;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Registry, Token};
 use slab::Slab;
-use smol::{Async, LocalExecutor};
+use smol::future::FutureExt;
+use smol::{Async, LocalExecutor, Timer};
 
 const EVENTS_PER_TURN: usize = 256;
+/// How long a client may go on sending after its last response, and how long it may pause in that.
+const LINGER_MAX: Duration = Duration::from_secs(30);
+const LINGER_PAUSE_MAX: Duration = Duration::from_secs(5);
 
 thread_local! {
     /// hyper's buffers are not initialised, and to copy what was read costs less than to clear them.
@@ -118,6 +122,47 @@ impl Socket {
 
     pub(crate) fn downgrade(&self) -> WeakSocket {
         WeakSocket(Arc::downgrade(&self.0))
+    }
+
+    /// Whether the peer has sent bytes that have yet to be read, or is slow to take what is written.
+    pub(crate) fn is_transferring(&self) -> bool {
+        self.is_backed_up() || self.stream().peek(&mut [0]).is_ok_and(|count| count > 0)
+    }
+
+    /// Writes a short message between those of whoever owns the connection. If the peer is behind
+    /// with its reading, one of those may be half written, and this one is dropped.
+    pub(crate) fn interject(&self, message: &[u8]) {
+        if !self.is_backed_up()
+            && self.stream().write(message).is_ok_and(|count| count < message.len())
+        {
+            _ = self.stream().shutdown(Shutdown::Both);
+        }
+    }
+
+    /// Discards what the peer still sends, until it closes. To close a connection with unread bytes
+    /// resets it, and a client that is still uploading would then never see the response.
+    pub(crate) async fn linger(&self) {
+        _ = self.stream().shutdown(Shutdown::Write);
+        let discard = |cx: &mut Context<'_>| {
+            SCRATCH.with_borrow_mut(|scratch| {
+                self.transfer(false, cx, scratch.len(), |mut stream| stream.read(scratch))
+            })
+        };
+        let began = std::time::Instant::now();
+        while began.elapsed() < LINGER_MAX {
+            let silence = async {
+                Timer::after(LINGER_PAUSE_MAX).await;
+                Ok(0)
+            };
+            if !matches!(smol::future::poll_fn(discard).or(silence).await, Ok(1..)) {
+                return;
+            }
+            smol::future::yield_now().await;
+        }
+    }
+
+    fn is_backed_up(&self) -> bool {
+        self.0.sockets.states()[self.0.key][1].blocked
     }
 
     /// A read of fewer than `room` bytes shows that the kernel has no more.

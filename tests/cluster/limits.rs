@@ -37,16 +37,17 @@ fn heads_and_bodies_are_limited_in_size_and_in_time() {
         assert!(reply.starts_with(&format!("HTTP/1.1 {status}")), "{reply:.100}");
     }
 
-    // Together these leave room for 16 bytes.
+    // The first 16 KiB of each body are not counted, so together these leave 16 times that, and 16 bytes.
+    let room = 17 * (16 << 10) + 16;
     let head = format!("POST /v2/tapService HTTP/1.1\r\ncontent-length: {}\r\n\r\n", 4 << 20);
     let unfinished = head + &" ".repeat((4 << 20) - 1);
     let mut uploads = [(); 16].map(|()| connect(&ebb.api));
     uploads.iter_mut().for_each(|stream| stream.write_all(unfinished.as_bytes()).unwrap());
     let post = |bytes| ebb.post("/v2/tapService", &" ".repeat(bytes)).status;
-    until("the refusal", || post(17) == 429);
-    assert_eq!(post(16), 200);
+    until("the refusal", || post(room + 1) == 429);
+    assert_eq!(post(room), 200);
     assert_eq!(status(&mut uploads[15]), "408");
-    assert_eq!(post(17), 200);
+    until("the room", || post(room + 1) == 200);
 }
 
 #[test]
@@ -60,13 +61,14 @@ fn connections_are_limited_and_idle_ones_are_closed() {
         stream
     };
     let (began, mut crowd) = (Instant::now(), [(); 100].map(|()| served()));
-    assert_eq!(status(&mut connect(&ebb.api)), "503");
-
-    let mut scrapers = [(); 32].map(|()| connect(&ebb.metrics));
-    assert_eq!(status(&mut connect(&ebb.metrics)), "503");
-    scrapers[31].write_all(b"GET /metrics HTTP/1.1\r\n\r\n").unwrap();
-    assert_eq!(status(&mut scrapers[31]), "200");
+    let _one_more = served();
+    crowd[0].read_to_end(&mut Vec::new()).unwrap();
+    let mut scrapers = [(); 33].map(|()| connect(&ebb.metrics));
+    scrapers[32].write_all(b"GET /metrics HTTP/1.1\r\n\r\n").unwrap();
+    assert_eq!(status(&mut scrapers[32]), "200");
     assert_eq!(scrapers[0].read(&mut [0]).unwrap(), 0);
+    assert!(began.elapsed().as_secs() < 30, "the oldest did not give way");
+    assert_eq!(scrapers[1].read(&mut [0]).unwrap(), 0);
     assert!((30..120).contains(&began.elapsed().as_secs()));
 
     crowd[99].read_to_end(&mut Vec::new()).unwrap();

@@ -39,6 +39,11 @@ pub enum Refusal {
     Throttled(u32),
 }
 
+impl Refusal {
+    /// The longest pause that is honoured. The API server's flow control asks for up to 32 s.
+    pub(crate) const PAUSE_MAX: std::time::Duration = std::time::Duration::from_secs(60);
+}
+
 impl Rejection {
     /// Puts a rejection together.
     pub fn new(refusal: Refusal, message: &str) -> Self {

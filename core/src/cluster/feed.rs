@@ -71,6 +71,10 @@ impl Feed {
         self.trouble.message()
     }
 
+    pub(super) fn is_refused(&self) -> bool {
+        self.trouble.is_refusal()
+    }
+
     pub(super) fn on_timer(&mut self, env: &mut Env, link: &mut Link) {
         match self.stage {
             Stage::Watching { .. } => self.behind = false,
@@ -194,7 +198,7 @@ impl Feed {
 
     fn retry(&mut self, env: &mut Env, asked: Duration) {
         self.failures += 1;
-        let pause = RETRY.pause(self.failures, &mut env.random).max(asked.min(RETRY.longest));
+        let pause = RETRY.pause(self.failures, &mut env.random).max(asked.min(Refusal::PAUSE_MAX));
         env.timers.set(Timer::Feed(self.index), Some(env.now + pause));
     }
 }

@@ -155,6 +155,14 @@ impl Cluster {
         if self.thawing { sight.min(Sight::Stale) } else { sight }
     }
 
+    /// Whether objects of this kind may have changed unseen, in a namespace that ebb expects to see
+    /// again without an operator's help.
+    pub(crate) fn is_catching_up(&self, kind: Kind) -> bool {
+        let indexes = self.feed_index.values().filter_map(|by_kind| by_kind.get(&kind));
+        let mut feeds = indexes.map(|&index| &self.feeds[index]);
+        feeds.any(|feed| (self.thawing || feed.sight() < Sight::Live) && !feed.is_refused())
+    }
+
     /// Why a feed is not live, if a request of its has failed.
     pub(crate) fn trouble(&self, kind: Kind, namespace: &str) -> Option<&str> {
         self.handshake.trouble().or_else(|| self.feeds[self.feed(kind, namespace)?].trouble())

@@ -162,6 +162,11 @@ impl Trouble {
         self.current.as_ref().map(|(_, message)| message.as_str())
     }
 
+    /// Whether the API server answers, and will not show these objects.
+    pub(super) fn is_refusal(&self) -> bool {
+        matches!(self.current, Some((Problem::Forbidden(..) | Problem::Unserved(_), _)))
+    }
+
     pub(super) fn set_from(
         &mut self,
         env: &mut Env,

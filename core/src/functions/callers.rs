@@ -9,12 +9,11 @@ use super::{Functions, InFlight};
 use crate::api::{
     Kind, Name, ObjectName, Outcome, Refusal, Request, Verb, is_dns_label, is_dns_subdomain,
 };
-use crate::base::{Env, Key, Timer};
+use crate::base::{Env, Key, Timer, has_fair_room};
 use crate::cluster::Priority;
 use crate::context::Context;
 use crate::{Answer, CallId, Cause, Reason, Time};
 
-const CALLERS_MAX: usize = 50_000;
 const CALLERS_PER_FUNCTION_MAX: usize = 10_000;
 const LOOKUPS_MAX: usize = 1_000;
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -186,8 +185,9 @@ impl Functions {
         if workload.can_serve() {
             return Some(Answer::Address(workload.give_address(cx)));
         }
-        if self.callers.open.len() >= CALLERS_MAX
-            || workload.callers.len() >= CALLERS_PER_FUNCTION_MAX
+        let (own, total) = (workload.callers.len(), self.callers.open.len());
+        if own >= CALLERS_PER_FUNCTION_MAX
+            || !has_fair_room(own, total, cx.config.waiting_callers_max)
         {
             return Some(failed(Reason::Overloaded, "too many callers are waiting"));
         }
@@ -207,7 +207,8 @@ impl Functions {
             return Some(Answer::Failed(cause));
         }
         let Callers { open, lookups } = &mut self.callers;
-        if open.len() >= CALLERS_MAX
+        // Anyone can name functions that do not exist, so all of those share as if they were one.
+        if !has_fair_room(open.len(), open.len(), cx.config.waiting_callers_max)
             || (lookups.len() >= LOOKUPS_MAX && !lookups.contains_key(function))
         {
             return Some(failed(

@@ -1,14 +1,14 @@
 //! Functions that are tied to a lease by a label. The parent says how each lease stands.
 
 use super::Functions;
+use crate::Standing;
 use crate::api::{Kind, Name};
 use crate::base::{Key, Timer};
-use crate::cluster::{Cluster, Sight};
+use crate::cluster::Cluster;
 use crate::context::Context;
-use crate::{Config, Standing};
 
 impl Functions {
-    /// A lease that a Function has just been seen to name.
+    /// A lease that a Function has just been seen to name, or that the last one has ceased to.
     pub(crate) fn poll_named_lease(&mut self) -> Option<Name> {
         self.named_leases.pop()
     }
@@ -26,14 +26,15 @@ impl Functions {
         }
     }
 
-    /// Whether a Function names the lease, or one that ebb has not seen might.
-    pub(crate) fn may_name(&self, config: &Config, cluster: &Cluster, lease: &str) -> bool {
-        let unseen = |namespace: &str| cluster.sight(Kind::Function, namespace) < Sight::Live;
+    /// Whether a Function names the lease.
+    pub(crate) fn names(&self, lease: &str) -> bool {
         self.by_lease.contains_key(lease)
-            || config.namespaces.as_ref().map_or_else(
-                || unseen(""),
-                |listed| listed.iter().any(|namespace| unseen(namespace)),
-            )
+    }
+
+    /// Whether one does, or one that ebb is about to see might. A namespace that ebb may not read can
+    /// stay so for ever, and must not keep every ended id from being used again.
+    pub(crate) fn may_name(&self, cluster: &Cluster, lease: &str) -> bool {
+        self.names(lease) || cluster.is_catching_up(Kind::Function)
     }
 
     pub(super) fn index_lease(&mut self, key: Key, present: bool) {
@@ -48,6 +49,7 @@ impl Functions {
             self.named_leases.push(lease);
         } else if tenants.remove(&key) && tenants.is_empty() {
             self.by_lease.remove(&lease);
+            self.named_leases.push(lease);
         }
     }
 }

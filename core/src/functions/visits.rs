@@ -8,11 +8,10 @@ use super::callers::check_name;
 use super::queries::{gap, unlisted};
 use super::workload::{Route, Workload};
 use crate::api::{Name, ObjectName};
-use crate::base::{Key, Timer};
+use crate::base::{Key, Timer, has_fair_room};
 use crate::context::Context;
 use crate::{Answer, CallId, Cause, Notice, Reason, Time};
 
-const VISITS_MAX: usize = 50_000;
 const HELD_PER_FUNCTION_MAX: usize = 5_000;
 
 pub(super) struct Visit {
@@ -118,6 +117,11 @@ impl Functions {
         cx.env.answer(id, Answer::Failed(cause));
     }
 
+    /// Has each workload at which requests are open or held reviewed.
+    pub(crate) fn review_visited(&mut self) {
+        self.marked.extend(self.visits.values().map(|visit| visit.workload));
+    }
+
     /// Only those that are held are owed an answer.
     pub(crate) fn dismiss_visits(&mut self, cx: &mut Context, cause: &Cause) {
         let held = self.visits.iter().filter(|(_, visit)| visit.route.is_none());
@@ -144,8 +148,12 @@ impl Functions {
             Err(Cause::new(Reason::Unauthorized, "this function needs its bearer token"))
         } else if self.visits.contains_key(&id) {
             Err(Cause::new(Reason::BadCall, "the call's id is in use"))
-        } else if self.visits.len() >= VISITS_MAX
-            || workload.traffic.held.len() >= HELD_PER_FUNCTION_MAX
+        } else if workload.traffic.held.len() >= HELD_PER_FUNCTION_MAX
+            || !has_fair_room(
+                workload.traffic.requests(),
+                self.visits.len(),
+                cx.config.gateway_requests_max,
+            )
         {
             Err(Cause::new(Reason::Overloaded, "too many requests are waiting"))
         } else {

@@ -62,8 +62,12 @@ pub enum Reason {
     Unavailable,
     /// The request lacks the function's token.
     Unauthorized,
-    /// A pod was ready, and accepted no connection in time.
+    /// A pod is ready, but accepts no connection on the function's port.
     NotListening,
     /// This replica does not lead, and no other has answered in its place.
     NoLeader,
+    /// The scheduler finds no node for the pod.
+    Unschedulable,
+    /// The container runs, but does not pass its readiness or startup probe.
+    ProbeFailing,
 }

@@ -35,6 +35,15 @@ pub struct Config {
     pub api_burst: u32,
     /// How long open calls may take to finish at shutdown.
     pub drain_timeout: Duration,
+    /// How many callers may wait for functions. No one function gets all of these places.
+    pub waiting_callers_max: usize,
+    /// How many requests may be held or open at the gateway, shared in the same way.
+    pub gateway_requests_max: usize,
+    /// Whether the gateway runs. The runtime can then reach pods, and performs
+    /// [`Command::Dial`](crate::Command::Dial).
+    pub gateway: bool,
+    /// Whether Fission's routers are expected. They send requests that ebb cannot see.
+    pub routers: bool,
     /// Whether the gateway sends requests to Services, and not straight to pods.
     pub gateway_via_service: bool,
     /// Whether Fission's executor runs too, and so sees to its own finalizer.
@@ -62,6 +71,10 @@ impl Default for Config {
             api_rate: 200,
             api_burst: 500,
             drain_timeout: Duration::from_secs(30),
+            waiting_callers_max: 50_000,
+            gateway_requests_max: 50_000,
+            gateway: false,
+            routers: true,
             gateway_via_service: false,
             beside_fission: false,
             leases: None,

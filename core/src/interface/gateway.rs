@@ -26,4 +26,21 @@ pub struct Target {
     pub response_timeout: Duration,
     /// If the request was held, for how much of that time ebb was waiting for the cluster.
     pub cluster_wait: Option<Duration>,
+    /// The address is a Service's, and its pod is so new that a mesh may not know it yet. A sidecar's
+    /// word that it has no pod then counts as a refused connection.
+    #[serde(default)]
+    pub mesh_may_lag: bool,
+}
+
+/// How a [`Command::Dial`](crate::Command::Dial) ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Dialled {
+    /// The connection was made.
+    Accepted,
+    /// Nothing listens on that port.
+    Refused,
+    /// It failed in a way that says nothing about the port.
+    Unknown,
 }

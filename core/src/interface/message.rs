@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Name, Request, RequestId, Response};
-use crate::{Answer, Call, CallId, Notice, etcd};
+use crate::{Answer, Call, CallId, Dialled, Notice, etcd};
 
 /// Something that happened. Any input is legal at any time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,6 +56,16 @@ pub enum Input {
     Connected(CallId),
     /// Finish the open calls and writes, then [`Command::Exit`].
     Shutdown,
+    /// The runtime has turned away, or kept waiting, a caller who may have come to renew a lease.
+    /// The next moments count against no lease.
+    Overloaded,
+    /// A [`Command::Dial`] has ended.
+    Dialled {
+        /// The request that this answers.
+        request: RequestId,
+        /// How it went.
+        outcome: Dialled,
+    },
 }
 
 /// Something for the runtime to do.
@@ -114,5 +124,15 @@ pub enum Command {
     Exit {
         /// Why ebb cannot run. Absent after a [`Input::Shutdown`].
         error: Option<String>,
+    },
+    /// Connect to a pod and close again, to find out whether it listens. This is commanded only with
+    /// [`Config::gateway`](crate::Config::gateway).
+    Dial {
+        /// Names the request in its reply.
+        id: RequestId,
+        /// The pod's IP address, with the port.
+        address: Name,
+        /// When to give up.
+        timeout: Duration,
     },
 }

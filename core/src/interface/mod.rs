@@ -14,7 +14,7 @@ pub use call::{Answer, Call, CallId};
 pub use cause::{Cause, Reason};
 pub use config::{Config, PullPolicy};
 pub use function::{FunctionPage, FunctionReport, Hold, Phase};
-pub use gateway::Target;
+pub use gateway::{Dialled, Target};
 pub use lease::{LeaseConfig, LeaseOperation, LeaseReport, Standing};
 pub use message::{Command, Input};
 pub use notice::{Notice, Severity};

@@ -60,6 +60,8 @@ pub enum Notice {
     Killed { lease: Name, error: Option<String>, trace: Option<Name> },
     /// ebb created, changed or deleted a Pat. The trace id is that of a caller who waits for it.
     WrotePat { pat: ObjectName, what: String, trace: Option<Name> },
+    /// The process did not run for at least this long, although it had work to do.
+    Frozen { lasted: Duration },
 }
 
 /// How loudly to log a [`Notice`].
@@ -82,6 +84,7 @@ impl Notice {
         match self {
             Self::Problem(_) => Severity::Error,
             Self::DoingWithout(_)
+            | Self::Frozen { .. }
             | Self::WakeFailed { .. }
             | Self::Faulted { .. }
             | Self::UnreadableLease(_)
@@ -167,6 +170,11 @@ impl fmt::Display for Notice {
                 write!(f, "cannot kill job {lease} yet: {error}")
             }
             Self::WrotePat { pat, what, .. } => write!(f, "Pat {pat} {what}"),
+            Self::Frozen { lasted } => write!(
+                f,
+                "ebb was frozen for {:.1}s, which delays every sleep and expiry; check its CPU limit and its node's load",
+                lasted.as_secs_f64()
+            ),
             Self::Leading(true) => f.write_str("this replica leads"),
             Self::Leading(false) => f.write_str("this replica no longer leads"),
             Self::Recovered { .. } => f.write_str("recovered"),

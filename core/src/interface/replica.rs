@@ -33,6 +33,8 @@ pub struct Traffic {
     pub(crate) closed: Vec<(ObjectName, u64)>,
     /// It has no request open, and will take no other.
     pub(crate) leaving: bool,
+    /// It has had to turn away callers since its last report.
+    pub(crate) overloaded: bool,
 }
 
 /// The leader's answer to [`Traffic`]. A runtime only carries it.

@@ -23,8 +23,6 @@ pub(crate) struct Asking {
     /// If present, the call is for the lease with this nonce alone.
     pub(crate) nonce: Option<u64>,
     pub(crate) trace: Option<Name>,
-    /// Whether something that an ended lease of this id held is still there.
-    pub(crate) releasing: bool,
 }
 
 /// What a caller waits for.
@@ -35,8 +33,18 @@ pub(super) enum Wait {
 }
 
 impl Leases {
-    pub(crate) fn call(&mut self, env: &mut Env, call: CallId, asking: &Asking) {
-        match self.decide(env, asking) {
+    /// `releasing` says whether something that an ended lease of this id held may still be there.
+    pub(crate) fn call(
+        &mut self,
+        env: &mut Env,
+        call: CallId,
+        asking: &Asking,
+        releasing: impl Fn() -> bool,
+    ) {
+        match self
+            .admit(env, asking, &releasing)
+            .and_then(|term| self.decide(env, asking, term, releasing))
+        {
             Err(cause) => env.answer(call, Answer::Failed(cause)),
             Ok(None) => env.answer(call, self.describe(&asking.id, false)),
             Ok(Some(wait)) => {
@@ -117,8 +125,13 @@ impl Leases {
         true
     }
 
-    /// Makes the change in memory. `None` if the call only reads.
-    fn decide(&mut self, env: &mut Env, asking: &Asking) -> Result<Option<Wait>, Cause> {
+    /// Checks a call, and returns the term that it names.
+    fn admit(
+        &mut self,
+        env: &mut Env,
+        asking: &Asking,
+        releasing: impl Fn() -> bool,
+    ) -> Result<Option<NonZeroU32>, Cause> {
         let Asking { id, operation, .. } = asking;
         check_id(id)?;
         let seconds = match operation {
@@ -127,8 +140,27 @@ impl Leases {
         };
         self.readiness(env)?;
         if self.callers.len() >= CALLERS_MAX {
+            self.on_overload(env.now);
             return Err(Cause::new(Reason::Overloaded, "too many callers are waiting for etcd"));
         }
+        match operation {
+            LeaseOperation::Get => {}
+            LeaseOperation::End | LeaseOperation::EndIfUnknown => self.confirm_end(id),
+            _ if self.doubts_end(id) && releasing() => self.disbelieve_end(env, id),
+            _ => {}
+        }
+        Ok(seconds)
+    }
+
+    /// Makes the change in memory. `None` if the call only reads.
+    fn decide(
+        &mut self,
+        env: &mut Env,
+        asking: &Asking,
+        seconds: Option<NonZeroU32>,
+        releasing: impl Fn() -> bool,
+    ) -> Result<Option<Wait>, Cause> {
+        let Asking { id, operation, .. } = asking;
         let any_id = *operation == LeaseOperation::HoldAnyId;
         let job = any_id && self.config.yuanrong;
         match (operation, self.table.state(id)) {
@@ -166,7 +198,7 @@ impl Leases {
                 Err(Cause::new(Reason::BadCall, rule))
             }
             _ => {
-                self.check_vacant(id, asking.releasing)?;
+                self.check_vacant(id, releasing())?;
                 self.create(env, id, None, seconds, job);
                 Ok(Some(Wait::Renewal { created: true }))
             }

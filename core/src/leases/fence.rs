@@ -16,6 +16,8 @@ use crate::{Notice, Time};
 pub(super) const WINDOW: Duration = Duration::from_secs(3);
 /// A successor waits out the window, on a clock that may run a little fast.
 const TAKEOVER: Duration = Duration::from_millis(3100);
+/// No key has this revision, so a transaction that asks for it only reads.
+const NO_REVISION: i64 = -1;
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const RETRY: Backoff =
     Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(1) };
@@ -33,6 +35,10 @@ pub(super) struct Fence {
     role: Role,
     /// Of the leader key, as last known.
     revision: i64,
+    /// The store has been at this revision, so it has gone back if it is found at an earlier one.
+    witnessed: i64,
+    /// It has gone back, and nobody has taken it over since.
+    gone_back: bool,
     /// The transaction that is in flight or in doubt. It is sent again unchanged until its fate is known.
     unsettled: Option<Request>,
     in_flight: Option<(RequestId, Time)>,
@@ -54,19 +60,29 @@ enum Role {
 }
 
 pub(super) enum Turn {
-    Won(Leader),
+    Won {
+        leader: Leader,
+        is_first_since_restore: bool,
+    },
     /// The writes of the last transaction are durable, at this revision.
     Committed(i64),
-    Lost,
+    Lost {
+        /// No other process has taken over. The store is older than what this one wrote.
+        gone_back: bool,
+    },
 }
 
 impl Fence {
-    pub(super) fn new(env: &mut Env, key: String) -> Self {
+    /// `witnessed` is a revision that an earlier leader is known to have written, or 0.
+    pub(super) fn new(env: &mut Env, key: String, witnessed: i64) -> Self {
         Self {
             key: key.into(),
             name: format!("{:016x}", env.random.u64(..)).into(),
             role: Role::Standby(Leader::default()),
-            revision: 0,
+            // If there was a leader, an absent key must be noticed and not simply taken.
+            revision: if witnessed > 0 { NO_REVISION } else { 0 },
+            witnessed,
+            gone_back: false,
             unsettled: None,
             in_flight: None,
             due: env.now,
@@ -79,6 +95,11 @@ impl Fence {
     /// Until then, no other process can be serving.
     pub(super) fn serving_until(&self) -> Time {
         self.serving_until
+    }
+
+    /// That of its last transaction, while it leads.
+    pub(super) fn revision(&self) -> Option<i64> {
+        matches!(self.role, Role::Leading).then_some(self.revision)
     }
 
     /// Whether a new transaction may be sent.
@@ -138,11 +159,11 @@ impl Fence {
         match &self.role {
             _ if self.unsettled.is_some() => self.send(env),
             Role::Standby(leader) => self.write(env, false, leader.clone(), Batch::default()),
-            // No key has this revision, so it only reads.
+
             Role::Barred => {
                 self.unsettled = Some(Request::Transaction {
                     guard: self.key.clone(),
-                    revision: -1,
+                    revision: NO_REVISION,
                     writes: Vec::new(),
                 });
                 self.send(env);
@@ -161,7 +182,12 @@ impl Fence {
                 self.due = env.now + RETRY.pause(self.failures, &mut env.random);
                 // One failure is most often a member that has gone, and the next endpoint answers.
                 if self.failures == 2 {
-                    self.tell(env, Notice::Problem(format!("cannot use etcd ({error}); check that it runs, and --etcd and its credentials")));
+                    let advice = if error.contains("database space exceeded") {
+                        "compact and defragment it or raise its quota, and then disarm its NOSPACE alarm"
+                    } else {
+                        "check that it runs, and --etcd and its credentials"
+                    };
+                    self.tell(env, Notice::Problem(format!("cannot use etcd ({error}); {advice}")));
                 }
                 None
             }
@@ -179,7 +205,8 @@ impl Fence {
 
     /// `sent` is absent if it was an earlier attempt that landed, which opens no window.
     fn on_commit(&mut self, env: &mut Env, revision: i64, sent: Option<Time>) -> Turn {
-        (self.revision, self.unsettled, self.failures) = (revision, None, 0);
+        (self.revision, self.witnessed, self.unsettled, self.failures) =
+            (revision, revision, None, 0);
         self.due = sent.map_or(env.now, |sent| sent + HEARTBEAT);
         if matches!(self.role, Role::Resigning) {
             self.role = Role::Resigned;
@@ -188,19 +215,30 @@ impl Fence {
         self.serving_until = sent.map_or(self.serving_until, |sent| sent + WINDOW);
         self.tell(env, Notice::Leases("holding the leases".into()));
         match std::mem::replace(&mut self.role, Role::Leading) {
-            Role::Standby(leader) => Turn::Won(leader),
+            Role::Standby(leader) => {
+                Turn::Won { leader, is_first_since_restore: std::mem::take(&mut self.gone_back) }
+            }
             _ => Turn::Committed(revision),
         }
     }
 
     fn on_refusal(&mut self, env: &mut Env, entry: Option<Entry>) -> Option<Turn> {
         let revision = entry.as_ref().map_or(0, |entry| entry.revision);
-        let leader =
+        let mut leader =
             entry.map_or(Some(Leader::default()), |entry| record::decode::<Leader>(&entry.value));
         if revision > self.revision
             && leader.as_ref().is_some_and(|leader| leader.holder.as_ref() == Some(&self.name))
         {
             return Some(self.on_commit(env, revision, None));
+        }
+        let witnessed = std::mem::replace(&mut self.witnessed, revision);
+        self.gone_back = revision < witnessed || (self.gone_back && revision == witnessed);
+        if let Some(leader) = &mut leader
+            && self.gone_back
+        {
+            // The step tells the ends from before this moment from those after it.
+            leader.clock_ms = (Time::from(leader.clock_ms) + Duration::from_millis(1)).into();
+            leader.restored_ms = Some(leader.clock_ms);
         }
         let (was_leading, leaving) =
             (matches!(self.role, Role::Leading), matches!(self.role, Role::Resigning));
@@ -211,6 +249,16 @@ impl Fence {
         self.due = if resigned { env.now } else { env.now + TAKEOVER };
         let key = String::from_utf8_lossy(&self.key.0).into_owned();
         match &leader {
+            Some(_) if revision < witnessed => {
+                let what = if revision == 0 {
+                    "has been emptied"
+                } else {
+                    "has gone back to an earlier state"
+                };
+                self.tell(env, Notice::Problem(format!(
+                    "etcd {what}: {key} was at revision {witnessed}; each lease now gets a full term, and the ends on record release nothing"
+                )));
+            }
             _ if resigned => {}
             Some(_) => self.tell(
                 env,
@@ -225,7 +273,7 @@ impl Fence {
         }
         self.role =
             if leaving { Role::Resigned } else { leader.map_or(Role::Barred, Role::Standby) };
-        was_leading.then_some(Turn::Lost)
+        was_leading.then_some(Turn::Lost { gone_back: self.gone_back })
     }
 
     fn tell(&mut self, env: &mut Env, notice: Notice) {

@@ -8,6 +8,7 @@ mod calls;
 mod fence;
 mod frontend;
 mod record;
+mod restore;
 mod silence;
 mod table;
 
@@ -20,6 +21,7 @@ use fence::{Batch, Fence, Turn};
 pub use frontend::Export;
 use frontend::Frontend;
 use record::{Leader, Record};
+use restore::Restore;
 use silence::Silence;
 use table::{State, Table};
 
@@ -38,6 +40,10 @@ const REVIEWS_PER_TURN_MAX: usize = 256;
 /// How often an old end is looked at again, while what it held is still there.
 const RELEASE_RECHECK: Duration = Duration::from_secs(60);
 
+/// How long the lease clock stands after a caller is turned away. The refusal asks for a retry
+/// after one second, so a client that obeys it loses no time.
+const OVERLOAD_PAUSE: Duration = Duration::from_secs(2);
+
 pub(crate) struct Leases {
     config: LeaseConfig,
     fence: Fence,
@@ -46,6 +52,9 @@ pub(crate) struct Leases {
     clock: Time,
     /// The real time at which the clock was last moved.
     clock_read: Time,
+    /// The real time until which the clock stands, because renewals are being refused.
+    paused_until: Time,
+    restore: Restore,
     /// Calls and jobs come by different routes, so each has its own.
     silences: [Silence; 2],
     frontend: Frontend,
@@ -66,14 +75,17 @@ enum Load {
 }
 
 impl Leases {
-    pub(crate) fn new(env: &mut Env, config: LeaseConfig) -> Self {
+    /// `witnessed` is a revision of etcd's that an earlier leader is known to have written, or 0.
+    pub(crate) fn new(env: &mut Env, config: LeaseConfig, witnessed: i64) -> Self {
         Self {
-            fence: Fence::new(env, record::leader_key(&config.prefix)),
+            fence: Fence::new(env, record::leader_key(&config.prefix), witnessed),
             config,
             load: Load::NotLeading,
             table: Table::default(),
             clock: Time::ZERO,
             clock_read: env.now,
+            paused_until: Time::ZERO,
+            restore: Restore::default(),
             silences: Default::default(),
             frontend: Frontend::default(),
             batch: Vec::new(),
@@ -87,9 +99,25 @@ impl Leases {
     /// Comes first in each turn. Time in which the process was frozen does not count.
     pub(crate) fn advance(&mut self, now: Time, frozen: bool) {
         if !frozen {
-            self.clock = self.clock + (now.min(self.serving_until()) - self.clock_read);
+            self.clock = self.clock
+                + (now.min(self.serving_until()) - self.clock_read.max(self.paused_until));
         }
         self.clock_read = now;
+    }
+
+    /// Time in which ebb turns callers away is its own outage, and counts against no lease.
+    pub(crate) fn on_overload(&mut self, now: Time) {
+        self.paused_until = now + OVERLOAD_PAUSE;
+    }
+
+    /// That of its last write to etcd, while it is the one that writes.
+    pub(crate) fn revision(&self) -> Option<i64> {
+        self.fence.revision()
+    }
+
+    /// Returns whether the [`Standing`] of any number of leases has just changed.
+    pub(crate) fn poll_all_changed(&mut self) -> bool {
+        self.restore.relax(self.clock)
     }
 
     /// Until then this process alone decides on leases, and knows them all.
@@ -112,7 +140,7 @@ impl Leases {
 
     pub(crate) fn standing(&self, id: &str) -> Standing {
         match self.table.state(id) {
-            _ if !self.is_leading() => Standing::Unsure,
+            _ if !self.is_leading() || self.doubts_end(id) => Standing::Unsure,
             Some(State::Live(_) | State::Ending { .. }) => Standing::Live,
             Some(State::Ended { .. }) => Standing::Ended,
             Some(State::Unreadable) => Standing::Unsure,
@@ -136,15 +164,19 @@ impl Leases {
         }
         let Some(reply) = self.frontend.on_reply(env, id, reply) else { return };
         match self.fence.on_reply(env, id, reply) {
-            Some(Turn::Won(leader)) => {
+            Some(Turn::Won { leader, is_first_since_restore }) => {
                 self.clock = leader.clock_ms.into();
+                self.take_over_from(leader.restored_ms.map(Into::into), is_first_since_restore);
                 self.frontend = Frontend::resume(&leader);
                 self.silences = [leader.calls, leader.jobs].map(Silence::resume);
                 let cursor = record::all_leases(&self.config.prefix);
                 self.load = Load::Reading { cursor, in_flight: None, not_before: env.now };
             }
             Some(Turn::Committed(revision)) => self.on_commit(env, revision),
-            Some(Turn::Lost) => {
+            Some(Turn::Lost { gone_back }) => {
+                if gone_back {
+                    self.remember_live_leases();
+                }
                 self.forget(env, &Cause::new(Reason::Unavailable, self.fence.excuse()))
             }
             None => {}
@@ -166,13 +198,13 @@ impl Leases {
             for (silence, live) in self.silences.iter_mut().zip(self.table.live) {
                 silence.review(env, self.clock, live);
             }
-            self.review(env, instances, releasing);
+            self.review(env, instances, &releasing);
         }
         self.read_page(env);
         let due =
             [self.fence.due(), self.batch_due()].into_iter().flatten().any(|at| at <= env.now);
         if self.fence.is_free() && (due || leaving) {
-            self.write_batch(env, leaving);
+            self.write_batch(env, leaving, releasing);
         } else if !leaving {
             self.fence.pursue(env);
         }
@@ -221,7 +253,13 @@ impl Leases {
         // A timer is always near, since a late timer is how a frozen process finds out.
         let next_second = Time::ZERO + Duration::from_secs((env.now - Time::ZERO).as_secs() + 1);
         let review = self.table.next_review().filter(|_| self.is_serving(env) && !leaving);
-        let review = review.map(|(at, _)| env.now + (at - self.clock));
+        let review = review.map(|(at, _)| {
+            if at <= self.clock {
+                env.now
+            } else {
+                env.now.max(self.paused_until) + (at - self.clock)
+            }
+        });
         let page = match self.load {
             Load::Reading { in_flight: None, not_before, .. } => Some(not_before),
             _ => None,
@@ -276,11 +314,12 @@ impl Leases {
         }
     }
 
-    fn write_batch(&mut self, env: &mut Env, leaving: bool) {
+    fn write_batch(&mut self, env: &mut Env, leaving: bool, releasing: impl Fn(&str) -> bool) {
         let mut batch = Batch::default();
         // A lease may bring the deletion of its event with it.
         while batch.writes.len() + batch.consumed.len() + 2 <= BATCH_MAX
-            && let Some((id, record)) = self.table.next_write(self.clock, self.config.yuanrong)
+            && let Some((id, record)) =
+                self.table.next_write(self.clock, self.config.yuanrong, &releasing)
         {
             let key = record::lease_key(&self.config.prefix, &id);
             batch.writes.push((key, record.as_ref().map(record::encode)));
@@ -296,6 +335,7 @@ impl Leases {
             jobs: self.silences[1].stored(),
             imported: self.frontend.import.settle(self.table.taken()),
             yielded_ms: self.frontend.yielded.map(Into::into),
+            restored_ms: self.restore.at.map(Into::into),
         };
         if !self.batch.is_empty() {
             self.gathers_until = env.now + RENEWAL_GAP;
@@ -336,10 +376,14 @@ impl Leases {
             let id = record::lease_id(&self.config.prefix, &key);
             let record = record::decode(&value).filter(|_| str::from_utf8(id).is_ok());
             let id = Name::from(String::from_utf8_lossy(id));
-            if record.is_none() {
+            // What this process remembers from before a restore is newer than the store.
+            if matches!(self.table.state(&id), Some(State::Live(_))) {
+                continue;
+            } else if record.is_none() {
                 env.report(Notice::UnreadableLease(id.clone()));
             }
             self.table.load(&id, record, revision);
+            self.allow_for_restore(&id, record);
             self.kill_if_ended(env, &id);
         }
     }

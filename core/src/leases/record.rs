@@ -48,6 +48,9 @@ pub(super) enum Record {
         /// The frontend has yet to accept the kill of its job.
         #[serde(default, skip_serializing_if = "is_default")]
         killing: bool,
+        /// Some of its Functions have yet to be deleted.
+        #[serde(default, skip_serializing_if = "is_default")]
+        holding: bool,
         #[serde(default, skip_serializing_if = "is_default")]
         since: Since,
     },
@@ -74,6 +77,9 @@ pub(super) struct Leader {
     /// When openYuanrong's own manager may last have had its clients.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) yielded_ms: Option<Millis>,
+    /// When the store was last found to have gone back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) restored_ms: Option<Millis>,
 }
 
 /// When a lease was last renewed by one route, and when the last silence on it ended.
@@ -135,12 +141,14 @@ mod tests {
             r#"{"v":1,"state":"ended","endedMs":5}"#,
             r#"{"v":1,"state":"live","ttlSeconds":30,"ceilingMs":61000,"nonce":7,"job":true,"since":4}"#,
             r#"{"v":1,"state":"ended","endedMs":5,"killing":true,"since":4}"#,
+            r#"{"v":1,"state":"ended","endedMs":5,"holding":true}"#,
         ] {
             let stored = Bytes::from(text.to_owned());
             assert_eq!(encode(&decode::<Record>(&stored).unwrap()), stored);
         }
         for text in [
             r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8}"#,
+            r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8,"restoredMs":3}"#,
             r#"{"v":1,"holder":"ab","clockMs":9,"heardMs":8,"resumedMs":7,"jobs":{"heardMs":6},"imported":3,"yieldedMs":2}"#,
         ] {
             let stored = Bytes::from(text.to_owned());

@@ -54,10 +54,26 @@ pub(super) enum State {
     Ended {
         forget_at: Time,
         killing: bool,
+        holdings: Holdings,
     },
     Forgetting,
     /// Its key is left as it is.
     Unreadable,
+}
+
+/// Whether Functions still name an ended lease, as its record says.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Holdings {
+    Some,
+    None,
+    /// An earlier leader wrote that there were none.
+    NoneBeforeTakeover,
+}
+
+impl From<bool> for Holdings {
+    fn from(holds_any: bool) -> Self {
+        if holds_any { Self::Some } else { Self::None }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -110,9 +126,11 @@ impl State {
                 nonce,
                 stored: Some((ttl_seconds, ceiling_ms.into())),
             }),
-            Some(Record::Ended { ended_ms, killing, .. }) => {
-                Self::Ended { forget_at: Time::from(ended_ms) + REMEMBERED, killing }
-            }
+            Some(Record::Ended { ended_ms, killing, holding, .. }) => Self::Ended {
+                forget_at: Time::from(ended_ms) + REMEMBERED,
+                killing,
+                holdings: holding.into(),
+            },
             None => Self::Unreadable,
         }
     }
@@ -154,7 +172,11 @@ impl Table {
     pub(super) fn load(&mut self, id: &Name, record: Option<Record>, revision: i64) {
         let since =
             record.and_then(|(Record::Live { since, .. } | Record::Ended { since, .. })| since);
-        self.set(id, State::stored(record)).since = since.or(Some(revision));
+        let mut state = State::stored(record);
+        if let State::Ended { holdings: holdings @ Holdings::None, .. } = &mut state {
+            *holdings = Holdings::NoneBeforeTakeover;
+        }
+        self.set(id, state).since = since.or(Some(revision));
     }
 
     /// Begins or ends a lease.
@@ -226,6 +248,7 @@ impl Table {
         &mut self,
         clock: Time,
         with_since: bool,
+        releasing: impl Fn(&str) -> bool,
     ) -> Option<(Name, Option<Record>)> {
         loop {
             let id = self.unwritten.pop_front()?;
@@ -242,12 +265,20 @@ impl Table {
                     job: live.job,
                     since,
                 }),
-                State::Ending { killing } => {
-                    Some(Record::Ended { ended_ms: clock.into(), killing, since })
-                }
-                State::Ended { forget_at, killing } => {
+                State::Ending { killing } => Some(Record::Ended {
+                    ended_ms: clock.into(),
+                    killing,
+                    holding: releasing(&id),
+                    since,
+                }),
+                State::Ended { forget_at, killing, holdings } => {
                     let ended = Time::ZERO + (forget_at - Time::ZERO).saturating_sub(REMEMBERED);
-                    Some(Record::Ended { ended_ms: ended.into(), killing, since })
+                    Some(Record::Ended {
+                        ended_ms: ended.into(),
+                        killing,
+                        holding: holdings == Holdings::Some,
+                        since,
+                    })
                 }
                 State::Forgetting => None,
                 State::Unreadable => continue,

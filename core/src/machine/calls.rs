@@ -3,8 +3,8 @@
 use super::{Core, Stage, shutting_down};
 use crate::functions::Functions;
 use crate::leases::Asking;
-use crate::replicas::Duty;
-use crate::{Answer, Call, CallId, Cause, LeaseOperation, Reason};
+use crate::replicas::{Duty, cut_off};
+use crate::{Answer, Call, CallId, Cause, Reason};
 
 const PAGE_MAX: usize = 1_000;
 
@@ -37,14 +37,9 @@ impl Core {
                 let Some(leases) = &mut self.leases else {
                     return cx.env.answer(id, leases_are_off());
                 };
-                let creates =
-                    matches!(operation, LeaseOperation::Hold(_) | LeaseOperation::HoldAnyId);
-                let releasing = creates && self.functions.may_name(&cx.config, &cx.cluster, &lease);
-                return leases.call(
-                    &mut cx.env,
-                    id,
-                    &Asking { id: lease, operation, nonce, trace, releasing },
-                );
+                let asking = Asking { id: lease, operation, nonce, trace };
+                let releasing = || self.functions.may_name(&cx.cluster, &asking.id);
+                return leases.call(&mut cx.env, id, &asking, releasing);
             }
             Call::Leases { after, limit } => self
                 .leases
@@ -61,6 +56,9 @@ impl Core {
                 },
             },
             Call::Traffic(report) if cx.peers.hear(cx.env.now, &report) => {
+                if report.overloaded {
+                    self.leases.iter_mut().for_each(|leases| leases.on_overload(cx.env.now));
+                }
                 Answer::Orders(self.functions.on_traffic(cx, &report))
             }
             Call::Traffic(_) => {
@@ -78,6 +76,8 @@ impl Core {
         let cx = &self.cx;
         if self.stage == Stage::Draining {
             return Err(shutting_down());
+        } else if cx.cut_off {
+            return Err(cut_off());
         } else if cx.duty == Duty::Joining {
             return Err(Cause::new(Reason::Unavailable, "this replica has yet to meet the leader"));
         }

@@ -6,7 +6,7 @@ use super::{Core, Stage};
 use crate::api::RequestId;
 use crate::functions::Functions;
 use crate::leases::Leases;
-use crate::replicas::{Duty, no_leader};
+use crate::replicas::{Duty, Replica, no_leader};
 use crate::{Answer, Call, CallId, Notice, Time};
 
 /// How long a new leader's calls wait for it to load the leases: past the etcd fence's own takeover.
@@ -25,7 +25,9 @@ impl Core {
         let takes = is_local(&call) || self.can_take(&call) || self.stage == Stage::Exited;
         match &mut self.replica {
             Some(_) if !takes && from_peer => self.cx.env.answer(id, Answer::Failed(no_leader())),
-            Some(replica) if !takes => replica.relay.hold(&mut self.cx.env, id, call),
+            Some(replica) if !takes => {
+                replica.overloaded |= !replica.relay.hold(&mut self.cx.env, id, call);
+            }
             _ => self.on_call(id, call),
         }
     }
@@ -53,6 +55,7 @@ impl Core {
         let hands_over = !self.cx.duty.writes() || self.cx.peers.any_is_heard(now) || leaving;
         replica.resigned |= self.stage == Stage::Draining && hands_over;
         let (holds, orphaned) = (now < replica.leads_until(), replica.is_orphaned(now));
+        let cut_off = replica.is_cut_off();
         let duty = match self.cx.duty {
             _ if holds && !replica.resigned => Duty::Leading,
             Duty::Joining if !orphaned => Duty::Joining,
@@ -61,6 +64,14 @@ impl Core {
         self.set_duty(duty);
         if orphaned {
             self.functions.reopen_all();
+        }
+        if std::mem::replace(&mut self.cx.cut_off, cut_off) != cut_off {
+            self.functions.review_visited();
+            self.cx.env.report(if cut_off {
+                Notice::Problem("the leader reaches the API server and this replica does not, so it is not ready; check its node's network".into())
+            } else {
+                Notice::Mended("this replica sees the cluster again".into())
+            });
         }
         let is_over = |leases: &mut Leases| !duty.writes() && (!holds || leases.has_left());
         if let Some(leases) = self.leases.take_if(is_over) {
@@ -113,7 +124,12 @@ impl Core {
         else {
             return;
         };
-        let may_win = self.stage != Stage::Draining && Functions::readiness(cx).is_ok();
+        // A namespace that has been listed stays so, and with many of them this is slow to work out.
+        let may_win = self.stage == Stage::Serving
+            || (self.stage == Stage::Starting && Functions::readiness(cx).is_ok());
+        if let Some(revision) = self.leases.as_ref().and_then(Leases::revision) {
+            replica.witness(revision);
+        }
         let finished = self.leases.is_none() && !functions.has_writes_in_flight();
         let let_go = finished || cx.env.now - self.duty_since >= HANDOVER_MAX;
         replica.elect(&mut cx.env, &mut cx.cluster, may_win, let_go);
@@ -146,11 +162,15 @@ impl Core {
         if duty.writes() {
             cx.peers = Default::default();
             cx.peers.doubt(cx.env.now);
+            let witnessed = self.replica.as_ref().map_or(0, Replica::witnessed);
             self.leases = self
                 .leases
                 .take()
-                .or_else(|| Some(Leases::new(&mut cx.env, cx.config.leases.clone()?)));
+                .or_else(|| Some(Leases::new(&mut cx.env, cx.config.leases.clone()?, witnessed)));
         } else {
+            if before.writes() {
+                self.replica.iter_mut().for_each(|replica| replica.on_step_down(&cx.peers));
+            }
             self.functions.dismiss_callers(cx, &no_leader());
             self.pats.iter_mut().for_each(|pats| pats.dismiss_callers(cx, &no_leader()));
         }

@@ -63,13 +63,14 @@ impl Core {
             .leases
             .clone()
             .filter(|_| duty.writes())
-            .map(|config| Leases::new(&mut env, config));
+            .map(|config| Leases::new(&mut env, config, 0));
         let cx = Context {
             config,
             env,
             cluster,
             leases_known_until: Time::ZERO,
             duty,
+            cut_off: false,
             peers: Peers::default(),
         };
         let mut core = Self {
@@ -90,9 +91,13 @@ impl Core {
     /// Takes one input. A `now` earlier than the last does not move the clock back.
     pub fn handle(&mut self, now: Time, input: Input) {
         let cx = &mut self.cx;
+        let since_last_input = now - cx.env.now;
         cx.env.now = cx.env.now.max(now);
-        let frozen =
-            cx.env.timers.next().is_some_and(|deadline| cx.env.now - deadline > FROZEN_AFTER);
+        let late = cx.env.timers.next().map(|deadline| cx.env.now - deadline).unwrap_or_default();
+        let frozen = late > FROZEN_AFTER;
+        if late.min(since_last_input) > FROZEN_AFTER {
+            cx.env.report(Notice::Frozen { lasted: late.min(since_last_input) });
+        }
         if frozen {
             cx.cluster.on_freeze(&mut cx.env);
             cx.peers.doubt(cx.env.now);
@@ -149,6 +154,8 @@ impl Core {
                 self.leases.iter_mut().for_each(|leases| _ = leases.hang_up(&mut cx.env, id));
             }
             Input::Connected(id) => self.functions.on_connected(id),
+            Input::Dialled { .. } => {}
+            Input::Overloaded => self.on_overload(),
             Input::Shutdown if matches!(self.stage, Stage::Draining | Stage::Exited) => {}
             Input::Shutdown => {
                 self.stage = Stage::Draining;
@@ -159,6 +166,15 @@ impl Core {
                 }
                 cx.env.timers.set(Timer::Drain, Some(cx.env.now + cx.config.drain_timeout));
             }
+        }
+    }
+
+    /// A follower has no leases of its own, and tells the leader.
+    fn on_overload(&mut self) {
+        match (&mut self.leases, &mut self.replica) {
+            (Some(leases), _) => leases.on_overload(self.cx.env.now),
+            (None, Some(replica)) => replica.overloaded = true,
+            (None, None) => {}
         }
     }
 
@@ -197,14 +213,16 @@ impl Core {
         let for_yuanrong = cx.config.leases.as_ref().is_some_and(|it| it.yuanrong || it.pats);
         let serving = cx.env.now < leases.serving_until();
         instances.follow(&mut cx.env, for_yuanrong && leases.is_leading(), serving);
-        leases.work(&mut cx.env, instances, leaving, |lease| {
-            functions.may_name(&cx.config, &cx.cluster, lease)
-        });
+        leases
+            .work(&mut cx.env, instances, leaving, |lease| functions.may_name(&cx.cluster, lease));
         let until = std::mem::replace(&mut cx.leases_known_until, leases.serving_until());
-        if until != cx.leases_known_until && until.min(cx.leases_known_until) <= cx.env.now {
+        let lapsed =
+            until != cx.leases_known_until && until.min(cx.leases_known_until) <= cx.env.now;
+        if leases.poll_all_changed() || lapsed {
             functions.reconsider_leases();
         }
         while let Some(lease) = leases.poll_changed().or_else(|| functions.poll_named_lease()) {
+            leases.note_holdings(&lease, functions.names(&lease));
             functions.set_standing(cx, &lease, leases.standing(&lease));
         }
     }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use crate::api::{Outcome, Response, Verb};
 use crate::etcd::{Change, Reply};
 use crate::functions::{self, FUNCTION_CONTAINER_MARK};
-use crate::{Call, Command, Input, instances, pats};
+use crate::{Call, Command, Input, instances, pats, replicas};
 
 /// Replaces environment values, arguments and annotations with keyed digests.
 pub(super) struct Mask {
@@ -108,7 +108,9 @@ impl Mask {
 }
 
 fn is_own_annotation(key: &str) -> bool {
-    functions::is_own_annotation(key) || functions::is_gateway_switch(key) || key == pats::IDLE_PODS
+    functions::is_own_annotation(key)
+        || functions::is_gateway_switch(key)
+        || [pats::IDLE_PODS, replicas::ETCD_REVISION].contains(&key)
 }
 
 #[cfg(test)]

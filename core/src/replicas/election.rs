@@ -13,18 +13,23 @@ use crate::cluster::{Cluster, Sight};
 use crate::{ReplicaConfig, Time};
 
 /// A leader acts for this long from sending a renewal that succeeds.
-const LEADS_FOR: Duration = Duration::from_secs(10);
+pub(super) const LEADS_FOR: Duration = Duration::from_secs(10);
 /// A follower waits this long on a lease that does not change.
 const TAKEOVER: Duration = Duration::from_secs(15);
 const RENEWAL: Duration = Duration::from_secs(2);
 const RETRY: Backoff =
     Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(1) };
 
+/// The annotation in which the leader notes how far etcd has come. A restore of etcd leaves it as
+/// it is, and so a successor can tell that there has been one.
+pub(crate) const ETCD_REVISION: &str = "ebb/etcd-revision";
+
 pub(super) struct Election {
     lease: ObjectName,
     /// Its address, and a number that tells it from an earlier process at that address.
     pub(super) identity: Name,
     seen: Option<(Version, Option<Name>)>,
+    pub(super) etcd_revision: i64,
     /// When the lease may be taken from whoever has it, or had it before it was deleted.
     free_at: Time,
     leads_until: Time,
@@ -51,6 +56,7 @@ impl Election {
             lease: config.lease.clone(),
             identity: format!("{} {:016x}", config.address, env.random.u64(..)).into(),
             seen: None,
+            etcd_revision: 0,
             free_at: Time::ZERO,
             leads_until: Time::ZERO,
             behind: false,
@@ -74,13 +80,19 @@ impl Election {
         self.failures > 1 || (self.in_flight.is_none() && !self.holds())
     }
 
-    pub(super) fn observe(&mut self, now: Time, name: &ObjectName, object: Option<&Object>) {
+    /// Returns whether this is news of the election's lease.
+    pub(super) fn observe(
+        &mut self,
+        now: Time,
+        name: &ObjectName,
+        object: Option<&Object>,
+    ) -> bool {
         let seen = object.map(|lease| {
             let holder = lease.spec["holderIdentity"].as_str().filter(|holder| !holder.is_empty());
             (lease.metadata.resource_version, holder.map(Name::from))
         });
         if *name != self.lease || seen == self.seen {
-            return;
+            return false;
         }
         let released = matches!(seen, Some((_, None)));
         let deleted_own = seen.is_none() && now < self.leads_until;
@@ -88,7 +100,11 @@ impl Election {
         (self.seen, self.behind) = (seen, false);
         if released || self.other().is_some() {
             self.leads_until = Time::ZERO;
+            let noted =
+                object.and_then(|it| it.metadata.annotations.get(ETCD_REVISION)?.parse().ok());
+            self.etcd_revision = noted.unwrap_or(self.etcd_revision);
         }
+        true
     }
 
     pub(super) fn on_outcome(&mut self, env: &mut Env, id: RequestId, outcome: &Outcome) {
@@ -142,6 +158,10 @@ impl Election {
             Some((version, _)) => {
                 // The annotation makes each renewal a change, whatever the wall clock does.
                 body["metadata"]["annotations"] = json!({"ebb/fence": version});
+                if self.etcd_revision > 0 {
+                    body["metadata"]["annotations"][ETCD_REVISION] =
+                        self.etcd_revision.to_string().into();
+                }
                 body["metadata"]["resourceVersion"] = json!(version);
                 Verb::Patch { name, subresource: None, patch: body }
             }

@@ -7,9 +7,11 @@ mod election;
 mod peers;
 mod relay;
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use election::{Aim, Election};
+pub(crate) use election::ETCD_REVISION;
+use election::{Aim, Election, LEADS_FOR};
 pub(crate) use peers::Peers;
 use relay::Relay;
 pub(crate) use relay::no_leader;
@@ -17,7 +19,7 @@ pub(crate) use relay::no_leader;
 use crate::api::{Kind, Name, RequestId};
 use crate::base::{Env, Timer};
 use crate::cluster::{Cluster, Event};
-use crate::{Answer, Call, Command, Notice, Orders, ReplicaConfig, Time, Traffic};
+use crate::{Answer, Call, Cause, Command, Notice, Orders, Reason, ReplicaConfig, Time, Traffic};
 
 const REPORT_GAP: Duration = Duration::from_millis(500);
 /// While a request or the leader waits for the next.
@@ -55,6 +57,13 @@ pub(crate) struct Replica {
     reported: Option<Time>,
     /// When it last had orders, led, or started.
     in_touch: Time,
+    /// Since when the leader has answered every report, with no change to the lease seen here.
+    unconfirmed_since: Option<Time>,
+    /// Its followers, from when it ceased to lead until it sees the lease change. It asks them in
+    /// turn whether they lead, since it may be cut off from the API server and have no other way to know.
+    former_followers: VecDeque<Name>,
+    /// It has turned away callers since its last report.
+    pub(crate) overloaded: bool,
     thawed: Time,
     alarmed: bool,
     pub(crate) resigned: bool,
@@ -70,6 +79,9 @@ impl Replica {
             report: None,
             reported: None,
             in_touch: env.now,
+            unconfirmed_since: None,
+            former_followers: VecDeque::new(),
+            overloaded: false,
             thawed: env.now,
             alarmed: false,
             resigned: false,
@@ -83,7 +95,30 @@ impl Replica {
 
     /// The silence was its own, so it is no cause for alarm.
     pub(crate) fn on_freeze(&mut self, now: Time) {
-        self.thawed = now;
+        (self.thawed, self.unconfirmed_since) = (now, None);
+    }
+
+    /// The last revision of etcd's that a leader has noted on the lease, or 0.
+    pub(crate) fn witnessed(&self) -> i64 {
+        self.election.etcd_revision
+    }
+
+    pub(crate) fn witness(&mut self, etcd_revision: i64) {
+        self.election.etcd_revision = etcd_revision;
+    }
+
+    pub(crate) fn on_step_down(&mut self, followers: &Peers) {
+        if !self.resigned && self.election.other().is_none() {
+            self.former_followers = followers.identities().cloned().collect();
+        }
+    }
+
+    /// Whether another replica must have written the lease without this one seeing it. Its own
+    /// failures would not tell: if the API server is down for all, all must stay in service.
+    pub(crate) fn is_cut_off(&self) -> bool {
+        let span = |since| self.in_touch - since;
+        let allowed = if self.former_followers.is_empty() { LEADS_FOR } else { Duration::ZERO };
+        self.unconfirmed_since.is_some_and(|since| span(since) > allowed + REPORT_GAP)
     }
 
     pub(crate) fn is_orphaned(&self, now: Time) -> bool {
@@ -102,13 +137,17 @@ impl Replica {
     }
 
     pub(crate) fn on_event(&mut self, env: &mut Env, event: &Event) {
-        match event {
+        let is_news = match event {
             Event::Changed(Kind::Lease, lease) => {
                 self.election.observe(env.now, &lease.name(), Some(lease))
             }
             Event::Gone(Kind::Lease, name) => self.election.observe(env.now, name, None),
-            Event::Finished(id, outcome) => self.election.on_outcome(env, *id, outcome),
-            _ => {}
+            Event::Finished(id, outcome) => return self.election.on_outcome(env, *id, outcome),
+            _ => false,
+        };
+        if is_news {
+            self.unconfirmed_since = None;
+            self.former_followers.clear();
         }
     }
 
@@ -126,8 +165,9 @@ impl Replica {
         // Orders that were long on the way may have been overtaken.
         let timely = self.reported.filter(|&sent| env.now - sent < REPORT_TIMEOUT);
         let (Some(Answer::Orders(orders)), Some(sent)) = (answer, timely) else {
-            return Some(Err(report));
+            return Some(Err(self.on_report_lost(report)));
         };
+        self.unconfirmed_since.get_or_insert(env.now);
         self.keep_in_touch(env, sent);
         Some(Ok(orders))
     }
@@ -153,9 +193,12 @@ impl Replica {
 
     /// Gives up on a leader that has changed or is slow. Returns a report that it may not have had.
     pub(crate) fn check_leader(&mut self, env: &mut Env) -> Option<Traffic> {
-        let changed = self.leader.as_ref() != self.election.other();
+        let presumed = self.election.other().or(self.former_followers.front());
+        let changed = self.leader.as_ref() != presumed;
         if changed {
-            (self.leader, self.reported) = (self.election.other().cloned(), None);
+            // The next guess waits for its turn, so that wrong ones cannot spin.
+            let is_guess = self.election.other().is_none() && self.report.is_none();
+            (self.leader, self.reported) = (presumed.cloned(), self.reported.filter(|_| is_guess));
         }
         if changed || self.is_orphaned(env.now) {
             self.relay.recall(env);
@@ -169,7 +212,7 @@ impl Replica {
         let overdue = self.reported.is_none_or(|sent| env.now - sent >= REPORT_TIMEOUT);
         let (request, report) = self.report.take_if(|_| overdue)?;
         env.outbox.push_back(Command::EndRelay(request));
-        Some(report)
+        Some(self.on_report_lost(report))
     }
 
     /// Sends a report if one is due.
@@ -186,7 +229,9 @@ impl Replica {
             .leader_address()
             .filter(|_| due <= env.now && self.report.is_none() && !self.said_farewell)
         {
-            let report = Traffic { replica: self.election.identity.clone(), leaving, ..traffic() };
+            let (replica, overloaded) =
+                (self.election.identity.clone(), std::mem::take(&mut self.overloaded));
+            let report = Traffic { replica, leaving, overloaded, ..traffic() };
             let id = env.send(|id| Command::Relay { id, to, call: Call::Traffic(report.clone()) });
             (self.report, self.reported, self.said_farewell) =
                 (Some((id, report)), Some(env.now), leaving);
@@ -195,6 +240,15 @@ impl Replica {
         let next = self.reported.map(|sent| sent + gap).filter(|&at| at > env.now);
         let tick = Time::ZERO + Duration::from_secs((env.now - Time::ZERO).as_secs() + 1);
         env.timers.set(Timer::Report, Some(next.unwrap_or(tick)));
+    }
+
+    fn on_report_lost(&mut self, report: Traffic) -> Traffic {
+        self.overloaded |= report.overloaded;
+        if !self.is_cut_off() {
+            self.unconfirmed_since = None;
+        }
+        self.former_followers.rotate_left(self.former_followers.len().min(1));
+        report
     }
 
     fn leader_address(&self) -> Option<Name> {
@@ -207,4 +261,8 @@ impl Replica {
             env.report(Notice::Mended("this replica is in touch with a leader again".into()));
         }
     }
+}
+
+pub(crate) fn cut_off() -> Cause {
+    Cause::new(Reason::Unavailable, "this replica is cut off from the API server")
 }

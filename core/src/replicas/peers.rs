@@ -40,6 +40,10 @@ impl Peers {
         room
     }
 
+    pub(super) fn identities(&self) -> impl Iterator<Item = &Name> {
+        self.known.keys()
+    }
+
     pub(crate) fn any_is_heard(&self, now: Time) -> bool {
         self.known.values().any(|(heard, _)| now - *heard < FRESH)
     }

@@ -25,13 +25,16 @@ impl Relay {
         self.calls.is_empty()
     }
 
-    pub(crate) fn hold(&mut self, env: &mut Env, id: CallId, call: Call) {
+    /// Returns false if there is no room, and the call has been refused.
+    pub(crate) fn hold(&mut self, env: &mut Env, id: CallId, call: Call) -> bool {
         if self.calls.len() >= CALLS_MAX {
             let cause = Cause::new(Reason::Overloaded, "too many calls are waiting for the leader");
-            return env.answer(id, Answer::Failed(cause));
+            env.answer(id, Answer::Failed(cause));
+            return false;
         }
         self.calls.insert(id, (call, env.now + PATIENCE, None));
         self.due.insert(id);
+        true
     }
 
     pub(crate) fn mark(&mut self, id: CallId) {

@@ -30,6 +30,8 @@ pub(crate) struct Etcd {
     current: Cell<usize>,
     login: Option<Login>,
     token: RefCell<Option<AsciiMetadataValue>>,
+    /// The token is current, or etcd has said that it needs none.
+    logged_in: Cell<bool>,
 }
 
 enum Answer {
@@ -46,6 +48,7 @@ impl Etcd {
             current: Cell::new(0),
             login: access.login.map(|(name, password)| Login { name, password }),
             token: RefCell::default(),
+            logged_in: Cell::new(false),
         })
     }
 
@@ -78,18 +81,31 @@ impl Etcd {
         if matches!(
             status.code(),
             Code::Unauthenticated | Code::InvalidArgument | Code::PermissionDenied
-        ) {
+        ) || is_auth_off(status)
+        {
             self.token.take();
+            self.logged_in.set(false);
         }
         let cause = std::iter::successors(status.source(), |&error| error.source()).last();
         Reply::Unknown(cause.map_or_else(|| status.message().to_owned(), ToString::to_string))
     }
 
+    async fn log_in(&self, endpoint: &Uri, login: Login) -> Result<(), Status> {
+        match self.call(endpoint, "/etcdserverpb.Auth/Authenticate", login).await {
+            Ok(LoginReply { token }) => _ = self.token.replace(token.parse().ok()),
+            // etcd's own client goes on without a token too, so that users can be set up first.
+            Err(status) if is_auth_off(&status) => {}
+            Err(status) => return Err(status),
+        }
+        self.logged_in.set(true);
+        Ok(())
+    }
+
     async fn send(&self, endpoint: &Uri, request: Request) -> Result<Answer, Status> {
-        if let Some(login) = self.login.clone().filter(|_| self.token.borrow().is_none()) {
-            let LoginReply { token } =
-                self.call(endpoint, "/etcdserverpb.Auth/Authenticate", login).await?;
-            self.token.replace(token.parse().ok());
+        if let Some(login) = &self.login
+            && !self.logged_in.get()
+        {
+            self.log_in(endpoint, login.clone()).await?;
         }
         let read = async |range: Range| {
             let RangeReply { header, kvs, more } =
@@ -175,4 +191,9 @@ impl Etcd {
         client.ready().await.map_err(|error| Status::from_error(error.into()))?;
         Ok((client, request))
     }
+}
+
+fn is_auth_off(status: &Status) -> bool {
+    status.code() == Code::FailedPrecondition
+        && status.message().contains("authentication is not enabled")
 }

@@ -30,8 +30,6 @@ pub(super) enum Upload {
     Broken,
 }
 
-pub(super) struct RequestBody(pub(super) Option<(Incoming, Rc<Passage>)>);
-
 pub(super) struct ResponseBody {
     inner: Incoming,
     passage: Rc<Passage>,
@@ -56,30 +54,6 @@ impl ResponseBody {
 impl Drop for ResponseBody {
     fn drop(&mut self) {
         self.set_unread(false);
-    }
-}
-
-impl Body for RequestBody {
-    type Data = Bytes;
-    type Error = hyper::Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
-        let Some((inner, passage)) = &mut self.0 else { return Poll::Ready(None) };
-        let polled = Pin::new(inner).poll_frame(cx);
-        passage.upload.set(match &polled {
-            Poll::Pending => (Upload::AwaitingClient, passage.upload.get().1),
-            Poll::Ready(Some(Err(_))) => (Upload::Broken, Instant::now()),
-            Poll::Ready(_) => (Upload::Moving, Instant::now()),
-        });
-        polled
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.0.as_ref().is_none_or(|(inner, _)| inner.is_end_stream())
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.0.as_ref().map_or(SizeHint::with_exact(0), |(inner, _)| inner.size_hint())
     }
 }
 

@@ -8,6 +8,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use http::HeaderValue;
+use http::header::UPGRADE;
+use hyper::body::{Body, Incoming};
 use hyper::service::service_fn;
 use hyper_util::server::conn::auto::Builder;
 use smol::Timer;
@@ -19,12 +21,10 @@ use super::transport::{
     BUFFER_BYTES_MAX, CONNECTION_WINDOW, PEER_SILENCE_MAX, STREAM_WINDOW, STREAMS_MAX, Spawner,
     watch_peer,
 };
-use crate::listener::Seat;
+use crate::listener::{Busy, Slot};
 use crate::socket::Socket;
 
-/// For a connection with no open request. It outlasts the minute for which load balancers keep theirs.
-const IDLE_MAX: Duration = Duration::from_secs(75);
-/// For its first request's head.
+/// For a connection's first request's head.
 const FIRST_HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// For the last bytes of an idle connection that has been asked to close.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -35,8 +35,9 @@ const NOTICE: Duration = Duration::from_secs(1);
 pub(super) struct Client {
     pub(super) address: HeaderValue,
     pub(super) alarm: Cell<Alarm>,
-    seat: Seat,
-    socket: Socket,
+    slot: Rc<Slot>,
+    /// How long it may stay connected with no open request.
+    idle_max: Duration,
     /// How many responses wait for it to take what they have given, and when it last took any.
     unread: Cell<(usize, Instant)>,
     open: Cell<usize>,
@@ -44,31 +45,35 @@ pub(super) struct Client {
     idle_until: Cell<Instant>,
 }
 
-/// Counts as one open request. A tunnel outlives its HTTP connection, and keeps the seat by this.
+/// Counts as one open request. A tunnel outlives its HTTP connection, and keeps its slot by this.
 pub(super) struct Admission {
     pub(super) client: Rc<Client>,
     gateway: Rc<Gateway>,
+    _busy: Busy,
 }
 
 impl Admission {
     fn new(gateway: &Rc<Gateway>, client: &Rc<Client>) -> Self {
         client.open.update(|open| open + 1);
-        gateway.open.update(|open| open + 1);
+
         gateway.metrics.open_requests.inc();
-        Self { client: client.clone(), gateway: gateway.clone() }
+        Self { client: client.clone(), gateway: gateway.clone(), _busy: client.slot.begin() }
     }
 }
 
 impl Drop for Admission {
     fn drop(&mut self) {
         self.client.open.update(|open| open - 1);
-        self.client.idle_until.set(Instant::now() + IDLE_MAX);
-        self.gateway.open.update(|open| open - 1);
+        self.client.idle_until.set(Instant::now() + self.client.idle_max);
         self.gateway.metrics.open_requests.dec();
     }
 }
 
 impl Client {
+    pub(super) fn socket(&self) -> &Socket {
+        self.slot.socket()
+    }
+
     /// Notes that a response has given it something, or has been asked for more.
     pub(super) fn owes_reading(&self, before: bool, now: bool) {
         if before || now {
@@ -83,13 +88,13 @@ impl Client {
             if self.open.get() == 0 && until <= now {
                 return;
             }
-            Timer::at(if until > now { until } else { now + IDLE_MAX }).await;
+            Timer::at(if until > now { until } else { now + self.idle_max }).await;
         }
     }
 
     async fn dismissed(self: Rc<Self>) {
         let revoked = async {
-            self.seat.revoked().await;
+            self.slot.dismissed().await;
             Timer::after(NOTICE).await;
         };
         self.idle().or(revoked).await;
@@ -102,7 +107,7 @@ impl Client {
             Timer::after(PEER_SILENCE_MAX / 6).await;
             let (waiting, since) = self.unread.get();
             if (waiting > 0 && since.elapsed() >= PEER_SILENCE_MAX)
-                || self.socket.stream().peer_addr().is_err()
+                || self.socket().stream().peer_addr().is_err()
             {
                 return;
             }
@@ -125,19 +130,23 @@ pub(super) fn builder(spawner: Spawner) -> Builder<Spawner> {
 }
 
 impl Gateway {
-    pub(crate) async fn converse(self: Rc<Self>, socket: Socket, peer: SocketAddr, seat: Seat) {
-        watch_peer(socket.stream());
-        let (io, now) = (socket.clone(), Instant::now());
+    pub(crate) async fn converse(self: Rc<Self>, slot: Rc<Slot>, peer: SocketAddr) {
+        watch_peer(slot.socket().stream());
+        let (io, now) = (slot.socket().clone(), Instant::now());
         let client = Rc::new(Client {
             address: peer.ip().to_canonical().to_string().try_into().expect("an address is ASCII"),
             alarm: Cell::default(),
-            seat,
-            socket,
+            slot,
+            idle_max: self.idle_timeout,
             unread: Cell::new((0, now)),
             open: Cell::new(0),
             idle_until: Cell::new(now + FIRST_HEAD_TIMEOUT),
         });
-        let service = service_fn(|request: http::Request<_>| {
+        let had_body = Cell::new(false);
+        let service = service_fn(|request: http::Request<Incoming>| {
+            // After an upgrade, what the client sends is the tunnel's to read.
+            had_body
+                .set(!request.body().is_end_stream() && !request.headers().contains_key(UPGRADE));
             let (gateway, admission) = (self.clone(), Admission::new(&self, &client));
             async move {
                 let is_http1 = request.version() < http::Version::HTTP_2;
@@ -162,6 +171,8 @@ impl Gateway {
                 connection.as_mut().graceful_shutdown();
                 client.idle_until.set(Instant::now() + CLOSE_TIMEOUT);
                 async { _ = connection.await }.or(client.idle()).await;
+            } else if had_body.get() {
+                client.socket().linger().await;
             }
         };
         served.or(lost).await;

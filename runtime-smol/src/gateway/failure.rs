@@ -1,6 +1,6 @@
 use bytes::Bytes;
 use ebb_core::Reason;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::header::{CACHE_CONTROL, CONNECTION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, Response, StatusCode};
 use http_body_util::Full;
 
@@ -34,6 +34,11 @@ impl Failure {
         Self::new(StatusCode::BAD_GATEWAY, "the function gave no valid answer\n");
     pub(super) const FULL: Self = Self::unavailable("too many requests are open\n");
 
+    pub(super) const OUT_OF_SERVICE: Self =
+        Self::unavailable("the gateway is starting, stopping or cut off\n");
+    pub(super) const EXHAUSTED: Self =
+        Self::unavailable("the gateway has no descriptor, port or memory for another connection\n");
+
     const fn new(status: StatusCode, line: &'static str) -> Self {
         Self { status, line }
     }
@@ -56,7 +61,9 @@ impl Failure {
             _ => None,
         };
         let headers = [(CONTENT_TYPE, "text/plain; charset=utf-8"), (CACHE_CONTROL, "no-store")];
-        let headers = headers.into_iter().chain(extra);
+        // The client's next connection may reach a replica that can serve it.
+        let close = (self == Self::OUT_OF_SERVICE).then_some((CONNECTION, "close"));
+        let headers = headers.into_iter().chain(extra).chain(close);
         response
             .headers_mut()
             .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
@@ -72,11 +79,12 @@ impl From<Reason> for Failure {
                 Self::new(StatusCode::UNAUTHORIZED, "this function needs its bearer token\n")
             }
             Reason::Overloaded => Self::FULL,
-            Reason::Unavailable => {
-                Self::unavailable("the gateway is starting, stopping or cut off\n")
-            }
-            Reason::StartTimedOut => {
+            Reason::Unavailable => Self::OUT_OF_SERVICE,
+            Reason::StartTimedOut | Reason::ProbeFailing => {
                 Self::new(StatusCode::GATEWAY_TIMEOUT, "the function did not start in time\n")
+            }
+            Reason::Unschedulable => {
+                Self::unavailable("the cluster has no room for the function\n")
             }
             Reason::NotListening => Self::new(
                 StatusCode::GATEWAY_TIMEOUT,

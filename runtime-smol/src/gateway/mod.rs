@@ -5,22 +5,28 @@ mod address;
 mod alarm;
 mod body;
 mod connection;
+mod dial;
 mod exchange;
 mod failure;
 mod headers;
+mod interim;
+mod mesh;
+mod own_answers;
 mod pool;
 mod transport;
 mod tunnel;
+mod upload;
 
 use std::cell::Cell;
 use std::pin::pin;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub(crate) use address::Addressing;
-use body::{Passage, RequestBody, ResponseBody, Upload};
+use body::{Passage, ResponseBody, Upload};
 use bytes::Bytes;
 use connection::Admission;
+pub(crate) use dial::{DialError, dial};
 use ebb_core::api::{Name, ObjectName};
 use ebb_core::{Call, Target};
 use exchange::{Cold, Exchanged, Outbound, ask_the_way, exchange};
@@ -30,7 +36,7 @@ use http::header::{AUTHORIZATION, UPGRADE};
 use http::uri::PathAndQuery;
 use http::{Request, Response, StatusCode, Version};
 use http_body_util::{Either, Full};
-use hyper::body::{Body, Incoming};
+use hyper::body::Incoming;
 use hyper::rt::Executor;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::server::conn::auto::Builder;
@@ -39,11 +45,12 @@ use sha2::{Digest, Sha256};
 use smol::LocalExecutor;
 use smol::future::poll_once;
 use transport::Spawner;
+use upload::RequestBody;
 
 use crate::driver::Driver;
 use crate::http::{bearer_token, trace_id};
 use crate::socket::Sockets;
-use crate::telemetry::GatewayMetrics;
+use crate::telemetry::{GatewayMetrics, Shed};
 
 type Reply = Response<Either<ResponseBody, Full<Bytes>>>;
 
@@ -54,10 +61,17 @@ pub(crate) struct Gateway {
     spawner: Spawner,
     builder: Builder<Spawner>,
     pool: Rc<Pool>,
-    /// The requests that are open, and how many may be.
-    open: Cell<usize>,
-    capacity: usize,
+    idle_timeout: Duration,
     metrics: GatewayMetrics,
+}
+
+/// How the gateway treats its clients.
+pub(crate) struct Options {
+    pub(crate) addressing: Addressing,
+    pub(crate) behind_proxy: bool,
+    pub(crate) idle_timeout: Duration,
+    /// How many idle connections to pods it may keep.
+    pub(crate) pool_size: usize,
 }
 
 /// What is known of a request, for the metrics and the log.
@@ -70,28 +84,20 @@ struct Receipt {
 impl Gateway {
     pub(crate) fn new(
         driver: Rc<Driver>,
-        (addressing, behind_proxy): (Addressing, bool),
-        capacity: usize,
+        Options { addressing, behind_proxy, idle_timeout, pool_size }: Options,
         metrics: GatewayMetrics,
         (executor, sockets): (Rc<LocalExecutor<'static>>, Sockets),
     ) -> Self {
         let spawner = Spawner(executor);
         let (builder, pool) =
-            (connection::builder(spawner.clone()), Pool::new(spawner.clone(), sockets, capacity));
-        Self {
-            driver,
-            addressing,
-            behind_proxy,
-            spawner,
-            builder,
-            pool,
-            open: Cell::new(0),
-            capacity,
-            metrics,
-        }
+            (connection::builder(spawner.clone()), Pool::new(spawner.clone(), sockets, pool_size));
+        Self { driver, addressing, behind_proxy, spawner, builder, pool, idle_timeout, metrics }
     }
 
     async fn answer(&self, request: Request<Incoming>, admission: Admission) -> Reply {
+        if self.is_health_check(&request) {
+            return self.answer_health_check(request.uri().path()).await.map(Either::Right);
+        }
         let (began, mut receipt) = (Instant::now(), Receipt::default());
         let trace = trace_id(request.headers());
         let result = self.forward(request, admission, trace.clone(), &mut receipt).await;
@@ -108,6 +114,9 @@ impl Gateway {
             receipt.cold.is_some(),
             began.elapsed(),
         );
+        if let Some(full @ (Failure::FULL | Failure::EXHAUSTED)) = failure {
+            self.metrics.overload.count(Shed::Request, full.line.trim_end());
+        }
         if let Some(Failure { status, line }) = failure {
             let (function, trace_id) = (function.map(tracing::field::display), trace.as_deref());
             tracing::debug!(
@@ -128,15 +137,15 @@ impl Gateway {
         trace: Option<Name>,
         receipt: &mut Receipt,
     ) -> Result<Reply, Failure> {
-        if self.open.get() > self.capacity {
-            return Err(Failure::FULL);
-        }
         let (mut head, body) = request.into_parts();
         let (host, uri) = (headers::host(&head)?, std::mem::take(&mut head.uri));
         let upgrade = headers::clean_request(&mut head)?;
         let addressee = self
             .addressing
             .find(host.host(), uri.path_and_query().map_or("", PathAndQuery::as_str))?;
+        if let Some(redirect) = own_answers::redirect_to_folder(&head, &addressee) {
+            return Ok(redirect.map(Either::Right));
+        }
         let origin = Origin {
             peer: &admission.client.address,
             host: &host,
@@ -158,7 +167,7 @@ impl Gateway {
         let client_side = head.extensions.remove::<OnUpgrade>().filter(|_| upgrade.is_some());
         let upload = Cell::new((Upload::Moving, Instant::now()));
         let passage = Rc::new(Passage { line: self.driver.line(), admission, upload });
-        let body = RequestBody((!body.is_end_stream()).then(|| (body, passage.clone())));
+        let body = RequestBody::new(body, &passage);
         let outbound = Outbound { request: Request::from_parts(head, body), upgrade };
         let target = self.find_target(&passage, call, addressee.function, receipt).await?;
         let exchanged = exchange(&self.pool, &passage, target, outbound, &mut receipt.cold).await?;
@@ -187,10 +196,16 @@ impl Gateway {
 
     fn relay(
         &self,
-        Exchanged { mut response, loan }: Exchanged,
+        exchanged: Exchanged,
         client_side: Option<OnUpgrade>,
         passage: Rc<Passage>,
     ) -> Result<Reply, Failure> {
+        let mut response = match exchanged {
+            Exchanged::Whole(response) => response.map(|body| Either::Right(body.into())),
+            Exchanged::Streaming(response, loan) => {
+                response.map(|body| Either::Left(ResponseBody::new(body, loan, passage.clone())))
+            }
+        };
         let protocol = response.headers().get(UPGRADE).cloned();
         headers::clean_response(response.headers_mut())?;
         *response.version_mut() = Version::default();
@@ -200,10 +215,10 @@ impl Gateway {
             self.spawner.execute(tunnel::carry(
                 client_side,
                 hyper::upgrade::on(&mut response),
-                passage.clone(),
+                passage,
             ));
         }
-        Ok(response.map(|inner| Either::Left(ResponseBody::new(inner, loan, passage))))
+        Ok(response)
     }
 }
 

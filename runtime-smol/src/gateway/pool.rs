@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::net::{SocketAddr, TcpStream};
+
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -12,13 +12,14 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1, http2};
 use hyper::rt::Executor;
-use smol::future::FutureExt;
-use smol::{Async, Timer};
+use smol::Timer;
 
-use super::body::RequestBody;
+pub(super) use super::dial::DialError;
+use super::dial::{PodSocket, dial};
 use super::transport::{
     BUFFER_BYTES_MAX, CONNECTION_WINDOW, STREAM_WINDOW, STREAMS_MAX, Spawner, watch_peer,
 };
+use super::upload::RequestBody;
 use crate::socket::{Sockets, WeakSocket};
 
 const IDLE_MAX: Duration = Duration::from_secs(30);
@@ -99,13 +100,15 @@ impl Pool {
         Some(Loan { pool: self.clone(), key, link: Some(link), reused: true })
     }
 
-    /// `None` if no connection could be made, so nothing was sent.
-    pub(super) async fn connect(self: &Rc<Self>, target: &Target, h2: bool) -> Option<Loan> {
-        let timeout = async {
-            Timer::after(target.connect_timeout).await;
-            None
-        };
-        let io = self.sockets.adopt(dial(&target.address).or(timeout).await?).ok()?;
+    pub(super) async fn connect(
+        self: &Rc<Self>,
+        target: &Target,
+        h2: bool,
+    ) -> Result<Loan, DialError> {
+        let stream = dial(&target.address, target.connect_timeout).await?;
+        watch_peer(&stream);
+        let io = PodSocket(self.sockets.adopt(stream)?);
+        let broken = |_| DialError::Unreachable;
         let key = (target.address.clone(), target.service_era, h2);
         let link = if h2 {
             let mut builder = http2::Builder::new(self.spawner.clone());
@@ -114,19 +117,22 @@ impl Pool {
                 .max_send_buf_size(BUFFER_BYTES_MAX as usize)
                 .initial_stream_window_size(STREAM_WINDOW)
                 .initial_connection_window_size(CONNECTION_WINDOW);
-            let (sender, connection) = builder.handshake(io).await.ok()?;
+            let (sender, connection) = builder.handshake(io).await.map_err(broken)?;
             self.spawner.execute(connection);
             let users = Rc::new(());
             self.keep(&key, Link::Two(sender.clone(), users.clone()));
             Link::Two(sender, users)
         } else {
-            let (mut builder, socket) = (http1::Builder::new(), io.downgrade());
-            let (sender, connection) =
-                builder.max_buf_size(BUFFER_BYTES_MAX as usize).handshake(io).await.ok()?;
+            let (mut builder, socket) = (http1::Builder::new(), io.0.downgrade());
+            let (sender, connection) = builder
+                .max_buf_size(BUFFER_BYTES_MAX as usize)
+                .handshake(io)
+                .await
+                .map_err(broken)?;
             self.spawner.execute(connection.with_upgrades());
             Link::One(sender, socket)
         };
-        Some(Loan { pool: self.clone(), key, link: Some(link), reused: false })
+        Ok(Loan { pool: self.clone(), key, link: Some(link), reused: false })
     }
 
     fn keep(&self, key: &Key, link: Link) {
@@ -175,14 +181,4 @@ impl Drop for Loan {
             self.pool.keep(&self.key, link);
         }
     }
-}
-
-async fn dial(address: &str) -> Option<TcpStream> {
-    let address = match address.parse::<SocketAddr>() {
-        Ok(pod) => pod,
-        Err(_) => *smol::net::resolve(address).await.ok()?.first()?,
-    };
-    let stream = Async::<TcpStream>::connect(address).await.ok()?;
-    watch_peer(stream.get_ref());
-    stream.into_inner().ok()
 }

@@ -11,6 +11,9 @@ use super::reply::Refusal;
 /// Above the largest Function that etcd stores, and a tap for each of 10,000 functions.
 const BODY_BYTES_MAX: usize = 4 << 20;
 const ALL_BODIES_BYTES_MAX: usize = 64 << 20;
+/// So much of each body is not counted towards that, so that large uploads keep out no renewal
+/// and no ordinary call.
+const UNCOUNTED_BYTES: usize = 16 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Reads request bodies, within a limit for each and one for all that are being read.
@@ -60,17 +63,19 @@ impl Bodies {
             let frame =
                 frame.map_err(|_| Refusal::bad_request("the body is cut short or ill-formed"))?;
             let Some(data) = frame.data_ref() else { continue };
-            if buffer.counted + data.len() > BODY_BYTES_MAX {
+            let length = buffer.data.len() + data.len();
+            let more = length.saturating_sub(UNCOUNTED_BYTES) - buffer.counted;
+            if length > BODY_BYTES_MAX {
                 return Err(too_large());
-            } else if self.bytes.get() + data.len() > ALL_BODIES_BYTES_MAX {
+            } else if self.bytes.get() + more > ALL_BODIES_BYTES_MAX {
                 return Err(Refusal::new(
                     StatusCode::TOO_MANY_REQUESTS,
                     "too many bodies are being received",
                 ));
             }
             buffer.data.extend_from_slice(data);
-            buffer.counted += data.len();
-            self.bytes.set(self.bytes.get() + data.len());
+            buffer.counted += more;
+            self.bytes.set(self.bytes.get() + more);
         }
         Ok(std::mem::take(&mut buffer.data))
     }

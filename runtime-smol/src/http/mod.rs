@@ -5,6 +5,7 @@ mod connection;
 mod guard;
 mod peer;
 mod reply;
+mod room;
 mod routes;
 mod scrape;
 mod signature;
@@ -15,7 +16,7 @@ mod v2;
 
 pub(crate) use connection::{API_HEAD_TIMEOUT, SCRAPE_HEAD_TIMEOUT, converse};
 pub(crate) use guard::{Guard, PROXIED_AUTHORIZATION, bearer_token};
-pub(crate) use routes::Routes;
+pub(crate) use routes::{PROBES, Routes};
 pub(crate) use scrape::scrape;
 pub(crate) use stock::StockExecutor;
 pub(crate) use trace::trace_id;
@@ -31,7 +32,7 @@ mod tests {
             // Without a fresh time, a signature is never looked at.
             let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
             head.headers.entry("x-fission-auth-timestamp").or_insert(now.into());
-            let route = v1::Route::of(head.uri.path());
+            let route = v1::Route::of(&head.uri);
             let lease = route.as_ref().and_then(|route| route.own_lease(&head.method));
             assert!(guard.admit_v1(&head, lease).is_err(), "{head:?}");
             assert!(guard.admit_v2(&head).and_then(|claim| guard.verify(claim, b"")).is_err());

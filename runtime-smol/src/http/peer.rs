@@ -9,12 +9,15 @@ use hyper::body::Incoming;
 
 use super::body::Bodies;
 use super::reply::{Refusal, Reply, reply};
+use super::room;
 use crate::driver::Driver;
+use crate::listener::{Purpose, Slot};
 use crate::peers::PROOF;
 
 pub(super) async fn serve(
     driver: &Rc<Driver>,
     bodies: &Bodies,
+    slot: &Rc<Slot>,
     head: &Parts,
     body: Incoming,
 ) -> Result<Reply, Refusal> {
@@ -25,6 +28,11 @@ pub(super) async fn serve(
     let Ok(call @ (Call::Relayed(_) | Call::Traffic(_))) = call else {
         return Err(Refusal::bad_request("the body is not a call that a replica passes on"));
     };
+    let purpose = match &call {
+        Call::Relayed(call) if !matches!(**call, Call::Lease { .. }) => Purpose::Other,
+        _ => Purpose::Lease,
+    };
+    let _busy = room::claim(driver, slot, purpose)?;
     let answer = serde_json::to_vec(&driver.call(call).await).expect("an answer is JSON");
     let mut reply = reply(StatusCode::OK, "application/json", answer);
     reply.headers_mut().insert(PROOF, proof);

@@ -8,13 +8,14 @@ use hyper::body::Incoming;
 
 use super::body::Bodies;
 use super::reply::{Refusal, Reply, text};
-use super::{Guard, StockExecutor, peer, trace, v1, v2};
+use super::{Guard, StockExecutor, peer, room, trace, v1, v2};
 use crate::driver::Driver;
 use crate::gateway::Addressing;
+use crate::listener::{Purpose, Slot};
 use crate::peers;
-use crate::telemetry::Metrics;
+use crate::telemetry::{Metrics, Shed};
 
-const PROBES: [&str; 2] = ["/healthz", "/readyz"];
+pub(crate) const PROBES: [&str; 2] = ["/healthz", "/readyz"];
 const METHODS: [&str; 6] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
 
 pub(crate) struct Routes {
@@ -24,6 +25,8 @@ pub(crate) struct Routes {
     addressing: Option<Addressing>,
     pub(crate) stock: Option<StockExecutor>,
     bodies: Bodies,
+    /// Apart from the rest, so that no stranger's upload can keep a follower's report out.
+    peers_bodies: Bodies,
     metrics: Rc<Metrics>,
 }
 
@@ -35,13 +38,18 @@ impl Routes {
         stock: Option<StockExecutor>,
         metrics: Rc<Metrics>,
     ) -> Self {
-        Self { driver, guard, addressing, stock, bodies: Bodies::default(), metrics }
+        let (bodies, peers_bodies) = Default::default();
+        Self { driver, guard, addressing, stock, bodies, peers_bodies, metrics }
     }
 
-    pub(crate) async fn api(self: Rc<Self>, request: http::Request<Incoming>) -> Reply {
+    pub(crate) async fn api(
+        self: Rc<Self>,
+        request: http::Request<Incoming>,
+        slot: Rc<Slot>,
+    ) -> Reply {
         let (head, body) = request.into_parts();
         let path = head.uri.path();
-        let v1_route = v1::Route::of(path);
+        let v1_route = v1::Route::of(&head.uri);
         let fixed = PROBES
             .iter()
             .chain(&v2::ROUTES)
@@ -57,11 +65,11 @@ impl Routes {
         let result = if PROBES.contains(&path) {
             self.probe(&head).await
         } else if path == peers::ROUTE {
-            peer::serve(&self.driver, &self.bodies, &head, body).await
+            peer::serve(&self.driver, &self.peers_bodies, &slot, &head, body).await
         } else if is_v1 {
-            self.v1(v1_route, &head, body, trace_id.clone()).await
+            self.v1(v1_route, &slot, &head, body, trace_id.clone()).await
         } else {
-            self.v2(&head, body, trace_id.clone()).await
+            self.v2(&slot, &head, body, trace_id.clone()).await
         };
         let trace_id = trace_id.as_deref();
         let mut reply = match result {
@@ -71,7 +79,9 @@ impl Routes {
             }
             Err(refusal) => {
                 let status = refusal.status.as_u16();
-                if route == v2::GET_SERVICE || refusal.status == StatusCode::UNAUTHORIZED {
+                if refusal.status == StatusCode::TOO_MANY_REQUESTS {
+                    self.metrics.api_overload.count(Shed::Request, &refusal.detail);
+                } else if route == v2::GET_SERVICE || refusal.status == StatusCode::UNAUTHORIZED {
                     tracing::info!(route, status, trace_id, "refused: {}", refusal.detail);
                 } else {
                     tracing::debug!(route, status, trace_id, "refused: {}", refusal.detail);
@@ -110,6 +120,7 @@ impl Routes {
     async fn v1(
         &self,
         route: Option<v1::Route>,
+        slot: &Rc<Slot>,
         head: &Parts,
         body: Incoming,
         trace: Option<Name>,
@@ -121,6 +132,7 @@ impl Routes {
             Refusal::new(StatusCode::NOT_FOUND, "no such route; try /v1/functions or /v1/leases")
         })?;
         let body = self.bodies.read(body).await?;
+        let _busy = room::claim(&self.driver, slot, route.purpose())?;
         self.driver.spans().inspect(|spans| spans.note_caller(&head.headers));
         route
             .serve(
@@ -134,6 +146,7 @@ impl Routes {
 
     async fn v2(
         &self,
+        slot: &Rc<Slot>,
         head: &Parts,
         body: Incoming,
         trace_id: Option<Name>,
@@ -142,6 +155,7 @@ impl Routes {
         let body = self.bodies.read(body).await?;
         self.driver.spans().inspect(|spans| spans.note_caller(&head.headers));
         self.guard.verify(claim, &body)?;
+        let _busy = room::claim(&self.driver, slot, Purpose::Other)?;
         let executor =
             v2::Executor { driver: &self.driver, guard: &self.guard, stock: self.stock.as_ref() };
         executor.serve(head, body, trace_id).await

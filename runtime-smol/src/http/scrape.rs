@@ -11,6 +11,7 @@ use hyper::body::{Body, Frame, Incoming};
 use smol::stream::{self, StreamExt};
 
 use super::reply::{Refusal, reply};
+use crate::listener::Slot;
 use crate::telemetry::Metrics;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -18,17 +19,20 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub(crate) async fn scrape(
     metrics: Rc<Metrics>,
     request: Request<Incoming>,
+    slot: Rc<Slot>,
 ) -> Response<Either<impl Body<Data = Bytes, Error = Infallible>, Full<Bytes>>> {
     let refusal = match (request.uri().path(), request.method()) {
         ("/metrics", &Method::GET | &Method::HEAD) => {
+            let busy = slot.begin();
+            let pieces = metrics.encode().inspect(move |_| _ = &busy);
             // Other requests get their turn between the pieces.
-            let frames = stream::iter(metrics.encode()).then(async |piece| {
+            let frames = stream::iter(pieces).then(async |piece| {
                 smol::future::yield_now().await;
                 Ok(Frame::data(piece.into()))
             });
             let body = Either::Left(StreamBody::new(frames));
             let mut reply = reply(StatusCode::OK, OPEN_METRICS, "").map(|_| body);
-            // There are few seats, and the next scrape is far off.
+            // There are few connections, and the next scrape is far off.
             reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             return reply;
         }

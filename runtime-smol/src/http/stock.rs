@@ -18,8 +18,7 @@ use super::reply::{Refusal, Reply};
 use crate::connector::tcp;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// Half of the API's connections, so that a stalled executor holds up no container function.
-const CALLS_MAX: usize = 10_000;
+
 const REPLY_BYTES_MAX: usize = 1 << 20;
 const THROUGH_EBB: HeaderValue = HeaderValue::from_static("1.1 ebb");
 
@@ -28,16 +27,19 @@ pub(crate) struct StockExecutor {
     url: String,
     /// Each open call holds a clone.
     open: Rc<()>,
+    /// A part of the API's connections, so that a stalled executor holds up no container function.
+    calls_max: usize,
 }
 
 impl StockExecutor {
-    pub(crate) fn new(url: &Uri) -> Self {
+    pub(crate) fn new(url: &Uri, calls_max: usize) -> Self {
         let mut tcp = tcp();
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         Self {
             client: Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(tcp),
             url: url.to_string().trim_end_matches('/').to_owned(),
             open: Rc::default(),
+            calls_max,
         }
     }
 
@@ -46,7 +48,7 @@ impl StockExecutor {
         if head.headers.get_all(VIA).iter().any(|via| *via == THROUGH_EBB) {
             return Err(Refusal::new(StatusCode::LOOP_DETECTED, "--forward-to leads back to ebb"));
         }
-        if Rc::strong_count(&self.open) > CALLS_MAX {
+        if Rc::strong_count(&self.open) > self.calls_max {
             return Err(Refusal::new(
                 StatusCode::TOO_MANY_REQUESTS,
                 "too many calls wait for Fission's executor",
@@ -94,9 +96,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ten_thousand_calls_may_wait_for_the_executor() {
+    fn only_so_many_calls_may_wait_for_the_executor() {
         let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let stock = StockExecutor::new(&format!("http://{closed}").parse().unwrap());
+        let stock = StockExecutor::new(&format!("http://{closed}").parse().unwrap(), 10_000);
         let head = http::Request::new(()).into_parts().0;
         let statuses = [9_999, 10_000].map(|count| {
             let _waiting = vec![stock.open.clone(); count];

@@ -1,38 +1,56 @@
 //! Sends the core's requests to the API server, once each, and hands back what arrives.
 
 pub(crate) mod connect;
+mod transport;
 
 use std::cell::Cell;
 use std::error::Error;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_compat::Compat;
 use ebb_core::api::{Outcome, Refusal, Rejection, Request, Response, Verb};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use smol::future::{FutureExt, yield_now};
+use transport::{Expiry, Pool, Transport};
 
 /// A page of the largest objects that etcd stores fits in this.
 const RESPONSE_BYTES_MAX: usize = 512 << 20;
 const EVENT_BYTES_MAX: usize = 16 << 20;
 
+const NO_LONGER_LEADS: &str = "this replica no longer leads";
+
 type Failure = Box<dyn Error + Send + Sync>;
 
 pub(crate) struct Kubernetes {
     client: kube::Client,
+    /// One for lists and watches, and one for the rest, so that no write waits behind a long list.
+    /// Behind an HTTP proxy there are none, and each request has a connection to itself.
+    pools: Option<[Pool; 2]>,
 }
 
 impl Kubernetes {
     /// Reads the configuration. No connection is made until the first request.
     pub(crate) async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
         // kube's client needs tokio's reactor, which `Compat` runs on a thread of its own.
-        let client = async { connect::client(connect::load(kubeconfig, None).await?) };
-        Ok(Self { client: Compat::new(client).await? })
+        let connect =
+            async { connect::client_and_transport(connect::load(kubeconfig, None).await?) };
+        let (client, transport) = Compat::new(connect).await?;
+        Ok(Self { client, pools: transport.map(|it| [Pool::new(it.clone()), Pool::new(it)]) })
     }
 
-    /// Delivers every response but the last, and returns what that one should say.
-    pub(crate) async fn exchange(&self, request: &Request, deliver: impl Fn(Response)) -> Outcome {
+    /// Delivers every response but the last, and returns what that one should say. A write that has
+    /// not left by its `expiry` is dropped.
+    pub(crate) async fn exchange(
+        &self,
+        request: &Request,
+        expiry: Option<Instant>,
+        deliver: impl Fn(Response),
+    ) -> Outcome {
+        if expiry.is_some_and(|expiry| Instant::now() >= expiry) {
+            return Outcome::Rejected(Rejection::new(Refusal::Unreachable, NO_LONGER_LEADS));
+        }
         let watching = Cell::new(false);
         let deliver = |response| {
             watching.set(watching.get() || matches!(response, Response::Watching));
@@ -45,23 +63,36 @@ impl Kubernetes {
             }
             Err("no answer in time".into())
         };
-        self.send(request, deliver).or(timeout).await.unwrap_or_else(|error| failure(&*error))
+        // kube's transport cannot be asked to check the expiry, so the write is cancelled then.
+        let expired = async {
+            expiry
+                .filter(|_| self.pools.is_none())
+                .map_or_else(smol::Timer::never, smol::Timer::at)
+                .await;
+            Err(NO_LONGER_LEADS.into())
+        };
+        expired
+            .or(self.send(request, expiry, deliver))
+            .or(timeout)
+            .await
+            .unwrap_or_else(|error| failure(&*error))
     }
 
     async fn send(
         &self,
         request: &Request,
+        expiry: Option<Instant>,
         deliver: impl Fn(Response),
     ) -> Result<Outcome, Failure> {
-        let mut builder = http::Request::builder().method(request.method()).uri(request.path());
-        for (name, value) in request.headers() {
-            builder = builder.header(name, value);
-        }
-        let builder = builder.header("user-agent", concat!("ebb/", env!("CARGO_PKG_VERSION")));
-        let response =
-            Compat::new(self.client.send(builder.body(Body::from(request.body().into_bytes()))?))
-                .await?;
-        let status = response.status();
+        let is_long = matches!(request.verb, Verb::List { .. } | Verb::Watch { .. });
+        let connection = self.pools.as_ref().map(|pools| pools[usize::from(is_long)].take());
+        let response = match &connection {
+            Some(connection) => {
+                connection.carry(async |it| self.open(request, expiry, Some(it)).await).await?
+            }
+            None => self.open(request, expiry, None).await?,
+        };
+        let (status, pause) = (response.status(), retry_after(response.headers()));
         if status.is_success() && matches!(request.verb, Verb::Watch { .. }) {
             deliver(Response::Watching);
             return stream(request, response.into_body(), deliver).await;
@@ -69,13 +100,47 @@ impl Kubernetes {
         let body = read_whole(response.into_body()).await?;
         for response in request.decode_lazily(status.as_u16(), &body) {
             match response {
-                Response::Done(outcome) => return Ok(outcome),
+                Response::Done(outcome) => return Ok(with_pause(outcome, pause)),
                 part => deliver(part),
             }
             yield_now().await;
         }
         unreachable!("decoding ends with `Done`")
     }
+
+    async fn open(
+        &self,
+        request: &Request,
+        expiry: Option<Instant>,
+        transport: Option<Transport>,
+    ) -> Result<http::Response<Body>, Failure> {
+        let mut builder = http::Request::builder().method(request.method()).uri(request.path());
+        for (name, value) in request.headers() {
+            builder = builder.header(name, value);
+        }
+        if let Some(transport) = transport {
+            builder = builder.extension(transport);
+        }
+        if let Some(expiry) = expiry {
+            builder = builder.extension(Expiry(expiry));
+        }
+        let builder = builder.header("user-agent", concat!("ebb/", env!("CARGO_PKG_VERSION")));
+        let request = builder.body(Body::from(request.body().into_bytes()))?;
+        Ok(Compat::new(self.client.send(request)).await?)
+    }
+}
+
+fn retry_after(headers: &http::HeaderMap) -> Option<u32> {
+    headers.get(http::header::RETRY_AFTER)?.to_str().ok()?.parse().ok()
+}
+
+/// The API server's flow control answers in plain text, and names its pause in a header alone.
+fn with_pause(mut outcome: Outcome, pause: Option<u32>) -> Outcome {
+    if let Outcome::Rejected(Rejection { refusal: Refusal::Throttled(seconds), .. }) = &mut outcome
+    {
+        *seconds = pause.unwrap_or(0).max(*seconds);
+    }
+    outcome
 }
 
 /// `collect` would hold it twice.

@@ -1,3 +1,4 @@
+use std::rc::Rc;
 use std::time::Duration;
 
 use ebb_core::api::ObjectName;
@@ -6,6 +7,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use super::OverloadMetrics;
 use super::functions::{Counts, FunctionMetrics};
 use super::metrics::{Histograms, add, register};
 
@@ -15,13 +17,19 @@ pub(crate) struct GatewayMetrics {
     no_function: ObjectName,
     durations: Histograms<[(&'static str, &'static str); 1]>,
     pub(crate) open_requests: Gauge,
+    pub(crate) overload: Rc<OverloadMetrics>,
 }
 
 impl GatewayMetrics {
-    pub(super) fn new(registry: &mut Registry, functions: FunctionMetrics) -> Self {
+    pub(super) fn new(
+        registry: &mut Registry,
+        functions: FunctionMetrics,
+        overload: OverloadMetrics,
+    ) -> Self {
         let buckets: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 2.0, 18));
         Self {
             functions,
+            overload: overload.into(),
             no_function: ObjectName::default(),
             durations: register(
                 registry,

@@ -1,3 +1,4 @@
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use ebb_core::Notice;
@@ -9,8 +10,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
-use super::GatewayMetrics;
 use super::functions::FunctionMetrics;
+use super::{GatewayMetrics, OverloadMetrics};
 
 const HTTP_BUCKETS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 const WAKE_BUCKETS: [f64; 13] =
@@ -24,7 +25,10 @@ pub(super) type Histograms<L> = Family<L, Histogram, fn() -> Histogram>;
 pub(crate) struct Metrics {
     registry: Registry,
     pub(crate) gateway: GatewayMetrics,
+    pub(crate) api_overload: OverloadMetrics,
+    pub(crate) scrape_overload: OverloadMetrics,
     functions: FunctionMetrics,
+    frozen: Counter<f64, AtomicU64>,
     wakes: Histogram,
     scale_downs: Counter,
     problems: Gauge,
@@ -64,9 +68,14 @@ impl Metrics {
         let http: fn() -> Histogram = || Histogram::new(HTTP_BUCKETS);
         let (mut registry, functions) = (Registry::default(), FunctionMetrics::default());
         let r = &mut registry;
+        let [api_overload, scrape_overload, gateway_overload] =
+            OverloadMetrics::for_each_of(r, ["api", "metrics", "gateway"]);
         Self {
-            gateway: GatewayMetrics::new(r, functions.clone()),
+            gateway: GatewayMetrics::new(r, functions.clone(), gateway_overload),
+            api_overload,
+            scrape_overload,
             functions,
+            frozen: add(r, "ebb_frozen_seconds", "Time in which the process did not run"),
             wakes: register(
                 r,
                 "ebb_wake_duration_seconds",
@@ -122,6 +131,7 @@ impl Metrics {
             Notice::MalformedEvent(_) => bump(&self.lease_events, "form", "malformed"),
             Notice::Killed { error: None, .. } => bump(&self.kills, "outcome", "accepted"),
             Notice::Killed { .. } => bump(&self.kills, "outcome", "failed"),
+            Notice::Frozen { lasted } => _ = self.frozen.inc_by(lasted.as_secs_f64()),
             Notice::Leading(leads) => _ = self.leading.set((*leads).into()),
             Notice::Problem(_) => _ = self.problems.inc(),
             Notice::Mended(_) => _ = self.problems.dec(),

@@ -4,9 +4,11 @@ mod functions;
 mod gateway;
 mod logs;
 mod metrics;
+mod overload;
 mod spans;
 
 pub(crate) use gateway::GatewayMetrics;
 pub(crate) use logs::{log, start_logging};
 pub(crate) use metrics::Metrics;
+pub(crate) use overload::{OverloadMetrics, Shed};
 pub(crate) use spans::{Collector, Sampler, Spans};

@@ -1,13 +1,10 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use http_body_util::Empty;
-use hyper::client::conn::http2;
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::json;
 
-use super::echo;
-use crate::harness::{Ebb, Site, pause, raw, request, until};
+use super::{background_runtime, connect_in_http_2, echo, get};
+use crate::harness::{Site, pause, raw, request, until};
 
 #[test]
 fn slow_and_ill_formed_requests_meet_a_limit() {
@@ -44,12 +41,13 @@ fn a_crowd_of_silent_clients_starves_nothing_else_and_is_sent_away() {
     let ebb = site.start(&[("OPEN_FILES", "378"), ("EBB_START_ASLEEP", "true")]);
     ebb.await_phase("web", "asleep");
     let mut crowd: Vec<_> = (0..500).map(|_| TcpStream::connect(&ebb.gateway).unwrap()).collect();
-    crowd[0].write_all(b"GET / HTTP/1.1\r\nhost").unwrap();
-    assert!(raw(&ebb.gateway, "").contains("too many connections"));
+    crowd[499].write_all(b"GET / HTTP/1.1\r\nhost").unwrap();
+
     ebb.get("/healthz").assert(200, "");
     ebb.post(&format!("/v1/functions/{}/web/wake", site.namespace), "").assert(200, "serving");
-    until("a free seat", || request("GET", &ebb.url("web/"), &[], "").status == 200);
-    assert_eq!(crowd[0].read(&mut [0]).unwrap(), 0);
+    request("GET", &ebb.url("web/"), &[], "").assert(200, "");
+    // The first gave way to later ones, and the last runs out of time for its head.
+    assert_eq!([0, 499].map(|index| crowd[index].read(&mut [0]).unwrap()), [0, 0]);
 }
 
 #[test]
@@ -108,22 +106,4 @@ fn the_hundred_and_first_stream_of_a_connection_waits_its_turn() {
     assert!(!next.is_finished());
     slow[0].abort();
     assert_eq!(runtime.block_on(next).unwrap().unwrap().status(), 200);
-}
-
-fn background_runtime() -> tokio::runtime::Handle {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let handle = runtime.handle().clone();
-    std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
-    handle
-}
-
-async fn connect_in_http_2(ebb: &Ebb) -> http2::SendRequest<Empty<&'static [u8]>> {
-    let stream = TokioIo::new(tokio::net::TcpStream::connect(&ebb.gateway).await.unwrap());
-    let (sender, connection) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
-    tokio::spawn(connection);
-    sender
-}
-
-fn get(ebb: &Ebb, path: &str) -> http::Request<Empty<&'static [u8]>> {
-    http::Request::get(ebb.url(path)).body(Empty::new()).unwrap()
 }

@@ -116,6 +116,20 @@ impl Etcd {
             Some(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     }
 
+    /// Copies its one member's folder, as a snapshot of its volume would.
+    pub(crate) fn back_up(&mut self) {
+        self.kill(0);
+        super::output_of(Command::new("cp").args(["-a", &self.file("m0"), &self.file("backup")]));
+        self.revive(0);
+    }
+
+    pub(crate) fn restore(&mut self) {
+        self.kill(0);
+        std::fs::remove_dir_all(self.file("m0")).unwrap();
+        std::fs::rename(self.file("backup"), self.file("m0")).unwrap();
+        self.revive(0);
+    }
+
     pub(crate) fn leader(&self) -> usize {
         let members: Vec<Value> =
             serde_json::from_str(&self.control(&["endpoint", "status", "--write-out", "json"]))

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Site, cluster, merged};
 
-/// Loads `sample_function.rs` into the cluster, with the libraries that it links.
+/// Loads the sample function into the cluster, with the libraries that it links.
 pub(crate) fn sample_image() -> &'static str {
     const NAME: &str = "docker.io/library/sample-function:test";
     static LOADED: Once = Once::new();

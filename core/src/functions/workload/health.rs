@@ -54,7 +54,9 @@ impl Workload {
     /// Why a caller should not wait, if the function cannot serve.
     pub(in crate::functions) fn obstacle(&self, cx: &Context) -> Option<Cause> {
         let function = self.function.as_ref()?;
-        if !self.activity.begun {
+        if cx.cut_off {
+            return Some(crate::replicas::cut_off());
+        } else if !self.activity.begun {
             let blind = self
                 .essentials()
                 .into_iter()

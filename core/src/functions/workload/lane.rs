@@ -1,7 +1,7 @@
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
-use crate::api::Kind;
+use crate::api::{Kind, Refusal};
 use crate::base::{Backoff, Env};
 use crate::{Cause, Reason, Time};
 
@@ -144,7 +144,7 @@ impl Lane {
         let pause = if first_race { Duration::ZERO } else { RETRY.pause(count, &mut env.random) };
         self.setback = Some(Box::new(Setback {
             pause: Pause { count, since: env.now, until: env.now + pause },
-            throttled_until: env.now + throttled.min(RETRY.longest),
+            throttled_until: env.now + throttled.min(Refusal::PAUSE_MAX),
             refusal: refusal.or(before.and_then(|setback| setback.refusal)),
         }));
     }

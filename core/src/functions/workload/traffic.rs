@@ -48,6 +48,11 @@ pub(in crate::functions) struct Traffic {
 pub(in crate::functions) struct Route(Option<Name>);
 
 impl Traffic {
+    /// Those that are held, and those that have been sent on.
+    pub(in crate::functions) fn requests(&self) -> usize {
+        self.held.len() + self.open
+    }
+
     pub(in crate::functions) fn note_queueing(&mut self, now: Time, queues: bool) {
         self.queued = (self.queueing(now), queues.then_some(now));
     }
@@ -109,6 +114,7 @@ impl Workload {
             connect_timeout: CONNECT_TIMEOUT,
             response_timeout,
             cluster_wait: None,
+            mesh_may_lag: false,
         };
         Some((route, target))
     }

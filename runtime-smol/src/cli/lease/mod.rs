@@ -65,7 +65,7 @@ pub(super) struct Wanted {
 impl Wanted {
     pub(super) fn create(&self, client: &Client) -> Result<Value> {
         let body = self.term.map(|term| json!({"ttlSeconds": term.as_secs()})).unwrap_or_default();
-        client.send("PUT", &path(&self.id), &body)?.success()
+        client.send("PUT", &path(&self.id, ""), &body)?.success()
     }
 }
 
@@ -87,15 +87,20 @@ impl Arguments {
 }
 
 pub(super) fn renew(client: &Client, id: &str) -> Result<Reply> {
-    client.send("POST", &format!("{}/keepalive", path(id)), &Value::Null)
+    client.send("POST", &path(id, "/keepalive"), &Value::Null)
 }
 
 pub(super) fn end(client: &Client, id: &str) -> Result<()> {
-    client.send("DELETE", &path(id), &Value::Null)?.success().map(drop)
+    client.send("DELETE", &path(id, ""), &Value::Null)?.success().map(drop)
 }
 
-fn path(id: &str) -> String {
-    format!("/v1/leases/{}", escape(id))
+/// The API server's proxy decodes a path and tidies its slashes and dots, but leaves a query alone.
+pub(super) fn path(id: &str, action: &str) -> String {
+    if id.contains('/') || matches!(id, "." | "..") {
+        format!("/v1/leases/-{action}?id={}", escape(id))
+    } else {
+        format!("/v1/leases/{}{action}", escape(id))
+    }
 }
 
 fn list(leases: &[Value]) -> String {
@@ -128,7 +133,7 @@ fn prune(client: &Client, yes: bool) -> Result<String> {
     for (lease, functions) in strays {
         let reply = yes
             .then(|| {
-                client.send("DELETE", &format!("{}?ifUnknown=true", path(lease)), &Value::Null)
+                client.send("DELETE", &format!("{}?ifUnknown=true", path(lease, "")), &Value::Null)
             })
             .transpose()?;
         let fate = match reply {

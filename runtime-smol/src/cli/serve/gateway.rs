@@ -1,6 +1,7 @@
 //! The flags of `ebb serve` that concern the gateway.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
@@ -8,7 +9,7 @@ use ebb_core::Config;
 use http::Uri;
 
 use crate::cli::values::{address, name, url};
-use crate::gateway::Addressing;
+use crate::gateway::{Addressing, Options};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Gateway")]
@@ -28,11 +29,15 @@ pub(super) struct GatewayArguments {
     /// Send requests to Services and not straight to pods, as a mesh needs
     #[arg(long, env = "EBB_GATEWAY_VIA_SERVICE", value_parser = BoolishValueParser::new())]
     gateway_via_service: bool,
+    /// How long a client's connection may lie idle; set it above a load balancer's own time
+    #[arg(long, env = "EBB_GATEWAY_IDLE_TIMEOUT", value_name = "DURATION", default_value = "75s", value_parser = idle_timeout)]
+    gateway_idle_timeout: Duration,
 }
 
 pub(crate) struct GatewaySettings {
     pub(crate) listen: SocketAddr,
-    pub(crate) behind_proxy: bool,
+    behind_proxy: bool,
+    idle_timeout: Duration,
     domain: Option<String>,
     url: Option<Uri>,
 }
@@ -54,20 +59,39 @@ impl GatewayArguments {
         let has_functions = core.namespaces.as_ref().is_none_or(|watched| !watched.is_empty());
         ensure!(has_functions, "--gateway-listen and --no-functions exclude each other");
         core.gateway_via_service = self.gateway_via_service;
-        Ok(Some(GatewaySettings { listen, behind_proxy, domain, url }))
+        core.gateway = true;
+        Ok(Some(GatewaySettings {
+            listen,
+            behind_proxy,
+            idle_timeout: self.gateway_idle_timeout,
+            domain,
+            url,
+        }))
     }
 }
 
 impl GatewaySettings {
-    pub(crate) fn addressing(&self, bound: SocketAddr) -> Addressing {
+    pub(crate) fn options(&self, bound: SocketAddr, pool_size: usize) -> Options {
         let local = if bound.ip().is_unspecified() {
             format!("localhost:{}", bound.port())
         } else {
             bound.to_string()
         };
         let url = self.url.clone().or_else(|| url(&format!("http://{local}"))).unwrap_or_default();
-        Addressing { url, domain: self.domain.clone() }
+        let addressing = Addressing { url, domain: self.domain.clone() };
+        Options {
+            addressing,
+            behind_proxy: self.behind_proxy,
+            idle_timeout: self.idle_timeout,
+            pool_size,
+        }
     }
+}
+
+fn idle_timeout(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_secs(1)..=Duration::from_secs(24 * 3600);
+    let span = humantime::parse_duration(text).ok().filter(|span| allowed.contains(span));
+    span.ok_or("expected a duration from 1s to 24h, such as 620s")
 }
 
 fn domain(text: &str) -> Result<String, &'static str> {

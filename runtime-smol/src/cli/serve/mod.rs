@@ -22,10 +22,10 @@ use super::environment::Environment;
 use super::values::{address, name as namespace, url};
 use crate::etcd::Access;
 use crate::frontend::Frontend;
-use crate::http::{Guard, StockExecutor};
+use crate::http::Guard;
 use crate::telemetry::Spans;
 
-/// Each takes seven watches, and one connection carries a thousand.
+/// Each takes seven watches. Beyond this many, seven for the whole cluster cost the API server less.
 const NAMESPACES_MAX: usize = 100;
 /// Both families of address.
 const EVERYWHERE: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
@@ -102,7 +102,7 @@ pub(crate) struct Settings {
     pub(crate) metrics_listen: SocketAddr,
     pub(crate) gateway: Option<GatewaySettings>,
     pub(crate) election: Option<Election>,
-    pub(crate) stock: Option<StockExecutor>,
+    pub(crate) forward_to: Option<http::Uri>,
     pub(crate) guard: Guard,
     pub(crate) spans: Option<Spans>,
     pub(crate) record: Option<PathBuf>,
@@ -110,6 +110,8 @@ pub(crate) struct Settings {
     pub(crate) log_format: LogFormat,
     pub(crate) log_level: tracing::Level,
     pub(crate) ignored_variables: Vec<String>,
+    /// What is wrong with the settings, and does not stop the start.
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Settings {
@@ -155,14 +157,17 @@ impl Arguments {
             "--no-functions needs --etcd, or ebb has nothing to do"
         );
         let gateway = self.gateway.resolve(&mut core)?;
+        core.routers = self.executor_port.is_some() || core.beside_fission || !secrets.is_empty();
+        let mut warnings = Vec::new();
         Ok(Settings {
-            spans: spans::resolve(environment, core.seed)?,
+            spans: spans::resolve(environment, core.seed, &mut warnings),
+            warnings,
             election: self.election.resolve(environment, listen, token)?,
             gateway,
             core,
             etcd,
             frontend,
-            stock: self.forward_to.as_ref().map(StockExecutor::new),
+            forward_to: self.forward_to,
             kubeconfig: self.kubeconfig,
             listen,
             metrics_listen,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::cli::environment::Environment;
@@ -13,8 +13,23 @@ use crate::telemetry::{Collector, Sampler, Spans};
 const GRPC_PORT: u16 = 4317;
 const GRPC_METHOD: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
 
-/// `None` unless an endpoint is set.
-pub(super) fn resolve(environment: &Environment, seed: u64) -> Result<Option<Spans>> {
+/// `None` unless an endpoint is set. These variables are often set for a whole cluster, and their
+/// specification asks that a value which cannot be used gives a warning and stops nothing.
+pub(super) fn resolve(
+    environment: &Environment,
+    seed: u64,
+    warnings: &mut Vec<String>,
+) -> Option<Spans> {
+    match collector(environment, warnings) {
+        Ok(collector) => Some(Spans::new(collector?, sampler(environment, warnings), seed)),
+        Err(error) => {
+            warnings.push(format!("no spans are exported: {error:#}"));
+            None
+        }
+    }
+}
+
+fn collector(environment: &Environment, warnings: &mut Vec<String>) -> Result<Option<Collector>> {
     let for_traces = |key| environment.text(&format!("OTEL_EXPORTER_OTLP_TRACES_{key}"));
     let option =
         |key| for_traces(key).or_else(|| environment.text(&format!("OTEL_EXPORTER_OTLP_{key}")));
@@ -32,11 +47,18 @@ pub(super) fn resolve(environment: &Environment, seed: u64) -> Result<Option<Spa
     };
     let base = url(&format!("{scheme}{endpoint}"))
         .context("OTEL_EXPORTER_OTLP_ENDPOINT is not a URL with no user in it")?;
-    let grpc = match option("PROTOCOL") {
-        None => bare || base.port_u16() == Some(GRPC_PORT),
+    let usually_grpc = bare || base.port_u16() == Some(GRPC_PORT);
+    let grpc = match option("PROTOCOL").map(str::to_lowercase).as_deref() {
+        None => usually_grpc,
         Some("grpc") => true,
         Some("http/protobuf") => false,
-        Some(other) => bail!("OTEL_EXPORTER_OTLP_PROTOCOL is {other:?}; use grpc or http/protobuf"),
+        Some(other) => {
+            let used = if usually_grpc { "grpc" } else { "http/protobuf" };
+            warnings.push(format!(
+                "OTEL_EXPORTER_OTLP_PROTOCOL is {other:?}, which is not supported; using {used}"
+            ));
+            usually_grpc
+        }
     };
     let path = if grpc { GRPC_METHOD } else { "/v1/traces" };
     let whole = !grpc && for_traces("ENDPOINT").is_some();
@@ -54,35 +76,43 @@ pub(super) fn resolve(environment: &Environment, seed: u64) -> Result<Option<Spa
     let [authority, certificate, key] =
         ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"].map(|key| option(key).map(Into::into));
     let tls = Tls { authority, identity: certificate.zip(key) };
-    let collector = Collector::new(url, grpc, &tls, headers, &resource(environment)?)?;
-    Ok(Some(Spans::new(collector, sampler(environment)?, seed)))
+    Collector::new(url, grpc, &tls, headers, &resource(environment, warnings)).map(Some)
 }
 
-fn resource(environment: &Environment) -> Result<BTreeMap<String, String>> {
-    let resource = pairs(environment.text("OTEL_RESOURCE_ATTRIBUTES"));
-    let mut resource = resource.context("OTEL_RESOURCE_ATTRIBUTES is not a list of name=value")?;
+fn resource(environment: &Environment, warnings: &mut Vec<String>) -> BTreeMap<String, String> {
+    let mut resource = pairs(environment.text("OTEL_RESOURCE_ATTRIBUTES")).unwrap_or_else(|| {
+        warnings
+            .push("OTEL_RESOURCE_ATTRIBUTES is not a list of name=value, and is ignored".into());
+        BTreeMap::new()
+    });
     resource.entry("service.name".into()).or_insert("ebb".into());
     resource.entry("service.version".into()).or_insert(env!("CARGO_PKG_VERSION").into());
     resource.extend(
         environment.text("OTEL_SERVICE_NAME").map(|name| ("service.name".into(), name.into())),
     );
-    Ok(resource)
+    resource
 }
 
-fn sampler(environment: &Environment) -> Result<Sampler> {
-    let name = environment.text("OTEL_TRACES_SAMPLER").unwrap_or("parentbased_always_on");
+fn sampler(environment: &Environment, warnings: &mut Vec<String>) -> Sampler {
+    let name =
+        environment.text("OTEL_TRACES_SAMPLER").unwrap_or("parentbased_always_on").to_lowercase();
     let fraction = |text: &str| {
         text.parse().ok().filter(|it| (0.0..=1.0).contains(it)).ok_or("not from 0 to 1")
     };
     let ratio = match name.trim_start_matches("parentbased_") {
         "always_on" => 1.0,
         "always_off" => 0.0,
-        "traceidratio" => environment.parse("OTEL_TRACES_SAMPLER_ARG", fraction)?.unwrap_or(1.0),
-        _ => bail!(
-            "OTEL_TRACES_SAMPLER is {name:?}; use always_on, always_off or traceidratio, with or without parentbased_"
-        ),
+        "traceidratio" => {
+            let ratio = environment.parse("OTEL_TRACES_SAMPLER_ARG", fraction);
+            warnings.extend(ratio.as_ref().err().map(|error| format!("{error:#}; using 1")));
+            ratio.ok().flatten().unwrap_or(1.0)
+        }
+        _ => {
+            warnings.push(format!("OTEL_TRACES_SAMPLER is {name:?}, which is not supported; using parentbased_always_on"));
+            return Sampler { follows_parent: true, ratio: 1.0 };
+        }
     };
-    Ok(Sampler { follows_parent: name.starts_with("parentbased_"), ratio })
+    Sampler { follows_parent: name.starts_with("parentbased_"), ratio }
 }
 
 fn pairs(list: Option<&str>) -> Option<BTreeMap<String, String>> {

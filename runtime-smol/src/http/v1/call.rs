@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::driver::Driver;
 use crate::http::reply::Refusal;
 
+pub(super) const CREATE_PAT: &str = "CreatePATService";
 const SUCCESS: u32 = 6030;
 const FAILURE: u32 = 6031;
 const PAT_FAILURE: u32 = 6040;
@@ -23,7 +24,7 @@ pub(super) async fn serve(
         "NewLease" => LeaseOperation::HoldAnyId,
         "KeepAlive" => LeaseOperation::Renew,
         "DelLease" => LeaseOperation::End,
-        "CreatePATService" => {
+        CREATE_PAT => {
             let Ok(request) = String::from_utf8(data) else {
                 return Ok(coded(PAT_FAILURE, "requestData format error: it is not UTF-8"));
             };

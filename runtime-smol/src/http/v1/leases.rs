@@ -17,7 +17,11 @@ pub(super) fn operation(head: &Parts, body: &[u8]) -> Result<LeaseOperation, Ref
     struct Terms {
         ttl_seconds: Option<u64>,
     }
-    match (&head.method, head.uri.query().unwrap_or_default()) {
+    let mut parameters = Vec::from_iter(head.uri.query().unwrap_or_default().split('&'));
+    if head.uri.path().ends_with("/-") {
+        parameters.retain(|parameter| !parameter.starts_with("id="));
+    }
+    match (&head.method, &*parameters.join("&")) {
         (&Method::GET | &Method::HEAD, "") => Ok(LeaseOperation::Get),
         (&Method::PUT, "") if body.trim_ascii().is_empty() => Ok(LeaseOperation::Hold(None)),
         (&Method::PUT, "") => match serde_json::from_slice(body) {

@@ -9,13 +9,14 @@ use std::rc::Rc;
 use ebb_core::api::{Name, ObjectName};
 use ebb_core::{Answer, Call, LeaseOperation};
 use http::request::Parts;
-use http::{Method, StatusCode};
+use http::{Method, StatusCode, Uri};
 use serde::Serialize;
 
 use super::Guard;
 use super::reply::{Refusal, Reply, reply};
 use crate::driver::Driver;
 use crate::gateway::Addressing;
+use crate::listener::Purpose;
 
 const PAGE_DEFAULT: usize = 500;
 
@@ -39,11 +40,15 @@ pub(super) struct Admitted<'a> {
 }
 
 impl Route {
-    pub(super) fn of(path: &str) -> Option<Self> {
+    pub(super) fn of(uri: &Uri) -> Option<Self> {
+        // The API server's proxy rewrites slashes and dots in a path, so an id can stand in the query.
+        let in_query =
+            uri.query().and_then(|query| query.split('&').find_map(|it| it.strip_prefix("id=")));
         let decode = |segment| {
-            percent_encoding::percent_decode_str(segment).decode_utf8().ok().map(Name::from)
+            let escaped = if segment == "-" { in_query.unwrap_or(segment) } else { segment };
+            percent_encoding::percent_decode_str(escaped).decode_utf8().ok().map(Name::from)
         };
-        Some(match path.strip_prefix("/v1/")?.splitn(4, '/').collect::<Vec<_>>()[..] {
+        Some(match uri.path().strip_prefix("/v1/")?.splitn(4, '/').collect::<Vec<_>>()[..] {
             ["functions"] => Self::Functions,
             ["functions", namespace, name] => Self::Function(ObjectName::new(namespace, name)),
             ["functions", namespace, name, "wake"] => Self::Wake(ObjectName::new(namespace, name)),
@@ -64,6 +69,14 @@ impl Route {
             Self::Lease(_) => "/v1/leases/{id}",
             Self::KeepAlive(_) => "/v1/leases/{id}/keepalive",
             Self::Call(_) => "/v1/call/{operation}",
+        }
+    }
+
+    pub(super) fn purpose(&self) -> Purpose {
+        match self {
+            Self::Lease(_) | Self::KeepAlive(_) => Purpose::Lease,
+            Self::Call(operation) if **operation != *call::CREATE_PAT => Purpose::Lease,
+            _ => Purpose::Other,
         }
     }
 

@@ -2,6 +2,8 @@
 //! `LISTEN_AFTER_MS` after its start.
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
+mod odd;
+
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -32,6 +34,15 @@ fn main() {
             tokio::net::TcpListener::bind(("0.0.0.0", variable("PORT").parse().unwrap_or(8080)))
                 .await
                 .unwrap();
+        match &*variable("ODD") {
+            "http1" => {
+                let listener = listener.into_std().unwrap();
+                listener.set_nonblocking(false).unwrap();
+                return odd::serve_http_1(&listener);
+            }
+            "http2" => return odd::serve_http_2(listener).await,
+            _ => {}
+        }
         while let Ok((stream, _)) = listener.accept().await {
             stream.set_nodelay(true).unwrap();
             tokio::spawn(async {
