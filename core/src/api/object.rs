@@ -158,9 +158,27 @@ fn depth(value: &Value) -> usize {
 /// kubectl's copy of the whole manifest. On another object it would mislead `kubectl apply`.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+pub(crate) const COMMAND_NOT_FOUND: &str = "its command does not exist in the image";
+pub(crate) const COMMAND_NOT_EXECUTABLE: &str = "its command is not an executable file";
+
+/// The gist of a runtime's message about a command that it could not run, without the command.
+fn without_command(message: &str) -> Option<&'static str> {
+    let says = |words: &str| message.contains("exec: ") && message.contains(words);
+    if message == COMMAND_NOT_FOUND || says("not found") || says("no such file") {
+        Some(COMMAND_NOT_FOUND)
+    } else if message == COMMAND_NOT_EXECUTABLE
+        || says("permission denied")
+        || says("is a directory")
+    {
+        Some(COMMAND_NOT_EXECUTABLE)
+    } else {
+        None
+    }
+}
+
 /// Removes the messages that can quote a container's command line or output.
 fn drop_container_output(status: &mut Arc<Value>) {
-    const QUOTING: [&str; 2] = ["RunContainerError", "CreateContainerError"];
+    const QUOTING: [&str; 3] = ["RunContainerError", "CreateContainerError", "PostStartHookError"];
     for list in ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"] {
         for index in 0..status[list].as_array().map_or(0, Vec::len) {
             for (when, state) in
@@ -169,8 +187,13 @@ fn drop_container_output(status: &mut Arc<Value>) {
                 let detail = &status[list][index][when][state];
                 let quotes =
                     state == "terminated" || QUOTING.iter().any(|r| detail["reason"] == *r);
-                if quotes && detail["message"].is_string() {
-                    Arc::make_mut(status)[list][index][when][state]["message"] = Value::Null;
+                if quotes && let Some(message) = detail["message"].as_str() {
+                    // Any other message of an exit is the container's own.
+                    let is_of_start = ["StartError", "ContainerCannotRun", QUOTING[0], QUOTING[1]]
+                        .iter()
+                        .any(|r| detail["reason"] == *r);
+                    let gist = if is_of_start { without_command(message) } else { None };
+                    Arc::make_mut(status)[list][index][when][state]["message"] = gist.into();
                 }
             }
         }

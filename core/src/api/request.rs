@@ -41,6 +41,11 @@ pub enum Verb {
     Patch { name: Name, subresource: Option<Subresource>, patch: Value },
     /// Deletes an object if it has this UID and version, and then its dependants.
     Delete { name: Name, uid: Name, version: Option<Version> },
+    /// Deletes a pod if it has this UID, with so many seconds in place of its own grace period.
+    DeleteWithin { name: Name, uid: Name, seconds: u32 },
+    /// Reads the Events of the pod that has this UID. What is returned, if anything, is the one that
+    /// says why the pod does not start, with its `reason` and `message` as the object's status.
+    PodEvents { uid: Name },
 }
 
 /// A part of an object that has its own path and permissions.
@@ -62,15 +67,24 @@ impl Request {
 
     /// Whether it can change anything.
     pub fn is_write(&self) -> bool {
-        matches!(self.verb, Verb::Create { .. } | Verb::Patch { .. } | Verb::Delete { .. })
+        matches!(
+            self.verb,
+            Verb::Create { .. }
+                | Verb::Patch { .. }
+                | Verb::Delete { .. }
+                | Verb::DeleteWithin { .. }
+        )
     }
 
     /// The name of the one object that it concerns.
     pub fn name(&self) -> Option<&str> {
         match &self.verb {
-            Verb::Get { name } | Verb::Patch { name, .. } | Verb::Delete { name, .. } => Some(name),
+            Verb::Get { name }
+            | Verb::Patch { name, .. }
+            | Verb::Delete { name, .. }
+            | Verb::DeleteWithin { name, .. } => Some(name),
             Verb::Create { object } => object["metadata"]["name"].as_str(),
-            Verb::Release | Verb::List { .. } | Verb::Watch { .. } => None,
+            Verb::Release | Verb::List { .. } | Verb::Watch { .. } | Verb::PodEvents { .. } => None,
         }
     }
 
@@ -80,7 +94,7 @@ impl Request {
         match self.verb {
             Verb::Release => ("get", "/version"),
             Verb::Get { .. } => ("get", resource),
-            Verb::List { .. } => ("list", resource),
+            Verb::List { .. } | Verb::PodEvents { .. } => ("list", resource),
             Verb::Watch { .. } => ("watch", resource),
             Verb::Create { .. } => ("create", resource),
             Verb::Patch { subresource, .. } => match subresource {
@@ -88,7 +102,7 @@ impl Request {
                 Some(Subresource::Scale) => ("patch", "deployments/scale"),
                 Some(Subresource::Status) => ("patch", "functions/status"),
             },
-            Verb::Delete { .. } => ("delete", resource),
+            Verb::Delete { .. } | Verb::DeleteWithin { .. } => ("delete", resource),
         }
     }
 
@@ -106,10 +120,14 @@ impl Request {
     /// The HTTP method.
     pub fn method(&self) -> &'static str {
         match self.verb {
-            Verb::Release | Verb::Get { .. } | Verb::List { .. } | Verb::Watch { .. } => "GET",
+            Verb::Release
+            | Verb::Get { .. }
+            | Verb::List { .. }
+            | Verb::Watch { .. }
+            | Verb::PodEvents { .. } => "GET",
             Verb::Create { .. } => "POST",
             Verb::Patch { .. } => "PATCH",
-            Verb::Delete { .. } => "DELETE",
+            Verb::Delete { .. } | Verb::DeleteWithin { .. } => "DELETE",
         }
     }
 
@@ -129,7 +147,12 @@ impl Request {
         let writer = "fieldManager=ebb&fieldValidation=Strict";
         match &self.verb {
             Verb::Release => "/version".to_owned(),
-            Verb::Get { name } | Verb::Delete { name, .. } => format!("{all}/{}", escape(name)),
+            Verb::Get { name } | Verb::Delete { name, .. } | Verb::DeleteWithin { name, .. } => {
+                format!("{all}/{}", escape(name))
+            }
+            Verb::PodEvents { uid } => {
+                format!("{all}?fieldSelector=involvedObject.uid%3D{}", escape(uid))
+            }
             Verb::List { limit, page: None } => format!("{all}?limit={limit}{filter}"),
             Verb::List { limit, page: Some(page) } => {
                 format!("{all}?limit={limit}{filter}&continue={}", escape(page))
@@ -170,6 +193,9 @@ impl Request {
             Verb::Delete { uid, version, .. } => {
                 json!({"preconditions": {"uid": uid, "resourceVersion": version}, "propagationPolicy": "Background"})
                     .to_string()
+            }
+            Verb::DeleteWithin { uid, seconds, .. } => {
+                json!({"preconditions": {"uid": uid}, "gracePeriodSeconds": seconds}).to_string()
             }
             _ => String::new(),
         }

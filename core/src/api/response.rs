@@ -123,7 +123,10 @@ impl Request {
                 let next = metadata.r#continue.filter(|token| !token.is_empty());
                 (Some(Response::Page { version: metadata.resource_version, next }), items, None)
             }
-            Verb::Watch { .. } | Verb::Delete { .. } => (None, None, None),
+            Verb::Watch { .. } | Verb::Delete { .. } | Verb::DeleteWithin { .. } => {
+                (None, None, None)
+            }
+            Verb::PodEvents { .. } => (None, None, super::pod_events::decode(body)?),
             Verb::Get { .. } | Verb::Create { .. } | Verb::Patch { .. } => {
                 (None, None, Some(Object::decode(self.kind, body)?))
             }

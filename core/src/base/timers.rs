@@ -26,6 +26,7 @@ pub(crate) enum Timer {
     Relay(CallId),
     Closings,
     Finalizers,
+    PodEvents,
     Linger,
     Drain,
 }

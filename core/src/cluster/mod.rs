@@ -192,10 +192,11 @@ impl Cluster {
     fn learn(&mut self, env: &mut Env, single: &Single, outcome: &Outcome) {
         let feed = self.feed(single.kind, &single.name.namespace);
         let Link { problems, events, .. } = &mut self.link;
-        // Status and Events are extras, which their writer does without. While the kind's own feed
+        // Status, Events and the deletion of pods are extras, which ebb does without. While the kind's own feed
         // is down, its trouble is the one to report.
         let live = feed.is_some_and(|index| self.feeds[index].sight() == Sight::Live);
         if single.subresource != Some(Subresource::Status)
+            && single.kind != Kind::Pod
             && (live || matches!(outcome, Outcome::Applied(_)))
         {
             let problem =

@@ -68,6 +68,7 @@ impl Functions {
         self.queue = Default::default();
         self.callers.drop_unsent_lookups();
         self.queue_releases(cx);
+        self.queue_pod_events(cx);
     }
 
     pub(crate) fn has_writes_in_flight(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use super::Functions;
 use super::identity::Identity;
-use super::observed::Pod;
+use super::observed::PodState;
 use super::spec::{Reference, Spec};
 use super::workload::Workload;
 use crate::Notice;
@@ -83,18 +83,24 @@ impl Functions {
             let identity = Identity::from_labels(&object.metadata.labels, &cx.config)?;
             let workload =
                 Some(identity.workload(&cx.config)).filter(|it| it.namespace == name.namespace)?;
-            let pod = Pod::read(object, cx.env.now)?;
-            Some((self.key_of(cx, workload), pod))
+            match PodState::read(object, cx.env.now) {
+                PodState::Gone => None,
+                PodState::Failed(_) if !self.by_pod.contains_key(name) => None,
+                state => Some((self.key_of(cx, workload), state)),
+            }
         });
         let before = match &filed {
+            Some((key, PodState::Failed(_))) => {
+                self.by_pod.remove(name).filter(|before| before != key)
+            }
             Some((key, _)) => self.by_pod.insert(name.clone(), *key).filter(|before| before != key),
             None => self.by_pod.remove(name),
         };
         if let Some(key) = before {
-            self.marked_workload(key).on_pod(&name.name, None);
+            self.marked_workload(key).on_pod(cx.env.now, &name.name, PodState::Gone);
         }
-        if let Some((key, pod)) = filed {
-            self.marked_workload(key).on_pod(&name.name, Some(pod));
+        if let Some((key, state)) = filed {
+            self.marked_workload(key).on_pod(cx.env.now, &name.name, state);
         }
     }
 

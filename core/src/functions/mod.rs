@@ -9,6 +9,7 @@ mod intake;
 mod objects;
 mod observed;
 mod packed;
+mod pods;
 mod queries;
 mod queue;
 mod spec;
@@ -20,7 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use callers::Callers;
 use closing::Closing;
-pub(crate) use objects::is_own_annotation;
+pub(crate) use objects::{REVISIONS, is_own_annotation};
 use queue::{Queue, Ticket};
 pub(crate) use spec::FUNCTION_CONTAINER_MARK;
 use visits::Visit;
@@ -46,6 +47,7 @@ pub(crate) struct Functions {
     callers: Callers,
     visits: BTreeMap<CallId, Visit>,
     closing: Closing,
+    pod_requests: pods::PodRequests,
     held: BTreeMap<ObjectName, finalizers::Held>,
     release_failures: u32,
     /// To be reviewed in this turn.
@@ -62,6 +64,9 @@ enum InFlight {
     Workload(Key, Sent),
     Lookup(ObjectName),
     Release(ObjectName, Version),
+    DrainedPod,
+    /// With the pod's UID.
+    PodEvents(Key, Name),
 }
 
 impl Functions {
@@ -78,6 +83,7 @@ impl Functions {
             callers: Callers::default(),
             visits: BTreeMap::new(),
             closing: Closing::default(),
+            pod_requests: Default::default(),
             held: BTreeMap::new(),
             release_failures: 0,
             marked: BTreeSet::new(),
@@ -148,6 +154,10 @@ impl Functions {
                 Some(_) => match self.queue.pop() {
                     Some(Ticket::Workload(key)) => self.send_step(cx, key, priority),
                     Some(Ticket::Lookup(function)) => self.send_lookup(cx, function),
+                    Some(Ticket::DrainedPod(key, pod, uid)) => {
+                        self.delete_drained_pod(cx, key, pod, uid)
+                    }
+                    Some(Ticket::PodEvents) => self.read_pod_events(cx),
                     Some(Ticket::Release(function)) => self.send_release(cx, function),
                     None => break,
                 },
@@ -161,6 +171,8 @@ impl Functions {
         self.callers.answer_if_decided(cx, workload);
         visits::release(&mut self.visits, cx, workload);
         self.closing.follow(cx, key, workload);
+        self.look_after_pods(cx, key);
+        let Some(workload) = self.workloads.get_mut(key) else { return };
         let mut plan = workload.plan(cx, &self.status);
         plan.step.take_if(|_| !cx.duty.writes());
         workload.traffic.note_queueing(
@@ -205,6 +217,8 @@ impl Functions {
                     self.unpark(cx);
                 }
             }
+            Some(InFlight::DrainedPod) => self.on_drained_pod_deleted(cx, outcome),
+            Some(InFlight::PodEvents(key, uid)) => self.on_pod_events(cx, key, &uid, outcome),
             Some(InFlight::Lookup(function)) => self.on_lookup(cx, &function, outcome),
             Some(InFlight::Release(function, version)) => {
                 self.on_release(cx, function, version, outcome)

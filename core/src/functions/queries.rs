@@ -31,6 +31,7 @@ impl Functions {
                 .and_then(|name| self.by_workload.get(&name).copied());
             match key.and_then(|key| Some((key, self.workloads.get_mut(key)?))) {
                 Some((key, workload)) if workload.function.is_some() => {
+                    workload.traffic.last_router_use = Some(cx.env.now);
                     if workload.on_use(&mut cx.env, None) {
                         self.marked.insert(key);
                     }

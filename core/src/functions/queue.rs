@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use crate::api::ObjectName;
+use crate::api::{Name, ObjectName};
 use crate::base::Key;
 use crate::cluster::Priority;
 
@@ -10,6 +10,9 @@ pub(super) enum Ticket {
     Workload(Key),
     Lookup(ObjectName),
     Release(ObjectName),
+    /// A workload's pod, by name and UID.
+    DrainedPod(Key, Name, Name),
+    PodEvents,
 }
 
 /// The line for the API budget: by priority, then by arrival. Nobody stands in it twice.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Functions;
 use super::callers::check_name;
 use super::queries::{gap, unlisted};
-use super::workload::{Route, Workload};
+use super::workload::{Route, Workload, not_listening};
 use crate::api::{Name, ObjectName};
 use crate::base::{Key, Timer, has_fair_room};
 use crate::context::Context;
@@ -99,15 +99,12 @@ impl Functions {
         else {
             return;
         };
-        let deaf = |port| {
-            Cause::new(
-                Reason::NotListening,
-                format!("its pod is ready, but accepts no connection on port {port}"),
-            )
-        };
-        let cause = workload.refusing_port().map_or_else(|| workload.timeout(cx), deaf);
-        // Of a crowd, the last speaks for all.
-        if cause.reason == Reason::NotListening && workload.traffic.held.len() == 1 {
+        let cause = workload.refusing_port().map_or_else(|| workload.timeout(cx), not_listening);
+        // The leader has reported it as a fault. On a follower, the last of a crowd speaks for all.
+        if cause.reason == Reason::NotListening
+            && workload.traffic.held.len() == 1
+            && !cx.duty.writes()
+        {
             cx.env.report(Notice::Faulted {
                 function: workload.function_name().clone(),
                 cause: cause.clone(),
@@ -195,12 +192,20 @@ pub(super) fn release(
                 None => Some(no_such_function()),
                 Some(_) => workload.obstacle(cx).filter(|_| !workload.has_route(cx)),
             };
-            let Some(cause) = cause else { return };
+            let Some(cause) = cause else { break };
             visits.remove(&id);
             cx.env.answer(id, Answer::Failed(cause));
         }
         workload.traffic.held.pop_first();
         cx.env.timers.set(Timer::Visit(id), None);
+    }
+    while let Some(&(arrived, id)) = workload.traffic.held.last()
+        && let Some(cause) = workload.deafness(arrived)
+    {
+        workload.traffic.held.pop_last();
+        visits.remove(&id);
+        cx.env.timers.set(Timer::Visit(id), None);
+        cx.env.answer(id, Answer::Failed(cause));
     }
 }
 

@@ -66,6 +66,16 @@ pub struct FunctionReport {
     /// Why its HPA cannot scale it out, if it should be able to.
     #[serde(default)]
     pub autoscaler_problem: Option<Arc<str>>,
+    /// Whether all its ready pods have accepted a connection. Absent if it has none, or if ebb does
+    /// not connect to pods.
+    #[serde(default)]
+    pub listening: Option<bool>,
+    /// What its newest pods are waiting for, even before that has lasted long enough to be a fault.
+    #[serde(default)]
+    pub waiting_for: Option<Arc<str>>,
+    /// Whether its last update has failed, so that the revision before it is used.
+    #[serde(default)]
+    pub falling_back: bool,
 }
 
 /// A function's state in a word.

@@ -154,7 +154,7 @@ impl Core {
                 self.leases.iter_mut().for_each(|leases| _ = leases.hang_up(&mut cx.env, id));
             }
             Input::Connected(id) => self.functions.on_connected(id),
-            Input::Dialled { .. } => {}
+            Input::Dialled { request, outcome } => self.functions.on_dialled(cx, request, outcome),
             Input::Overloaded => self.on_overload(),
             Input::Shutdown if matches!(self.stage, Stage::Draining | Stage::Exited) => {}
             Input::Shutdown => {
@@ -278,6 +278,7 @@ impl Core {
                     self.replica.iter_mut().for_each(|replica| replica.relay.mark(id))
                 }
                 Some(Timer::Finalizers) => self.functions.queue_releases(cx),
+                Some(Timer::PodEvents) => self.functions.queue_pod_events(cx),
                 Some(Timer::Closings) => self.functions.recheck_closings(cx),
                 Some(Timer::Pat(key)) => self.pats.iter_mut().for_each(|pats| pats.mark(key)),
                 Some(Timer::PatCaller(id)) => {

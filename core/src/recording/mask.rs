@@ -36,9 +36,7 @@ impl Mask {
         {
             self.value(Arc::make_mut(&mut object.spec), Zone::Plain);
             let annotations = Arc::make_mut(&mut object.metadata.annotations).iter_mut();
-            annotations
-                .filter(|(key, _)| !is_own_annotation(key))
-                .for_each(|(_, value)| self.text(value));
+            annotations.for_each(|(key, value)| self.annotation(key, value));
         }
         match &mut input {
             // It stays equal to the annotation that it must match.
@@ -76,12 +74,16 @@ impl Mask {
                     && fields.get("name").is_some_and(|name| name == FUNCTION_CONTAINER_MARK) => {}
             Value::Object(fields) => {
                 for (key, value) in fields {
+                    if let (Zone::Annotations, Value::String(text)) = (zone, &mut *value) {
+                        self.annotation(key, text);
+                        continue;
+                    }
                     let zone = match (zone, key.as_str()) {
                         (Zone::Plain, "env" | "httpHeaders") => Zone::Pairs,
                         (Zone::Plain, "args" | "command") => Zone::Secret,
                         (Zone::Plain, "annotations") => Zone::Annotations,
                         (Zone::Plain, _) | (Zone::Pairs, "name" | "valueFrom") => Zone::Plain,
-                        (Zone::Annotations, key) if is_own_annotation(key) => Zone::Plain,
+
                         _ => Zone::Secret,
                     };
                     self.value(value, zone);
@@ -93,6 +95,18 @@ impl Mask {
             // A number here is a mistake, which any other number is too.
             Value::Number(number) => *number = 1.into(),
             Value::Null | Value::Bool(_) => {}
+        }
+    }
+
+    fn annotation(&self, key: &str, text: &mut String) {
+        // The core reads this one, and it holds a pod template.
+        if key == functions::REVISIONS
+            && let Ok(mut revisions @ Value::Object(_)) = serde_json::from_str(text)
+        {
+            self.value(&mut revisions, Zone::Plain);
+            *text = revisions.to_string();
+        } else if !is_own_annotation(key) {
+            self.text(text);
         }
     }
 

@@ -18,6 +18,8 @@ pub(crate) struct Peers {
     known: BTreeMap<Name, (Time, BTreeSet<u64>)>,
     /// Until then there may be live replicas that have not been heard.
     unsure_until: Time,
+    /// When a follower that has since fallen silent was last heard.
+    last_of_the_lost: Option<Time>,
 }
 
 impl Peers {
@@ -28,6 +30,7 @@ impl Peers {
 
     /// Returns false if there is no room for it.
     pub(crate) fn hear(&mut self, now: Time, report: &Traffic) -> bool {
+        self.last_of_the_lost = self.lost_at(now);
         self.known.retain(|name, (heard, _)| *name != report.replica && now - *heard < SILENCE);
         let (room, used) = (self.known.len() < PEERS_MAX, BTreeSet::from_iter(&report.used));
         if !room {
@@ -38,6 +41,13 @@ impl Peers {
                 .insert(report.replica.clone(), (now, quiet.map(|(_, ticket)| *ticket).collect()));
         }
         room
+    }
+
+    /// When the last follower fell silent. If it lives, it may have had requests open since.
+    pub(crate) fn lost_at(&self, now: Time) -> Option<Time> {
+        let silent =
+            self.known.values().map(|&(heard, _)| heard).filter(|&heard| now - heard >= SILENCE);
+        silent.max().max(self.last_of_the_lost)
     }
 
     pub(super) fn identities(&self) -> impl Iterator<Item = &Name> {

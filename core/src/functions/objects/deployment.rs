@@ -2,23 +2,34 @@ use serde_json::{Value, json};
 
 use super::Builder;
 use super::compare::{Extras, difference, reshaped};
-use super::metadata::{self, ISTIO_INJECT};
-use crate::functions::spec::{FUNCTION_CONTAINER_MARK, Pod};
+use super::metadata::{self, Applied, ISTIO_INJECT};
+use crate::functions::spec::{EXIT_SECONDS, FUNCTION_CONTAINER_MARK, Pod};
 
 const GRACE_SECONDS_DEFAULT: u64 = 360;
-/// Of the grace period, this much is left for the process to exit after the drain hook.
-const EXIT_SECONDS: u64 = 10;
 
 /// The replica count is not touched here, and neither is the selector, which cannot change.
 pub(super) fn conform(
     builder: &Builder<'_>,
     spec: &mut Value,
-    shape: &mut Option<String>,
+    applied: &mut Applied,
 ) -> Option<String> {
+    if let Ok(blueprint) = &builder.spec.blueprint {
+        let has_no_autoscaler = blueprint.fixed_scale.is_some();
+        applied.min_scale =
+            builder.spec.policy.filter(|_| has_no_autoscaler).map(|it| it.min_scale);
+    }
     if spec["selector"].is_null() {
         spec["selector"] = json!({"matchLabels": builder.selector()});
     }
-    let in_template = conform_template(builder, &mut spec["template"], shape);
+    let in_template = match &builder.fallback {
+        None => conform_template(builder, &mut spec["template"], &mut applied.shape),
+        Some(previous) => {
+            applied.shape.clone_from(&previous.shape);
+            let before = std::mem::replace(&mut spec["template"], previous.template.clone());
+            (before != previous.template)
+                .then(|| ", back to the last revision that served".to_owned())
+        }
+    };
     let in_rollout = conform_rollout(spec);
     in_template.map(|path| format!(".template{path}")).or(in_rollout)
 }
@@ -57,6 +68,18 @@ fn conform_template(
     let path = difference(&derived, template, Extras::FieldsAndItems).or(removed)?;
 
     add_defaults(builder, pod, &mut derived["spec"]);
+    if derived["spec"]["enableServiceLinks"].is_null() {
+        // Each Service would add eight variables to the pod, and thousands stop it from starting. A
+        // function that already has them may rely on them.
+        let links = if template.is_null() {
+            json!(false)
+        } else {
+            template["spec"]["enableServiceLinks"].clone()
+        };
+        if !links.is_null() {
+            derived["spec"]["enableServiceLinks"] = links;
+        }
+    }
     *field(template, "spec") = derived["spec"].take();
     let mut labels = metadata::inherited_labels(builder);
     labels.extend(builder.identity.labels());
@@ -101,5 +124,18 @@ fn add_defaults(builder: &Builder<'_>, pod: &Pod, spec: &mut Value) {
     let drain = pod.request_seconds.min(grace - EXIT_SECONDS.min(grace.div_ceil(2)));
     if drain > 0 && container.pointer("/lifecycle/preStop").is_none() {
         container["lifecycle"]["preStop"] = json!({"sleep": {"seconds": drain}});
+        if builder.config.gateway && !builder.config.routers {
+            shorten_hook_on_restart(container);
+        }
+    }
+}
+
+/// The kubelet also runs the hook before it restarts a container that has failed a probe. That
+/// container has nothing to drain, and the probe's own grace period cuts the hook short.
+fn shorten_hook_on_restart(container: &mut Value) {
+    for key in ["livenessProbe", "startupProbe"] {
+        if let Some(Value::Object(probe)) = container.get_mut(key) {
+            probe.entry("terminationGracePeriodSeconds").or_insert(1.into());
+        }
     }
 }

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Builder;
+use super::{Builder, REVISIONS};
 use crate::api::{Kind, Labels, Version};
 use crate::functions::identity::VERSION_LABEL;
 
@@ -26,7 +26,7 @@ pub(super) struct Applied {
     annotations: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) shape: Option<String>,
-    /// On the HPA, whose own minimum cannot tell 0 from 1.
+    /// On the HPA, whose own minimum cannot tell 0 from 1, or on the Deployment if there is no HPA.
     #[serde(rename = "minScale", skip_serializing_if = "Option::is_none")]
     pub(super) min_scale: Option<u32>,
 }
@@ -40,14 +40,19 @@ impl Applied {
     }
 }
 
-/// The `MinScale` that an HPA was last brought in line with.
+pub(in crate::functions) fn applied_shape(object: &Value) -> Option<String> {
+    Applied::read(object).shape
+}
+
+/// The `MinScale` that an object was last brought in line with.
 pub(in crate::functions) fn applied_min_scale(annotations: &Labels) -> Option<u32> {
     serde_json::from_str::<Applied>(annotations.get(APPLIED)?).ok()?.min_scale
 }
 
 /// False for the annotations that change without the object being any different.
 pub(in crate::functions) fn is_compared_annotation(key: &str) -> bool {
-    ![FUNCTION_VERSION, FENCE].contains(&key) && !key.starts_with("deployment.kubernetes.io/")
+    ![FUNCTION_VERSION, FENCE, REVISIONS].contains(&key)
+        && !key.starts_with("deployment.kubernetes.io/")
 }
 
 /// True for the annotations whose values ebb makes up, and that so hold nothing of a user's.

@@ -8,11 +8,14 @@ mod compare;
 mod deployment;
 mod metadata;
 mod quantity;
+mod revisions;
 mod service;
 
 use metadata::Applied;
 pub(crate) use metadata::is_own_annotation;
-pub(super) use metadata::{FENCE, applied_min_scale, is_compared_annotation};
+pub(super) use metadata::{FENCE, applied_min_scale, applied_shape, is_compared_annotation};
+pub(crate) use revisions::REVISIONS;
+pub(super) use revisions::{Failure, Previous, Revisions};
 use serde_json::{Value, json};
 
 use super::identity::Identity;
@@ -33,6 +36,8 @@ pub(super) struct Builder<'a> {
     pub(super) selector: Option<Value>,
     /// The port that its pods listen on.
     pub(super) port: u16,
+    /// The revision whose pod template is wanted, in place of the Function's own.
+    pub(super) fallback: Option<Previous>,
 }
 
 /// A change to an existing object.
@@ -75,7 +80,7 @@ impl Builder<'_> {
         let spec = &mut object["spec"];
         let difference = match kind {
             Kind::Service => service::conform(self, spec),
-            Kind::Deployment => deployment::conform(self, spec, &mut applied.shape),
+            Kind::Deployment => deployment::conform(self, spec, &mut applied),
             _ => autoscaler::conform(self, spec, &mut applied),
         };
         metadata::conform(self, kind, &mut object["metadata"], applied);

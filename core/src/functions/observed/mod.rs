@@ -1,14 +1,18 @@
 //! Small projections of the objects that exist.
 
+mod container;
 mod pod;
+mod probe;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-pub(super) use pod::{Door, Pod, Shut};
+pub(super) use container::is_transient;
+pub(super) use pod::{Door, Pod, PodState, Shut, Stage};
+use probe::Probes;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::objects::{applied_min_scale, is_compared_annotation};
+use super::objects::{Revisions, applied_min_scale, is_compared_annotation};
 use super::packed::Packed;
 use super::spec::FUNCTION_CONTAINER_MARK;
 use crate::api::{Labels, Name, Object, Version};
@@ -132,6 +136,12 @@ pub(super) struct Deployment {
     pub(super) selector: u64,
     pub(super) template: u64,
     pub(super) port: Option<u16>,
+    pub(super) probes: Option<Box<Probes>>,
+    /// It has a probe whose failure makes the kubelet kill the container.
+    pub(super) has_fatal_probe: bool,
+    /// The `MinScale` that it was last brought in line with, if it has no HPA to say so.
+    pub(super) applied_min_scale: Option<u32>,
+    pub(super) revisions: Option<Box<Revisions>>,
     pub(super) status: DeploymentStatus,
 }
 
@@ -163,6 +173,12 @@ impl Deployment {
             selector: digest(&spec["selector"]["matchLabels"]),
             template: digest(&spec["template"]),
             port: number(&container["ports"][0]["containerPort"]),
+            probes: Probes::read(container).map(Box::new),
+            has_fatal_probe: ["livenessProbe", "startupProbe"]
+                .iter()
+                .any(|key| container[key].is_object()),
+            applied_min_scale: applied_min_scale(&object.metadata.annotations),
+            revisions: Revisions::read(&object.metadata.annotations).map(Box::new),
             status: DeploymentStatus {
                 observed_generation: status["observedGeneration"].as_u64().unwrap_or(0),
                 pods: count("replicas"),
@@ -210,7 +226,7 @@ fn number<T: TryFrom<u64>>(value: &Value) -> Option<T> {
 }
 
 /// For comparisons within one process. It is never stored.
-fn digest(value: &Value) -> u64 {
+pub(super) fn digest(value: &Value) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()

@@ -6,6 +6,7 @@ mod fields;
 mod pod;
 mod security;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use environment::Environment;
 pub(crate) use environment::FUNCTION_CONTAINER_MARK;
 pub(super) use environment::Reference;
 use fields::{Fields, Strategy};
-pub(super) use pod::Pod;
+pub(super) use pod::{EXIT_SECONDS, Pod};
 use serde_json::Value;
 
 use super::packed::Packed;
@@ -23,6 +24,9 @@ use crate::{Cause, Config, Reason};
 const IDLE_DEFAULT: Duration = Duration::from_secs(60);
 const START_SHORTEST: Duration = Duration::from_secs(120);
 
+/// The fields that a pod template is made from.
+const POD_FIELDS: [&str; 6] = ["configmaps", "env", "envFrom", "podspec", "resources", "secrets"];
+
 /// What a container Function asks for.
 #[derive(Debug, PartialEq)]
 pub(super) struct Spec {
@@ -31,6 +35,8 @@ pub(super) struct Spec {
     /// Absent if the Function is undecodable. An invalid one still has a policy.
     pub(super) policy: Option<Policy>,
     pub(super) blueprint: Result<Blueprint, Cause>,
+    /// Each of [`POD_FIELDS`] as it was written, or null, for a rollback to restore.
+    pub(super) pod_fields: Arc<Packed>,
 }
 
 /// When a function has pods.
@@ -59,6 +65,8 @@ pub(super) struct Blueprint {
     pub(super) pod: Pod,
     /// The HPA's spec, less its target.
     pub(super) autoscaler: Packed,
+    /// The one count at which an HPA would keep it, if its bounds leave no choice.
+    pub(super) fixed_scale: Option<u32>,
     pub(super) references: Vec<Reference>,
 }
 
@@ -89,6 +97,10 @@ impl Spec {
             annotations: metadata.annotations.clone(),
             policy,
             blueprint,
+            pod_fields: Packed::new(&BTreeMap::from(
+                POD_FIELDS.map(|key| (key, &function.spec[key])),
+            ))
+            .into(),
         })
     }
 
@@ -143,7 +155,12 @@ fn blueprint(
     let environment = Environment::read(name, spec, config)?;
     let (pod, container) = Pod::derive(&name.name, spec, &environment, config)?;
     let autoscaler = autoscaler::derive(spec, min..=max, &container)?;
-    Ok(Blueprint { pod, autoscaler: Packed::new(&autoscaler), references: environment.references })
+    Ok(Blueprint {
+        pod,
+        autoscaler: Packed::new(&autoscaler),
+        fixed_scale: (max == min.max(1)).then_some(max),
+        references: environment.references,
+    })
 }
 
 #[cfg(test)]

@@ -9,6 +9,11 @@ use crate::functions::packed::Packed;
 
 const REQUEST_SECONDS_DEFAULT: u64 = 60;
 
+/// Of the grace period, this much is left for the process to exit after the drain hook.
+pub(in crate::functions) const EXIT_SECONDS: u64 = 10;
+/// With a grace period this short, a pod goes as soon as ebb could make it.
+const SHORT_GRACE_SECONDS: u64 = 1;
+
 /// A function's pod.
 #[derive(Debug, PartialEq)]
 pub(in crate::functions) struct Pod {
@@ -17,6 +22,9 @@ pub(in crate::functions) struct Pod {
     pub(in crate::functions) port: u16,
     /// The longest that a request can last.
     pub(in crate::functions) request_seconds: u64,
+    /// Its grace period is there for the drain hook alone. A hook of its own, or a longer period than
+    /// the drain needs, says that the process wants its time to exit.
+    pub(in crate::functions) may_be_hurried: bool,
 }
 
 impl Pod {
@@ -56,7 +64,15 @@ impl Pod {
         environment.add_to(&mut pod);
         drop_placeholders(&mut pod);
         let request_seconds = request_seconds.unwrap_or(REQUEST_SECONDS_DEFAULT);
-        Ok((Self { spec: Packed::new(&pod), port, request_seconds }, name.to_owned()))
+        let for_draining = SHORT_GRACE_SECONDS + 1..=request_seconds.saturating_add(EXIT_SECONDS);
+        let may_be_hurried = pod["containers"][0]["lifecycle"]["preStop"].is_null()
+            && pod["terminationGracePeriodSeconds"]
+                .as_u64()
+                .is_none_or(|grace| for_draining.contains(&grace));
+        Ok((
+            Self { spec: Packed::new(&pod), port, request_seconds, may_be_hurried },
+            name.to_owned(),
+        ))
     }
 }
 

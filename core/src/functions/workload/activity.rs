@@ -36,6 +36,8 @@ pub(super) struct Lowering {
     /// An attempt ended without an answer, so the rejection of a later one proves nothing.
     pub(super) in_doubt: bool,
     pub(super) used_since: bool,
+    /// The names and UIDs of the pods that it removes, if they are known to have no request.
+    pub(super) drained: Vec<(Name, Name)>,
 }
 
 /// The time from wanting a pod to being able to serve.

@@ -22,7 +22,8 @@ impl Workload {
         self.activity.raised_in_generation = raised_in_generation;
         self.traffic.bar.take_if(|bar| *bar == Bar::Closed);
         let Some(function) = &self.function else { return };
-        self.health = Health::recall(function.conditions.ready.as_ref(), function.generation);
+        let recalled = Health::recall(function.conditions.ready.as_ref(), function.generation);
+        self.health = recalled.with_timings_of(&self.health);
         self.revise();
         if used || self.waiting() + self.traffic.open > 0 {
             self.activity.start(cx.env.now);

@@ -1,5 +1,7 @@
 //! What is wrong with a function, and whether a caller should wait all the same.
 
+use std::time::Duration;
+
 use super::condition::Ready;
 use super::{Job, References, Workload};
 use crate::api::Name;
@@ -14,6 +16,10 @@ pub(super) struct Health {
     pub(super) lingering: Option<Cause>,
     /// Since when it has had no ready pod, or has been unable to finish a rollout.
     pub(super) stalled_since: Option<Time>,
+    /// The longest that a container of it has taken from running to serving.
+    pub(super) slowest_start: Option<Duration>,
+    /// By then the ReplicaSet will have tried to use the room that a terminated pod has left.
+    pub(super) room_freed_by: Time,
     /// The fault that was last logged.
     logged: Option<Cause>,
     /// The reason and message of an Event that has yet to be sent.
@@ -26,13 +32,28 @@ impl Health {
         let fault = ready
             .filter(|ready| ready.generation == generation)
             .and_then(|ready| ready.fault.clone());
-        Self { lingering: fault.filter(|fault| is_of_pods(fault.reason)), ..Self::default() }
+        Self { lingering: fault.filter(is_of_pods), ..Self::default() }
+    }
+
+    pub(super) fn with_timings_of(self, earlier: &Self) -> Self {
+        Self { slowest_start: earlier.slowest_start, room_freed_by: earlier.room_freed_by, ..self }
     }
 }
 
-fn is_of_pods(reason: Reason) -> bool {
-    use Reason::{ContainerFailed, CrashLoop, ImagePullFailed, PodsRefused, StartTimedOut};
-    matches!(reason, ContainerFailed | CrashLoop | ImagePullFailed | PodsRefused | StartTimedOut)
+pub(super) fn is_of_pods(cause: &Cause) -> bool {
+    match cause.reason {
+        Reason::ContainerFailed
+        | Reason::CrashLoop
+        | Reason::ImagePullFailed
+        | Reason::NotListening
+        | Reason::PodsRefused
+        | Reason::ProbeFailing
+        | Reason::StartTimedOut
+        | Reason::Unschedulable => true,
+        // The kubelet's words, as opposed to ebb's own about what the Function itself names.
+        Reason::MissingReference => cause.message.contains("MountVolume"),
+        _ => false,
+    }
 }
 
 /// Whether two causes are one fault. The wording of a pod's fault changes with each retry.
@@ -40,7 +61,7 @@ pub(super) fn is_same_fault(left: Option<&Cause>, right: Option<&Cause>) -> bool
     left == right
         || left
             .zip(right)
-            .is_some_and(|(left, right)| left.reason == right.reason && is_of_pods(left.reason))
+            .is_some_and(|(left, right)| left.reason == right.reason && is_of_pods(left))
 }
 
 impl Workload {
@@ -48,7 +69,14 @@ impl Workload {
     pub(super) fn fault(&self) -> Option<Cause> {
         let jobs = [Job::Reference, Job::Service, Job::Deployment, Job::Scale, Job::Autoscaler];
         let refusal = || jobs.iter().find_map(|&job| self.lanes[job].refusal()).cloned();
-        self.spec_fault().or_else(refusal).or_else(|| self.health.lingering.clone())
+        let of_pods = || match (&self.health.lingering, self.failed_update()) {
+            // The earlier revision fails as well, which is the greater trouble.
+            (Some(fault), _) if self.runs_previous() => Some(fault.clone()),
+            (_, Some(failure)) => Some(self.with_fallback_in_words(&failure.cause)),
+            (Some(fault), None) if self.can_fall_back() => Some(self.with_fallback_in_words(fault)),
+            (fault, None) => fault.clone(),
+        };
+        self.spec_fault().or_else(refusal).or_else(of_pods)
     }
 
     /// Why a caller should not wait, if the function cannot serve.
@@ -84,11 +112,11 @@ impl Workload {
             .into_iter()
             .filter(|&(_, needed)| needed)
             .find_map(|(job, _)| fresh_refusal(job));
-        let hopeless = self.pods.iter().all(|pod| pod.fault.is_some());
+        let hopeless = self.all_pods_have_failed() && !self.can_fall_back();
         (self.spec_fault().filter(|_| untouchable || unbuilt))
             .or_else(|| refusal.cloned())
             .or_else(|| self.leaders_verdict(cx))
-            .or_else(|| self.pod_fault().filter(|_| hopeless).cloned())
+            .or_else(|| self.lasting_pod_fault(cx.env.now).filter(|_| hopeless))
     }
 
     /// What to tell a caller whose time has run out.
@@ -96,7 +124,9 @@ impl Workload {
         let seconds = self.policy().start_timeout.as_secs();
         let trouble =
             self.essentials().into_iter().find_map(|(kind, at)| cx.cluster.trouble(kind, at));
-        let detail = trouble.or(self.pods.iter().find_map(|pod| pod.unscheduled.as_deref()));
+        let refusal = || self.deployment.as_ref()?.status.refusal.clone();
+        let delay = self.delay_so_far().or_else(refusal);
+        let detail = trouble.or(delay.as_ref().map(|cause| &*cause.message));
         let detail = detail.map(|detail| format!(": {detail}")).unwrap_or_default();
         Cause::new(Reason::StartTimedOut, format!("no pod became ready within {seconds}s{detail}"))
     }
@@ -116,14 +146,13 @@ impl Workload {
         self.health.stalled_since =
             stalled.then(|| self.health.stalled_since.unwrap_or(cx.env.now));
         let overdue = self.stall_deadline().is_some_and(|deadline| deadline <= cx.env.now);
-        let rolled_out = self
-            .deployment
-            .as_ref()
-            .is_some_and(|it| !it.is_rolling() && it.status.refusal.is_none());
-        let sound = rolled_out && self.pods.iter().all(|pod| pod.fault.is_none());
-        if let Some(fault) = self.pod_fault() {
-            self.health.lingering = Some(fault.clone());
-        } else if self.can_serve() && sound {
+        if let Some(fault) = self.lasting_pod_fault(cx.env.now) {
+            self.health.lingering = Some(fault);
+        } else if let Some(delay) =
+            self.reported_delay(cx.env.now).filter(|_| self.sight(cx) == Sight::Live)
+        {
+            self.health.lingering = Some(delay);
+        } else if self.is_seen_to_work(cx) {
             self.health.lingering = None;
         } else if overdue && self.health.lingering.is_none() && self.sight(cx) == Sight::Live {
             self.health.lingering = Some(self.timeout(cx));
@@ -146,7 +175,7 @@ impl Workload {
         self.health.logged = fault;
     }
 
-    fn spec_fault(&self) -> Option<Cause> {
+    pub(super) fn spec_fault(&self) -> Option<Cause> {
         match (&self.function.as_ref()?.spec.blueprint, self.references) {
             (Err(cause), _) => Some(cause.clone()),
             (Ok(blueprint), References::Missing(index)) => {
@@ -159,25 +188,5 @@ impl Workload {
             }
             (Ok(_), _) => None,
         }
-    }
-
-    /// A fault of the newest template's pods. Those of an older one are being replaced.
-    fn pod_fault(&self) -> Option<&Cause> {
-        let deployment =
-            self.deployment.as_ref().filter(|it| it.replicas > 0 && it.is_observed())?;
-        let lane = &self.lanes[Job::Deployment];
-        if lane.matches != Some(true) && lane.refusal().is_none() && self.spec_fault().is_none() {
-            return None;
-        }
-        let newest = self
-            .pods
-            .iter()
-            .max_by_key(|pod| &pod.created)
-            .filter(|_| deployment.status.updated > 0);
-        let mut current = self
-            .pods
-            .iter()
-            .filter(|pod| newest.is_some_and(|newest| newest.template == pod.template));
-        current.find_map(|pod| pod.fault.as_ref()).or(deployment.status.refusal.as_ref())
     }
 }

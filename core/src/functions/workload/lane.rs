@@ -21,6 +21,8 @@ pub(super) enum Job {
     /// Reads a Secret or ConfigMap that the watch lacks.
     Reference,
     Service,
+    /// Keeps the record of the last revision that served, which is an annotation on the Deployment.
+    Revisions,
     Deployment,
     /// Apart from the rest of the Deployment, so that a refused edit stops no wake.
     Scale,
@@ -31,9 +33,10 @@ pub(super) enum Job {
 }
 
 impl Job {
-    pub(super) const ALL: [Self; 7] = [
+    pub(super) const ALL: [Self; 8] = [
         Self::Reference,
         Self::Service,
+        Self::Revisions,
         Self::Deployment,
         Self::Scale,
         Self::Autoscaler,
@@ -60,9 +63,11 @@ impl Lanes {
 
     /// Whether a request for this job's object is in flight.
     pub(super) fn is_taken(&self, job: Job) -> bool {
-        match job {
-            Job::Deployment | Job::Scale => self[Job::Deployment].busy || self[Job::Scale].busy,
-            _ => self[job].busy,
+        const OF_DEPLOYMENT: [Job; 3] = [Job::Revisions, Job::Deployment, Job::Scale];
+        if OF_DEPLOYMENT.contains(&job) {
+            OF_DEPLOYMENT.iter().any(|&job| self[job].busy)
+        } else {
+            self[job].busy
         }
     }
 }

@@ -2,14 +2,18 @@
 
 mod activity;
 mod condition;
+mod diagnosis;
+mod drain;
 mod duty;
 mod health;
 mod lane;
+mod listening;
 mod observe;
 mod outcome;
 mod plan;
 mod report;
 mod request;
+mod revision;
 mod settle;
 mod traffic;
 
@@ -18,10 +22,12 @@ use std::collections::BTreeSet;
 use activity::Activity;
 use condition::Conditions;
 pub(super) use condition::StatusGate;
+pub(super) use diagnosis::not_listening;
 pub(super) use duty::Bar;
 use health::Health;
 use lane::{Job, Lanes};
 pub(super) use request::Sent;
+use revision::Revision;
 pub(super) use traffic::Route;
 use traffic::Traffic;
 pub(crate) use traffic::is_gateway_switch;
@@ -50,6 +56,9 @@ pub(super) struct Workload {
     autoscaler: Option<Autoscaler>,
     /// In the order in which they were first seen.
     pods: Vec<Pod>,
+    /// The names of the pods that are being deleted, each with since when.
+    terminating: Vec<(Name, Time)>,
+    revision: Revision,
     pub(super) callers: BTreeSet<CallId>,
     pub(super) traffic: Traffic,
     activity: Activity,
@@ -96,6 +105,8 @@ impl Workload {
             deployment: None,
             autoscaler: None,
             pods: Vec::new(),
+            terminating: Vec::new(),
+            revision: Revision::default(),
             callers: BTreeSet::new(),
             traffic: Traffic::default(),
             activity: Activity::new(started + config.router_address_ttl),
@@ -113,6 +124,7 @@ impl Workload {
         self.function.is_none()
             && !self.has_objects()
             && self.pods.is_empty()
+            && self.terminating.is_empty()
             && !self.lanes.any_busy()
             && self.traffic.open == 0
             && self.activity.address_until <= now
@@ -145,7 +157,8 @@ impl Workload {
         if spec.blueprint.is_ok() {
             return policy;
         }
-        match self.autoscaler.as_ref().and_then(|autoscaler| autoscaler.applied_min_scale) {
+        let on_deployment = self.deployment.as_ref().and_then(|it| it.applied_min_scale);
+        match on_deployment.or(self.autoscaler.as_ref().and_then(|it| it.applied_min_scale)) {
             Some(min_scale) => Policy { min_scale, scales_down: true, ..policy },
             None => Policy {
                 min_scale: 0,
@@ -202,7 +215,7 @@ impl Workload {
         self.service.is_some() || self.deployment.is_some() || self.autoscaler.is_some()
     }
 
-    fn replicas(&self) -> u32 {
+    pub(super) fn replicas(&self) -> u32 {
         self.deployment.as_ref().map_or(0, |deployment| deployment.replicas)
     }
 
@@ -214,7 +227,7 @@ impl Workload {
     fn managed(&self, job: Job) -> Option<&Managed> {
         match job {
             Job::Service => self.service.as_ref().map(|service| &service.managed),
-            Job::Deployment | Job::Scale => {
+            Job::Revisions | Job::Deployment | Job::Scale => {
                 self.deployment.as_ref().map(|deployment| &deployment.managed)
             }
             Job::Autoscaler => self.autoscaler.as_ref().map(|autoscaler| &autoscaler.managed),
@@ -239,6 +252,7 @@ impl Workload {
                 .and_then(|mut it| it.pointer_mut("/spec/selector/matchLabels").map(Value::take))
                 .filter(Value::is_object),
             port: self.port?,
+            fallback: self.revisions().filter(|_| self.revision.falls_back).map(|it| it.previous()),
         })
     }
 }

@@ -1,13 +1,18 @@
 //! Takes in what the cluster and the callers say. Nothing is decided here.
 
+use std::time::Duration;
+
 use super::activity::ColdStart;
 use super::{Conditions, Function, Health, Job, References, Workload};
 use crate::api::{Kind, Name, Object};
 use crate::base::Env;
 use crate::context::Context;
-use crate::functions::observed::{Autoscaler, Deployment, Managed, Pod, Service};
+use crate::functions::observed::{Autoscaler, Deployment, Managed, PodState, Service};
 use crate::functions::spec::Spec;
 use crate::{Notice, Standing, Time};
+
+/// How long the quota controller may take to count a pod as gone.
+const QUOTA_LAG: Duration = Duration::from_secs(5);
 
 impl Workload {
     pub(in crate::functions) fn on_function(&mut self, object: &Object, spec: Spec) {
@@ -96,8 +101,15 @@ impl Workload {
         match same {
             Some((before, after)) => {
                 let (replicas, rolls) = (before.replicas, before.template != after.template);
+                let stored = |it: &Deployment| it.revisions.as_ref().map(|it| it.template);
+                if stored(before) != stored(after) {
+                    self.lanes[Job::Deployment].object_changed();
+                }
                 if before.selector != after.selector {
                     self.lanes[Job::Service].wanted_changed();
+                }
+                if rolls {
+                    self.on_template_change();
                 }
                 self.on_deployment_change(now, replicas, rolls);
             }
@@ -106,6 +118,7 @@ impl Workload {
                 (self.activity.lowering, self.activity.raised_in_generation) = (None, 0);
                 self.lanes[Job::Service].wanted_changed();
                 self.lanes[Job::Scale].object_changed();
+                self.revision = Default::default();
                 self.on_deployment_change(now, 0, false);
             }
         }
@@ -136,27 +149,44 @@ impl Workload {
     }
 
     /// Takes a pod, or its end.
-    pub(in crate::functions) fn on_pod(&mut self, name: &str, pod: Option<Pod>) {
-        match (self.pods.iter().position(|known| &*known.name == name), pod) {
-            (Some(index), Some(mut pod)) => {
-                pod.starting_since = self.pods[index].starting_since.filter(|_| !pod.ready);
-                (pod.predates_wake, pod.door) =
-                    (self.pods[index].predates_wake, self.pods[index].door);
-                self.pods[index] = pod;
-            }
-            (None, Some(mut pod)) => {
+    pub(in crate::functions) fn on_pod(&mut self, now: Time, name: &Name, state: PodState) {
+        self.follow_termination(now, name, matches!(state, PodState::Terminating));
+        match (self.pods.iter().position(|known| known.name == *name), state) {
+            (Some(index), PodState::Live(pod)) => self.pods[index].update(*pod),
+            (None, PodState::Live(mut pod)) => {
+                // One that was ready before this process looked has had its time to listen.
+                if pod.ready && !self.activity.begun {
+                    (pod.door.tried, pod.running_since) = (true, None);
+                }
                 // A watch can lag by a whole sleep. The two kinds' versions compare if they share an
                 // etcd, and a new pod that is taken for old only waits for the controller's word.
                 pod.predates_wake = pod.version < self.traffic.raised_at;
                 // Most have one pod, and a vector begins with room for four.
                 self.pods.reserve_exact(1);
-                self.pods.push(pod);
+                self.pods.push(*pod);
             }
-            (Some(index), None) => {
-                self.pods.remove(index);
+            (Some(index), state) => {
+                let never_served = self.pods.remove(index).starting_since.is_some();
+                if let (PodState::Failed(cause), true) = (state, never_served) {
+                    self.health.lingering = Some(cause);
+                }
                 self.traffic.departures += 1;
             }
-            (None, None) => {}
+            (None, _) => {}
+        }
+    }
+
+    fn follow_termination(&mut self, now: Time, name: &Name, terminates: bool) {
+        match (self.terminating.iter().position(|(known, _)| known == name), terminates) {
+            (None, true) => self.terminating.push((name.clone(), now)),
+            (Some(index), false) => {
+                // The ReplicaSet doubles its pause with each refusal, so its next try may be as far off again.
+                let since = self.terminating.swap_remove(index).1;
+                let backoff = if self.replicas() > 0 { now - since } else { Duration::ZERO };
+                self.health.room_freed_by = now + QUOTA_LAG + backoff;
+                self.terminating.shrink_to_fit();
+            }
+            _ => {}
         }
     }
 
@@ -174,6 +204,7 @@ impl Workload {
 
     /// Records that the address is being given out, and returns it.
     pub(in crate::functions) fn give_address(&mut self, cx: &Context) -> Name {
+        self.traffic.last_router_use = Some(cx.env.now);
         self.activity.give_address(cx.env.now, cx.config.router_address_ttl);
         self.address.clone()
     }

@@ -72,8 +72,14 @@ impl Workload {
         let what = match (sent.action, returned) {
             (Action::Raise(replicas) | Action::Lower(replicas), Some(scale)) => {
                 self.on_scaled(&cx.env, sent, replicas, scale);
+                if let (Action::Lower(_), Some(lowering)) =
+                    (sent.action, &mut self.activity.lowering)
+                {
+                    self.traffic.drained = std::mem::take(&mut lowering.drained);
+                }
                 None
             }
+            (Action::Update, _) if job == Job::Revisions => None,
             (Action::Create | Action::Update, Some(object)) => {
                 self.accept_as_stored(cx, sent, object);
                 Some(
@@ -214,7 +220,10 @@ impl Workload {
         self.disowned &= sent.action != Action::Delete;
         let current = self.still_wants(sent);
         let reason = match refusal {
-            Some(Refusal::Invalid) if matches!(sent.action, Action::Create | Action::Update) => {
+            Some(Refusal::Invalid)
+                if matches!(sent.action, Action::Create | Action::Update)
+                    && sent.job != Job::Revisions =>
+            {
                 Some(Reason::InvalidSpec)
             }
             Some(Refusal::Forbidden) if !self.believes_forbidden(cx) => None,

@@ -36,10 +36,10 @@ pub(in crate::functions) struct Plan {
 impl Workload {
     pub(in crate::functions) fn plan(&mut self, cx: &Context, status: &StatusGate) -> Plan {
         let (now, sight) = (cx.env.now, self.sight(cx));
-        let mut plan = Plan { step: None, revisit: self.settles_again_at(now) };
         if sight == Sight::Blind {
-            return plan;
+            return Plan { step: None, revisit: self.settles_again_at(cx) };
         }
+        let mut plan = Plan { step: None, revisit: None };
         for job in Job::ALL {
             if self.lanes.is_taken(job) {
                 continue;
@@ -70,6 +70,9 @@ impl Workload {
                 }
             }
         }
+        self.note_source();
+        // The comparison of the Deployment above can bring a diagnosis, and its deadlines, into view.
+        plan.revisit = plan.revisit.into_iter().chain(self.settles_again_at(cx)).min();
         plan
     }
 
@@ -89,7 +92,11 @@ impl Workload {
             (_, Action::Raise(_) | Action::Fence) => Priority::Wake,
             (_, Action::Lower(_)) => Priority::Sleep,
             // A wake would only start pods that the update then replaces.
-            (Job::Deployment, Action::Update) if self.replicas() < self.floor() => Priority::Wake,
+            (Job::Revisions | Job::Deployment, Action::Update)
+                if self.replicas() < self.floor() =>
+            {
+                Priority::Wake
+            }
             _ if self.waiting() == 0 => Priority::Upkeep,
             _ => Priority::Wake,
         }
@@ -104,24 +111,31 @@ impl Workload {
     ) -> Option<Action> {
         let spec = &self.function.as_ref()?.spec;
         let (decodable, valid) = (spec.policy.is_some(), spec.blueprint.is_ok());
-        let buildable = valid && matches!(self.references, References::Present { .. });
+        let buildable = self.is_buildable();
+        // A rollout to a spec that may be out of date would restart the pods for nothing.
+        let current =
+            cx.cluster.sight(Kind::Function, &self.function_name().namespace) == Sight::Live;
         let deployed = self.deployment.is_some();
         match job {
             Job::Reference => self.reference_need(cx),
             Job::Service if decodable && self.port.is_some() => {
                 self.object_need(job, &cx.config, true)
             }
+            Job::Revisions
+                if decodable && current && !self.deployment.as_ref()?.managed.deleting =>
+            {
+                self.revisions_to_store(cx).map(|_| Action::Update)
+            }
             // The Service comes first, so that a mesh can learn of it while the pods start.
-            Job::Deployment if valid => {
-                // A rollout to a spec that may be out of date would restart the pods for nothing.
-                let current = cx.cluster.sight(Kind::Function, &self.function_name().namespace)
-                    == Sight::Live;
+            Job::Deployment if valid || (decodable && self.revision.falls_back) => {
                 let need = self.object_need(job, &cx.config, buildable && self.service.is_some());
-                need.filter(|&action| current || action == Action::Create)
+                need.filter(|&action| {
+                    action == Action::Create || (current && self.may_replace_template(&cx.config))
+                })
             }
             Job::Scale => self.scale_need(cx, sight, decodable),
             Job::Autoscaler if valid && self.autoscaler_sight(cx) > Sight::Blind => {
-                self.object_need(job, &cx.config, deployed)
+                self.autoscaler_need(cx, sight, deployed)
             }
             Job::Function if self.function.as_ref()?.released => None,
             Job::Function if self.function.as_ref()?.standing == Standing::Ended => {
@@ -134,8 +148,20 @@ impl Workload {
                 && self.condition_is_outdated())
             .then_some(Action::Update),
             Job::Event => self.health.event.is_some().then_some(Action::Create),
-            Job::Service | Job::Deployment | Job::Autoscaler => None,
+            Job::Service | Job::Revisions | Job::Deployment | Job::Autoscaler => None,
         }
+    }
+
+    /// An HPA whose bounds leave it no choice would only slow the cluster's one HPA controller. It is
+    /// kept just for as long as there are too many pods.
+    fn autoscaler_need(&mut self, cx: &Context, sight: Sight, deployed: bool) -> Option<Action> {
+        let fixed_scale = self.function.as_ref()?.spec.blueprint.as_ref().ok()?.fixed_scale;
+        if fixed_scale.is_none_or(|count| self.replicas() > count) {
+            return self.object_need(Job::Autoscaler, &cx.config, deployed);
+        }
+        self.lanes[Job::Autoscaler].matches = self.autoscaler.is_none().then_some(true);
+        self.autoscaler.as_ref().filter(|it| !it.managed.deleting)?;
+        (sight.min(self.autoscaler_sight(cx)) == Sight::Live).then_some(Action::Delete)
     }
 
     fn reference_need(&self, cx: &Context) -> Option<Action> {

@@ -7,14 +7,20 @@ impl Workload {
     pub(in crate::functions) fn report(&self, cx: &Context) -> Option<FunctionReport> {
         let (identity, policy, now) = (self.identity.as_ref()?, self.policy(), cx.env.now);
         let fault = self.fault();
+        let is_falling_back = self.failed_update().is_some();
+        let has_sound_revision =
+            is_falling_back && !(self.runs_previous() && self.health.lingering.is_some());
         let phase = match &fault {
             Some(fault) if matches!(fault.reason, Reason::InvalidSpec | Reason::Undecodable) => {
                 Phase::Invalid
             }
+            Some(fault) if fault.reason == Reason::NotListening && self.accepts_no_connection() => {
+                Phase::Failing
+            }
             _ if self.can_serve() => Phase::Serving,
-            Some(_) => Phase::Failing,
-            None if self.floor() > 0 => Phase::Waking,
-            None => Phase::Asleep,
+            Some(_) if !has_sound_revision => Phase::Failing,
+            _ if self.floor() > 0 => Phase::Waking,
+            _ => Phase::Asleep,
         };
         let awake = self.activity.awake && self.deployment.is_some();
         let timed = self.holds().map(|(hold, until)| (hold, awake && until > now));
@@ -48,7 +54,11 @@ impl Workload {
             exposed: self.is_exposed(),
             refusing_port: self.refusing_port(),
             generation: self.function.as_ref()?.generation,
+            listening: self.is_listening(&cx.config),
+            waiting_for: self.delay_so_far().map(|cause| cause.message),
+            falling_back: is_falling_back,
             up_to_date: self.lanes[Job::Deployment].matches == Some(true)
+                && !is_falling_back
                 && self.deployment.as_ref().is_some_and(|it| !it.is_rolling()),
             autoscaler_problem: self
                 .autoscaler

@@ -9,7 +9,7 @@ use crate::Config;
 use crate::api::{Kind, ObjectName, Request, Subresource, Verb, Version};
 use crate::base::Env;
 use crate::context::Context;
-use crate::functions::objects::{FENCE, Repair};
+use crate::functions::objects::{FENCE, REVISIONS, Repair};
 use crate::functions::spec::Reference;
 
 /// What must be remembered of a request until its outcome is known.
@@ -62,6 +62,10 @@ impl Workload {
                     self.function.as_ref().expect("a condition is planned for a live Function");
                 patch(Some(Subresource::Status), self.condition_patch(function, &cx.env))
             }
+            (Job::Revisions, _) => patch(
+                None,
+                json!({"metadata": {"resourceVersion": version, "annotations": {REVISIONS: self.revisions_to_store(cx)?}}}),
+            ),
             (_, Action::Create) => {
                 let mut object = self
                     .builder(&cx.config)
@@ -95,13 +99,13 @@ impl Workload {
             ),
         };
         if let Action::Lower(replicas) = action {
-            self.note_lowering(replicas);
+            self.note_lowering(cx, replicas);
         }
         self.lanes[job].busy = true;
         Some((Request::new(kind, Some(target.namespace), verb), sent))
     }
 
-    fn note_lowering(&mut self, replicas: u32) {
+    fn note_lowering(&mut self, cx: &Context, replicas: u32) {
         let Some(deployment) = &self.deployment else { return };
         let earlier = self.activity.lowering.take();
         self.activity.lowering = Some(Lowering {
@@ -110,6 +114,7 @@ impl Workload {
             replicas: earlier.as_ref().map_or(replicas, |earlier| earlier.replicas.min(replicas)),
             in_doubt: earlier.is_some(),
             used_since: false,
+            drained: if replicas == 0 { self.drained_pods(cx) } else { Vec::new() },
         });
     }
 
@@ -129,7 +134,7 @@ impl Workload {
         let function = self.function_name();
         match job {
             Job::Service => (Kind::Service, self.name.clone()),
-            Job::Deployment | Job::Scale => (Kind::Deployment, self.name.clone()),
+            Job::Revisions | Job::Deployment | Job::Scale => (Kind::Deployment, self.name.clone()),
             Job::Autoscaler => (Kind::HorizontalPodAutoscaler, self.name.clone()),
             Job::Function => (Kind::Function, function.clone()),
             Job::Event => (Kind::Event, function.clone()),

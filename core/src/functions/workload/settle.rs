@@ -6,7 +6,7 @@ use crate::base::Env;
 use crate::cluster::Sight;
 use crate::context::Context;
 use crate::functions::spec::Reference;
-use crate::{Hold, Notice, Time};
+use crate::{Hold, Notice, Reason, Time};
 
 impl Workload {
     pub(in crate::functions) fn settle(&mut self, cx: &mut Context) {
@@ -19,6 +19,8 @@ impl Workload {
         }
         self.follow_references(cx);
         self.follow_port();
+        self.time_starts(cx);
+        self.follow_revision(cx);
         if !cx.duty.writes() {
             return;
         }
@@ -54,17 +56,21 @@ impl Workload {
     }
 
     /// The next moment at which time alone changes a conclusion.
-    pub(super) fn settles_again_at(&self, now: Time) -> Option<Time> {
+    pub(super) fn settles_again_at(&self, cx: &Context) -> Option<Time> {
+        let now = cx.env.now;
         // The end of a request sets no timer, so one is kept for the earliest sleep that could follow.
         let ending = if self.traffic.open > 0 { now + self.policy().idle } else { Time::ZERO };
         let idle = self.activity.awake.then(|| self.idle_at().max(ending));
         [
             self.stall_deadline(),
             self.next_knock(now),
+            self.dial_due_at(cx),
+            self.trial_ends_at(),
             idle,
             self.function.is_none().then_some(self.activity.address_until),
         ]
         .into_iter()
+        .chain(self.diagnosis_deadlines())
         .flatten()
         .filter(|&moment| moment > now)
         .min()
@@ -74,6 +80,11 @@ impl Workload {
     fn begin(&mut self, cx: &Context) {
         let now = cx.env.now;
         (self.activity.begun, self.activity.up_since) = (true, now);
+        self.adopt_revision(now);
+        if self.health.lingering.as_ref().is_some_and(|fault| fault.reason == Reason::NotListening)
+        {
+            self.pods.iter_mut().for_each(|pod| pod.door.tried = false);
+        }
         match &self.deployment {
             None if cx.config.start_asleep => {}
             Some(deployment) if deployment.replicas == 0 => {}

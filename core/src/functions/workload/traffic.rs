@@ -19,6 +19,9 @@ const RESPONSE_TIMEOUT_DEFAULT: Duration = Duration::from_secs(60);
 /// Most pods listen within moments of being ready, so the first tries come close together.
 const KNOCK_GAP: std::ops::Range<Duration> = Duration::from_millis(5)..Duration::from_millis(250);
 
+/// How long a mesh may take to learn of a ready pod.
+const MESH_LAG: Duration = Duration::from_secs(10);
+
 /// True for the annotations that steer the gateway and are no secret.
 pub(crate) fn is_gateway_switch(key: &str) -> bool {
     [EXPOSE, PROTOCOL].contains(&key)
@@ -33,7 +36,13 @@ pub(in crate::functions) struct Traffic {
     /// On a follower; and on the leader, what the followers must confirm before a scale-down.
     pub(in crate::functions) bar: Option<Bar>,
     pub(in crate::functions) ticket: Option<u64>,
-    service: Door,
+    pub(super) service: Door,
+    /// When ebb may next connect to a pod by itself, or [`Time::NEVER`] while it does.
+    pub(super) next_dial: Time,
+    /// When a router last asked for its address, or reported a request.
+    pub(in crate::functions) last_router_use: Option<Time>,
+    /// The names and UIDs of the pods that a scale-down has removed, and that have no request.
+    pub(super) drained: Vec<(Name, Name)>,
     /// The Deployment's version when it last left zero.
     pub(super) raised_at: Version,
     /// Counts the pods that have left.
@@ -114,7 +123,9 @@ impl Workload {
             connect_timeout: CONNECT_TIMEOUT,
             response_timeout,
             cluster_wait: None,
-            mesh_may_lag: false,
+            mesh_may_lag: via_service
+                && (scout
+                    || self.pods.iter().any(|pod| pod.ready && now - pod.stage_since < MESH_LAG)),
         };
         Some((route, target))
     }
@@ -129,8 +140,14 @@ impl Workload {
     /// Returns true if a timer that is already set will see to all that follows.
     pub(in crate::functions) fn on_request_end(&mut self, now: Time, route: &Route) -> bool {
         self.leave(route);
-        let routine =
-            self.function.is_some() && self.is_plainly_awake() && !self.policy().idle.is_zero();
+        // The first request that a pod has taken shows that it listens, which may end a fault or a trial.
+        let is_first = self
+            .door(route)
+            .is_some_and(|door| door.shut.is_none() && !std::mem::replace(&mut door.tried, true));
+        let routine = !is_first
+            && self.function.is_some()
+            && self.is_plainly_awake()
+            && !self.policy().idle.is_zero();
         if self.function.is_some() {
             self.activity.touch(now);
         }
@@ -146,7 +163,7 @@ impl Workload {
 
     pub(in crate::functions) fn on_connection(&mut self, route: &Route) {
         if let Some(door) = self.door(route) {
-            door.shut = None;
+            (door.shut, door.tried) = (None, true);
         }
     }
 
@@ -179,13 +196,15 @@ impl Workload {
                 && it.status.ready as usize > new
         });
         self.pods.iter().enumerate().filter_map(move |(index, pod)| {
-            let known = [deployment?.port, self.port]
-                .into_iter()
-                .flatten()
-                .find(|port| pod.ports.contains(port));
-            let address = SocketAddr::new(pod.ip?, known.or(pod.ports.first().copied())?);
+            let address = SocketAddr::new(pod.ip?, deployment.and(self.port_of(pod))?);
             (pod.ready && (trusts_old || !pod.predates_wake)).then_some((index, pod, address))
         })
+    }
+
+    /// A pod of an earlier template may have another port, and a sidecar has ports of its own.
+    pub(super) fn port_of(&self, pod: &Pod) -> Option<u16> {
+        let mut known = [self.deployment.as_ref()?.port, self.port].into_iter().flatten();
+        known.find(|port| pod.ports.contains(port)).or(pod.ports.first().copied())
     }
 
     fn doors(&self) -> impl Iterator<Item = &Door> {
