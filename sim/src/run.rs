@@ -102,6 +102,7 @@ fn play(world: &mut World<'_>, storm: Duration) {
                 if index > 0 && index % PROBES_AT_ONCE == 0 {
                     world.run_for(PROBE_GAP);
                 }
+                world.focus_any();
                 world.ask_address(function, Caller::Direct, None);
             }
         }
@@ -137,7 +138,7 @@ fn convergence_bound(world: &World<'_>) -> Duration {
     };
     let starting = longest("/InvokeStrategy/ExecutionStrategy/SpecializationTimeout")
         .max(scene.longest_start());
-    let finalizers = scene.calm_from - scene.now;
+    let finalizers = scene.troubles.end_where(|_| true) - scene.now;
     SETTLING
         + finalizers
         + longest("/idletimeout")

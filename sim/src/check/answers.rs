@@ -3,71 +3,95 @@
 use ebb_core::api::Kind;
 use ebb_core::{Answer, Reason};
 
+use super::allowance::{ELECTION_WAIT, drift};
 use super::case::Policy;
-use super::{Case, Moment, OpenCall, Verdict, Witness, require};
+use super::{Case, Moment, OpenCall, Process, Verdict, Witness, require};
 use crate::fact::{Stage, replicas};
 use crate::scenario::PodFailure;
 use crate::world::{Scene, pod_at, workload_at};
 
 pub(super) fn once_and_in_time(witness: &Witness, scene: &Scene, moment: &Moment<'_>) -> Verdict {
     match moment {
-        Moment::Answered(None, answer) => {
+        Moment::Answered(_, None, answer) => {
             Err(format!("a caller who was not waiting got {answer:?}"))
         }
-        Moment::Tick => witness.calls.values().try_for_each(|call| {
-            let (case, slack) =
-                (call.case.map(|index| &witness.cases[index]), witness.slack(scene));
-            let name = || case.map_or("an unknown function".to_owned(), ToString::to_string);
-            // A pause keeps ebb from answering at the deadline.
-            let late = scene.now - (call.arrived + call.patience).max(scene.calm_from);
-            require(late <= slack, || {
-                format!("a caller of {} still waits {late:.1?} after its deadline", name())
-            })?;
-
-            let Some(case) =
-                case.filter(|case| case.truth.settled && case.truth.meddled_at.is_none())
-            else {
-                return Ok(());
-            };
-            let listening = scene
-                .endpoints(&case.workload)
-                .filter(|_| call.by_gateway)
-                .filter_map(|pod| pod.listens_at)
-                .max();
-            let since = [call.arrived, scene.calm_from, case.truth.changed_at]
-                .into_iter()
-                .chain(listening)
-                .max();
-            let late = scene.now - since.unwrap_or_default();
-            require(late <= slack || !can_serve(scene, case), || {
-                format!("a caller of {case} still waits {late:.1?} after it could be served")
-            })
+        Moment::Tick => witness.processes.values().try_for_each(|by| {
+            by.calls.values().try_for_each(|call| is_not_overdue(witness, scene, by, call))
         }),
         _ => Ok(()),
     }
 }
 
+fn is_not_overdue(witness: &Witness, scene: &Scene, by: &Process, call: &OpenCall) -> Verdict {
+    let (case, slack) = (call.case.map(|index| &witness.cases.all[index]), witness.slack(scene));
+    let name = || case.map_or("an unknown function".to_owned(), ToString::to_string);
+    let calm = witness.calm_for(scene, by, case);
+    // The leader's own time-out runs from when the call reaches it.
+    let delayed = call.for_the_leader && calm > call.arrived;
+    let patience = call.patience + ELECTION_WAIT * delayed.into();
+    // A pause keeps ebb from answering at the deadline.
+    let late = scene.now - (call.arrived + patience + drift(scene, patience)).max(calm);
+    require(late <= slack, || {
+        format!("a caller of {} still waits {late:.1?} after its deadline", name())
+    })?;
+
+    // ebb gives out no Service that it has yet to repair.
+    let Some(case) = case.filter(|case| case.truth.settled && !case.truth.edits.service) else {
+        return Ok(());
+    };
+    let pods = scene.endpoints(&case.workload).filter(|_| call.by_gateway);
+    let listening = pods.filter_map(|pod| pod.listens_at);
+    let since = [call.arrived, calm, case.truth.changed_at].into_iter().chain(listening).max();
+    let late = scene.now - since.unwrap_or_default();
+    require(late <= slack || !can_serve(scene, case), || {
+        format!("a caller of {case} still waits {late:.1?} after it could be served")
+    })
+}
+
+/// A follower passes on the leader's answer, whatever the call. By itself it only says that there is no
+/// leader or no room, or gives an address once it has long had no leader.
+pub(super) fn as_the_leader_says(witness: &Witness, scene: &Scene, moment: &Moment<'_>) -> Verdict {
+    let &Moment::Answered(by, Some(call), answer) = moment else { return Ok(()) };
+    match answer {
+        Answer::Failed(cause) if cause.reason == Reason::NoLeader => {
+            let calm = witness.calm_for(scene, by, None);
+            require(call.from_peer || calm >= call.arrived, || {
+                "with no fault, a caller was told that no replica leads".into()
+            })
+        }
+        _ if !call.for_the_leader || by.leads() || by.reply.as_ref() == Some(answer) => Ok(()),
+        Answer::Failed(it) if matches!(it.reason, Reason::Unavailable | Reason::Overloaded) => {
+            Ok(())
+        }
+        Answer::Address(_) if by.reports.is_orphaned(scene.now) => Ok(()),
+        // A leader that steps down still settles what it had begun to store, and L4 judges that.
+        Answer::Lease(_) | Answer::Done if call.was_taken => Ok(()),
+        _ => Err(format!("a follower answered {answer:?} without the leader")),
+    }
+}
+
 pub(super) fn truthfully(witness: &Witness, scene: &Scene, moment: &Moment<'_>) -> Verdict {
-    let &Moment::Answered(Some(call), answer) = moment else { return Ok(()) };
-    let Some(case) = call.case.map(|index| &witness.cases[index]) else {
+    let &Moment::Answered(by, Some(call), answer) = moment else { return Ok(()) };
+    let Some(case) = call.case.map(|index| &witness.cases.all[index]) else {
         return require(!matches!(answer, Answer::Target(_)), || {
             "the gateway let in a request that it should have refused".into()
         });
     };
     match answer {
-        Answer::Address(address) => leads_to_a_lasting_pod(witness, scene, case, address),
+        // The rest was judged when the leader gave it.
+        Answer::Address(address) if by.reply.as_ref() == Some(answer) => is_its_own(case, address),
+        _ if by.reply.as_ref() == Some(answer) => Ok(()),
+        Answer::Address(address) => leads_to_a_lasting_pod(by, scene, case, address),
         Answer::Target(target) => match pod_at(&target.address) {
-            Some((pod, _)) => is_a_lasting_pod(witness, scene, case, pod),
-            None => {
-                leads_to_a_lasting_pod(witness, scene, case, target.address.trim_end_matches(":80"))
-            }
+            Some((pod, _)) => is_a_lasting_pod(by, scene, case, pod),
+            None => leads_to_a_lasting_pod(by, scene, case, target.address.trim_end_matches(":80")),
         },
         Answer::Failed(cause) if cause.reason == Reason::NotFound => {
             let watched = scene.watches(&case.function.namespace);
             let existed =
                 watched && case.truth.ours_since.is_some_and(|since| since < call.arrived);
             let old_news =
-                case.told.ours.is_some_and(|(ours, since)| !ours && since >= call.arrived);
+                by.told(case).ours.is_some_and(|(ours, since)| !ours && since >= call.arrived);
             require(!existed || old_news, || {
                 format!("a caller was told that {case} does not exist")
             })
@@ -76,24 +100,28 @@ pub(super) fn truthfully(witness: &Witness, scene: &Scene, moment: &Moment<'_>) 
     }
 }
 
-fn leads_to_a_lasting_pod(witness: &Witness, scene: &Scene, case: &Case, address: &str) -> Verdict {
+fn is_its_own(case: &Case, address: &str) -> Verdict {
     require(workload_at(address) == case.workload, || {
         format!("a caller of {case} got the address {address}")
-    })?;
-    is_in_no_doubt(scene, case)?;
+    })
+}
+
+fn leads_to_a_lasting_pod(by: &Process, scene: &Scene, case: &Case, address: &str) -> Verdict {
+    is_its_own(case, address)?;
+    is_in_no_doubt(by, scene, case)?;
     // ebb cannot know what others have just done, but must know what it has done itself.
     let service = case.truth.versions.get(&Kind::Service).copied();
-    let excused = service > Some(witness.feed(Kind::Service, case).position)
-        || (!case.truth.put_to_sleep && is_behind(witness, scene, case));
+    let excused = service > Some(by.feed(Kind::Service, case).position)
+        || (!has_put_to_sleep(by, scene, case) && is_behind(by, scene, case));
     require(excused || can_serve(scene, case), || {
         format!("the address of {case} was given out with no lasting pod behind it")
     })
 }
 
-fn is_a_lasting_pod(witness: &Witness, scene: &Scene, case: &Case, id: u64) -> Verdict {
-    is_in_no_doubt(scene, case)?;
+fn is_a_lasting_pod(by: &Process, scene: &Scene, case: &Case, id: u64) -> Verdict {
+    is_in_no_doubt(by, scene, case)?;
     let name = format!("{}-{id}", case.workload.name);
-    require(!witness.left.contains(name.as_str()), || {
+    require(!by.left.contains(name.as_str()), || {
         format!("a request for {case} was sent to a terminating pod")
     })?;
     let pod = scene
@@ -103,8 +131,8 @@ fn is_a_lasting_pod(witness: &Witness, scene: &Scene, case: &Case, id: u64) -> V
     let emptied = scene.api.get(Kind::Deployment, &case.workload).map(replicas) == Some(0);
     let lasts = !emptied && pod.is_some_and(|pod| pod.is_ready() && !pod.doomed);
     // After a wake, a watch that lags shows old pods and not new ones, and the controller vouches for those.
-    let excused =
-        is_behind(witness, scene, case) && (!case.truth.put_to_sleep || can_serve(scene, case));
+    let excused = is_behind(by, scene, case)
+        && (!has_put_to_sleep(by, scene, case) || can_serve(scene, case));
     require(lasts || excused, || {
         format!(
             "a request for {case} was sent to a pod that is being scaled away, or is not its own"
@@ -112,10 +140,12 @@ fn is_a_lasting_pod(witness: &Witness, scene: &Scene, case: &Case, id: u64) -> V
     })
 }
 
-fn is_in_no_doubt(scene: &Scene, case: &Case) -> Verdict {
-    let version =
-        scene.api.get(Kind::Deployment, &case.workload).map(|it| it.metadata.resource_version);
-    let in_doubt = version.is_some_and(|version| case.told.emptying_at.contains(&version));
+fn has_put_to_sleep(by: &Process, scene: &Scene, case: &Case) -> bool {
+    case.truth.put_to_sleep && by.knows_of_scale_down(scene.now, case)
+}
+
+fn is_in_no_doubt(by: &Process, scene: &Scene, case: &Case) -> Verdict {
+    let in_doubt = case.is_emptying(scene) && by.knows_of_scale_down(scene.now, case);
     require(!in_doubt, || {
         format!("the address of {case} was given out while a scale-down could still land")
     })
@@ -128,12 +158,12 @@ pub(super) fn whatever_can_start_serves(
     scene: &Scene,
     moment: &Moment<'_>,
 ) -> Verdict {
-    let &Moment::Answered(Some(&OpenCall { case: Some(index), .. }), Answer::Failed(cause)) =
+    let &Moment::Answered(by, Some(&OpenCall { case: Some(index), .. }), Answer::Failed(cause)) =
         moment
     else {
         return Ok(());
     };
-    let case = &witness.cases[index];
+    let case = &witness.cases.all[index];
     let policy = scene
         .api
         .get(Kind::Function, &case.function)
@@ -141,7 +171,7 @@ pub(super) fn whatever_can_start_serves(
     let deployment = scene
         .api
         .get(Kind::Deployment, &case.workload)
-        .filter(|_| case.truth.replicas.is_some() && case.told.is_ours());
+        .filter(|_| case.truth.replicas.is_some() && by.told(case).is_ours());
     let (Some(Stage::Probing), Some(policy), Some(deployment)) =
         (witness.stage, policy, deployment)
     else {
@@ -163,7 +193,7 @@ fn can_serve(scene: &Scene, case: &Case) -> bool {
 }
 
 /// Whether something has happened to a function that ebb has yet to be told.
-fn is_behind(witness: &Witness, scene: &Scene, case: &Case) -> bool {
+fn is_behind(by: &Process, scene: &Scene, case: &Case) -> bool {
     let unreported = scene.fleets.get(&case.workload).is_some_and(|fleet| {
         fleet.sync_pending || fleet.pods.iter().any(|pod| pod.doomed && pod.is_ready())
     });
@@ -172,5 +202,5 @@ fn is_behind(witness: &Witness, scene: &Scene, case: &Case) -> bool {
             .truth
             .versions
             .iter()
-            .any(|(&kind, &version)| version > witness.feed(kind, case).position)
+            .any(|(&kind, &version)| version > by.feed(kind, case).position)
 }

@@ -22,7 +22,7 @@ pub(super) fn matches_the_functions(
     if !matches!(moment, Moment::Stage(Stage::Quiet | Stage::Over)) {
         return Ok(());
     }
-    require(witness.problems == 0, || {
+    require(witness.processes.values().all(|process| process.problems == 0), || {
         "ebb has logged a problem, and not that it is over".to_owned()
     })?;
     let mut functions =
@@ -34,7 +34,7 @@ pub(super) fn matches_the_functions(
         Err(format!("the deletion of {} waits for Fission's finalizer", it.name()))
     })?;
     let watched = |case: &&Case| scene.watches(&case.function.namespace);
-    witness.cases.iter().filter(watched).try_for_each(|case| {
+    witness.cases.all.iter().filter(watched).try_for_each(|case| {
         let function = scene
             .api
             .get(Kind::Function, &case.function)
@@ -48,7 +48,7 @@ pub(super) fn matches_the_functions(
 }
 
 pub(super) fn falls_silent(witness: &Witness, scene: &Scene, moment: &Moment<'_>) -> Verdict {
-    let (&Moment::Writing(request, case), Some(stage @ (Stage::Quiet | Stage::Restarted))) =
+    let (&Moment::Writing(by, request, case), Some(stage @ (Stage::Quiet | Stage::Restarted))) =
         (moment, witness.stage)
     else {
         return Ok(());
@@ -58,8 +58,8 @@ pub(super) fn falls_silent(witness: &Witness, scene: &Scene, moment: &Moment<'_>
     let due = scales
         && case.is_some_and(|case| {
             let count = scene.api.get(Kind::Deployment, &case.workload).map(replicas);
-            outlasts_patience(case)
-                || case.told.applied_min.is_some_and(|min| min > 0 && count > Some(min))
+            outlasts_patience(by.told(case).policy)
+                || by.told(case).applied_min.is_some_and(|min| min > 0 && count > Some(min))
         });
     let was_refused =
         case.is_some_and(|case| case.truth.refused.contains(&request.kind)) && !scales;
@@ -74,23 +74,24 @@ pub(super) fn falls_silent(witness: &Witness, scene: &Scene, moment: &Moment<'_>
 }
 
 pub(super) fn restarts_no_pod_needlessly(
-    _: &Witness,
+    witness: &Witness,
     scene: &Scene,
     moment: &Moment<'_>,
 ) -> Verdict {
-    let &Moment::Landed(change, _, Some(case)) = moment else { return Ok(()) };
+    let &Moment::Landed(_, change, Some(case)) = moment else { return Ok(()) };
     // In a fault, ebb may only now be learning of a Secret's change, or acting on an old spec.
     let uses_references =
         |it: &Object| it.spec["template"]["spec"]["containers"][0].to_string().contains("Ref\"");
     let has_references = change.before.iter().chain(&change.after).any(uses_references);
-    let catching_up = has_references && scene.now < scene.calm_from;
+    let catching_up = has_references
+        && witness.leader().is_none_or(|it| scene.now < witness.calm_for(scene, it, Some(case)));
     require(!change.rolls() || case.truth.rollouts_owed > 0 || catching_up, || {
         format!("the pods of {case} were restarted, and no edit called for it")
     })
 }
 
-fn outlasts_patience(case: &Case) -> bool {
-    case.told.policy.is_some_and(|policy| policy.idle.max(policy.start_timeout) > PATIENCE_MAX)
+fn outlasts_patience(policy: Option<Policy>) -> bool {
+    policy.is_some_and(|policy| policy.idle.max(policy.start_timeout) > PATIENCE_MAX)
 }
 
 /// An object whose labels someone has edited cannot be known for an orphan.
@@ -117,7 +118,7 @@ fn is_swept(scene: &Scene, case: &Case) -> Verdict {
 
 fn is_built(witness: &Witness, scene: &Scene, case: &Case, function: &Object) -> Verdict {
     let shown = &function.status["conditions"][0];
-    let reason = case.told.reason.map_or(json!("Available"), |reason| json!(reason));
+    let reason = case.truth.reason.map_or(json!("Available"), |reason| json!(reason));
     let lingering = KINDS
         .iter()
         .filter_map(|&kind| scene.api.get(kind, &case.workload))
@@ -129,15 +130,15 @@ fn is_built(witness: &Witness, scene: &Scene, case: &Case, function: &Object) ->
     })?;
     let sum = reference_sum(scene, function);
     // Which Functions are invalid is the one thing that the checker takes from ebb.
-    if lingering || matches!(case.told.reason, Some(Reason::InvalidSpec | Reason::Undecodable)) {
+    if lingering || matches!(case.truth.reason, Some(Reason::InvalidSpec | Reason::Undecodable)) {
         return Ok(());
     }
-    let missing = case.told.reason == Some(Reason::MissingReference);
+    let missing = case.truth.reason == Some(Reason::MissingReference);
     require(missing == sum.is_none(), || {
         format!("its state is {reason}, which does not fit its Secrets and ConfigMaps")
     })?;
-    let (Some(sum), Some(Policy { min: Some(min), .. })) = (sum, Policy::read(&function.spec))
-    else {
+    let policy = Policy::read(&function.spec);
+    let (Some(sum), Some(Policy { min: Some(min), .. })) = (sum, policy) else {
         return Ok(());
     };
     let [service, deployment, autoscaler] =
@@ -158,7 +159,7 @@ fn is_built(witness: &Witness, scene: &Scene, case: &Case, function: &Object) ->
         .max(1);
     let bounds = json!({"minReplicas": min.max(1), "maxReplicas": max});
     require(contains(&autoscaler.spec, &bounds), || format!("its HPA lacks {bounds}"))?;
-    let allowed = if min > 0 || outlasts_patience(case) { min..=max } else { 0..=0 };
+    let allowed = if min > 0 || outlasts_patience(policy) { min..=max } else { 0..=0 };
     require(allowed.contains(&replicas(deployment)), || {
         format!("it has {} replicas", replicas(deployment))
     })?;
@@ -169,13 +170,15 @@ fn is_built(witness: &Witness, scene: &Scene, case: &Case, function: &Object) ->
     require(service.spec["ports"][0]["targetPort"] == *port || !case.truth.settled, || {
         "its Service leads to another port".into()
     })?;
-    shows_the_state_of_its_pods(case, replicas(deployment))
+    shows_the_state_of_its_pods(case, policy, replicas(deployment))
 }
 
-fn shows_the_state_of_its_pods(case: &Case, replicas: u64) -> Verdict {
-    match (case.truth.settled, case.told.reason) {
+fn shows_the_state_of_its_pods(case: &Case, policy: Option<Policy>, replicas: u64) -> Verdict {
+    match (case.truth.settled, case.truth.reason) {
         (true, Some(reason)) if replicas > 0 => Err(format!("it serves, and shows {reason:?}")),
-        (false, None) if !outlasts_patience(case) => Err("it is stuck, and shows no fault".into()),
+        (false, None) if !outlasts_patience(policy) => {
+            Err("it is stuck, and shows no fault".into())
+        }
         _ => Ok(()),
     }
 }
@@ -215,8 +218,7 @@ fn has_the_podspec(case: &Case, function: &Object, deployment: &Object, sum: u64
     let mut dropped = case.truth.ever_set.iter().filter(|path| {
         wanted.pointer(path).is_none() && !defaulted.iter().any(|end| path.ends_with(end))
     });
-    let left =
-        dropped.find(|path| built.pointer(path).is_some() && case.truth.meddled_at.is_none());
+    let left = dropped.find(|path| built.pointer(path).is_some());
     left.map_or(Ok(()), |path| Err(format!("its Deployment still has {path}")))
 }
 

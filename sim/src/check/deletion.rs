@@ -1,45 +1,60 @@
 //! F6: what ebb may touch.
 
-use ebb_core::api::{Kind, Name, Verb};
+use ebb_core::api::{Kind, Name, ObjectName, Verb};
 
 use super::witness::target;
 use super::{Moment, Verdict, Witness, require};
 use crate::world::Scene;
 
-pub(super) fn only_on_a_direct_read(_: &Witness, scene: &Scene, moment: &Moment<'_>) -> Verdict {
-    let &Moment::Writing(request, case) = moment else { return Ok(()) };
+pub(super) fn only_on_a_direct_read(_: &Witness, _: &Scene, moment: &Moment<'_>) -> Verdict {
+    let &Moment::Writing(by, request, Some(case)) = moment else { return Ok(()) };
+    let deletes = matches!(request.verb, Verb::Delete { .. });
+    require(!deletes || by.told(case).disowned.is_some(), || {
+        let (kind, name) = (request.kind, target(request));
+        format!("{kind} {name} was deleted without a read that showed its Function gone")
+    })
+}
+
+/// An object that no Function of this world has ever had is judged by its labels.
+pub(super) fn only_orphans_among_strangers(
+    _: &Witness,
+    scene: &Scene,
+    moment: &Moment<'_>,
+) -> Verdict {
+    let &Moment::Writing(by, request, None) = moment else { return Ok(()) };
+    let (kind, name) = (request.kind, target(request));
+    // L5 and P2 say when Functions and Pats may go.
+    let is_workloads = !matches!(kind, Kind::Function | Kind::Event | Kind::Pat);
+    let Some(object) = scene.api.get(kind, &name).filter(|_| is_workloads) else {
+        return require(kind != Kind::Function || scene.watches(&name.namespace), || {
+            format!("Function {name} was written, in an unwatched namespace")
+        });
+    };
+    let label = |key| object.metadata.labels.get(key).map(String::as_str);
+    let (Some("container"), Some(namespace), Some(function), Some(uid)) =
+        ["executorType", "functionNamespace", "functionName", "functionUid"].map(label).into()
+    else {
+        return Err(format!("{kind} {name} was written, and is no function's"));
+    };
+    require(scene.watches(namespace), || {
+        format!("{kind} {name} was written, and is of an unwatched namespace")
+    })?;
     if !matches!(request.verb, Verb::Delete { .. }) {
         return Ok(());
     }
-    let disowned = case.is_none_or(|case| case.told.disowned.is_some());
-    require(disowned, || {
-        format!(
-            "{} {} was deleted without a read that showed its Function gone",
-            request.kind,
-            target(request)
-        )
-    })?;
-    let owner = scene
-        .api
-        .get(request.kind, &target(request))
-        .and_then(|object| object.metadata.labels.get("functionNamespace"));
-    let watched = owner.is_none_or(|owner| scene.watches(owner));
-    require(watched || case.is_some(), || {
-        format!(
-            "{} {} was deleted, and is of an unwatched namespace",
-            request.kind,
-            target(request)
-        )
+    let function = ObjectName::new(namespace, function);
+    require(by.reads.get(&function).is_some_and(|live| live.as_deref() != Some(uid)), || {
+        format!("{kind} {name} was taken for an orphan with no read of Function {function}")
     })
 }
 
 pub(super) fn only_what_is_ebbs_and_in_sight(
-    witness: &Witness,
+    _: &Witness,
     scene: &Scene,
     moment: &Moment<'_>,
 ) -> Verdict {
-    let (case, destroys) = match *moment {
-        Moment::Writing(request, Some(case)) => {
+    let (by, case, destroys) = match *moment {
+        Moment::Writing(by, request, Some(case)) => {
             let watched = scene.watches(&case.function.namespace);
             require(watched, || {
                 format!("a {} of {case} was written, in an unwatched namespace", request.kind)
@@ -54,22 +69,22 @@ pub(super) fn only_what_is_ebbs_and_in_sight(
                     return Ok(());
                 }
             }
-            let undecodable =
-                case.told.is_ours() && case.told.policy.is_none() && case.told.disowned.is_none();
+            let told = by.told(case);
+            let undecodable = told.is_ours() && told.policy.is_none() && told.disowned.is_none();
             require(!undecodable, || {
                 format!(
                     "the {} of {case} was written, though its Function is undecodable",
                     request.kind
                 )
             })?;
-            (case, matches!(request.verb, Verb::Delete { .. }))
+            (by, case, matches!(request.verb, Verb::Delete { .. }))
         }
-        Moment::Scaling { case, from, to } => (case, to < from),
+        Moment::Scaling { by, case, from, to } => (by, case, to < from),
         _ => return Ok(()),
     };
     let broken = [Kind::Function, Kind::Service, Kind::Deployment, Kind::Pod]
         .into_iter()
-        .find(|&kind| destroys && !witness.feed(kind, case).open);
+        .find(|&kind| destroys && !by.feed(kind, case).open);
     broken.map_or(Ok(()), |kind| {
         Err(format!("{case} was deleted or scaled down with no watch on {}", kind.plural()))
     })
@@ -80,7 +95,7 @@ pub(super) fn is_fissions(finalizer: &Name) -> bool {
 }
 
 pub(super) fn only_fissions_finalizer(_: &Witness, _: &Scene, moment: &Moment<'_>) -> Verdict {
-    let &Moment::Landed(change, ..) = moment else { return Ok(()) };
+    let &Moment::Landed(_, change, _) = moment else { return Ok(()) };
     let Some(before) = &change.before else { return Ok(()) };
     let kept = |finalizer: &&Name| {
         change.after.as_ref().is_some_and(|it| it.metadata.finalizers.contains(finalizer))

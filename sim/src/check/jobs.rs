@@ -9,6 +9,7 @@ use ebb_core::api::Name;
 use serde_json::Value;
 
 use super::leases::LeaseChecker;
+use super::witness::Witness;
 use super::{Breach, promise};
 use crate::fact::{Fact, JobNews, Stage, consumed_events, lease_writes};
 use crate::world::Scene;
@@ -47,6 +48,7 @@ struct Job {
 impl JobChecker {
     pub(super) fn observe(
         &mut self,
+        witness: &Witness,
         leases: &mut LeaseChecker,
         scene: &Scene,
         fact: &Fact<'_>,
@@ -67,7 +69,7 @@ impl JobChecker {
                     .try_for_each(|(id, record)| self.on_write(leases, scene, id, &record))?;
                 consumed_events(writes)
                     .try_for_each(|id| self.on_consumed(leases, scene, id, term))?;
-                return self.consumes_promptly(scene);
+                return self.consumes_promptly(scene, witness.calm_for_leases(scene));
             }
             Fact::Kill { job: id, accepted } => {
                 let job = self.jobs.entry(id.clone()).or_default();
@@ -186,9 +188,9 @@ impl JobChecker {
         })
     }
 
-    fn consumes_promptly(&self, scene: &Scene) -> Breach {
+    fn consumes_promptly(&self, scene: &Scene, calm: Time) -> Breach {
         self.jobs.iter().filter(|(_, job)| job.live).try_for_each(|(id, job)| {
-            let waited = job.event.map(|(_, written)| scene.now - written.max(scene.calm_from));
+            let waited = job.event.map(|(_, written)| scene.now - written.max(calm));
             promise(waited <= Some(PROMPTLY), "L3", || format!("the event of {id} is left waiting"))
         })
     }

@@ -7,6 +7,7 @@ use ebb_core::api::{Kind, Name, Object, Request, Verb};
 use ebb_core::{Answer, Command, LeaseOperation, Time};
 use serde_json::Value;
 
+use super::allowance::drift;
 use super::case::{Policy, is_container_function};
 use super::witness::{Witness, target};
 use super::{Breach, promise};
@@ -30,8 +31,8 @@ pub(super) struct LeaseChecker {
     served_min: Duration,
     takeovers: u32,
     crowded: bool,
-    /// For each open creation, the Functions whose release should make it wait.
-    blocked: BTreeMap<u64, Vec<Name>>,
+    /// For each open creation, the leader and the Functions whose release should make it wait.
+    blocked: BTreeMap<u64, (Writer, Vec<Name>)>,
 }
 
 #[derive(Default)]
@@ -64,15 +65,17 @@ impl LeaseChecker {
                 self.on_ask(witness, scene, call, lease, operation);
                 Ok(())
             }
-            Fact::LeaseAnswered { call, lease, operation, answer } => {
-                self.on_answer(scene, call, lease, operation, answer)
+            Fact::LeaseAnswered { call, lease, answer } => {
+                self.on_answer(scene, call, lease, answer)
             }
             Fact::Committed(writer, writes) => {
                 self.count_time(scene, writer);
-                self.never_for_ever(scene)?;
+                self.never_for_ever(scene, witness.calm_for_leases(scene))?;
                 lease_writes(writes).try_for_each(|(id, record)| self.on_write(scene, id, &record))
             }
-            Fact::Commanded(Command::Request { request, .. }) if request.kind == Kind::Function => {
+            Fact::Commanded(_, Command::Request { request, .. })
+                if request.kind == Kind::Function =>
+            {
                 self.deletes_only_on_record(scene, request)
             }
             Fact::Stage(Stage::Quiet) => self.everything_is_released(scene),
@@ -113,22 +116,19 @@ impl LeaseChecker {
             lease.term = lease.term.max(Duration::from_secs(seconds));
         }
         lease.heard = (scene.now, self.served_min, self.takeovers);
-        if lease.stored == Stored::Ended && matches!(operation, LeaseOperation::Hold(_)) {
+        if lease.stored == Stored::Ended
+            && matches!(operation, LeaseOperation::Hold(_))
+            && let Some(leader) = witness.leader()
+        {
             let told = |function: &&Object| {
-                let case = witness.case_of(&scene.workload_of(function));
-                case.is_some_and(|case| {
-                    case.told.policy.is_some()
-                        && witness.feed(Kind::Function, case).position
+                witness.cases.of_uid(&function.metadata.uid).is_some_and(|case| {
+                    leader.told(case).policy.is_some()
+                        && leader.feed(Kind::Function, case).position
                             >= function.metadata.resource_version.0
                 })
             };
-            self.blocked.insert(
-                call,
-                tenants(scene, id)
-                    .filter(told)
-                    .map(|function| function.metadata.uid.clone())
-                    .collect(),
-            );
+            let blockers = tenants(scene, id).filter(told).map(|it| it.metadata.uid.clone());
+            self.blocked.insert(call, (Writer::Ebb(leader.id), blockers.collect()));
         }
     }
 
@@ -137,11 +137,10 @@ impl LeaseChecker {
         scene: &Scene,
         call: u64,
         id: &Name,
-        operation: LeaseOperation,
         answer: Option<(Writer, &Answer)>,
     ) -> Breach {
         let leads = answer.is_some_and(|(by, _)| self.leads(by, scene.now));
-        let blockers = self.blocked.remove(&call).unwrap_or_default();
+        let blocked = self.blocked.remove(&call);
         let lease = self.leases.entry(id.clone()).or_default();
         lease.heard = (scene.now, self.served_min, self.takeovers);
         match answer {
@@ -158,12 +157,10 @@ impl LeaseChecker {
                 promise(lease.stored == Stored::Live, "L4", || {
                     format!("lease {id} was acknowledged, and is not live in etcd")
                 })?;
-                let unreleased =
-                    tenants(scene, id).any(|function| blockers.contains(&function.metadata.uid));
-                let early = report.created
-                    && unreleased
-                    && matches!((by, operation), (Writer::Ebb(_), LeaseOperation::Hold(_)));
-                promise(!early, "L5", || {
+                let unreleased = blocked.is_some_and(|(leader, blockers)| {
+                    leader == by && tenants(scene, id).any(|it| blockers.contains(&it.metadata.uid))
+                });
+                promise(!(report.created && unreleased), "L5", || {
                     format!("the id {id} was taken again before its Functions were released")
                 })?;
                 // A term is measured on the clock of the ebb that acknowledged it.
@@ -224,7 +221,7 @@ impl LeaseChecker {
         Ok(())
     }
 
-    fn never_for_ever(&self, scene: &Scene) -> Breach {
+    fn never_for_ever(&self, scene: &Scene, calm: Time) -> Breach {
         let grace = scene
             .config
             .leases
@@ -237,7 +234,7 @@ impl LeaseChecker {
         live.try_for_each(|(id, lease)| {
             if lease.job {
                 // A fault may have hidden a manager, which earns each job another term.
-                let late = scene.now - (lease.heard.0.max(scene.calm_from) + lease.term * 2);
+                let late = scene.now - (lease.heard.0.max(calm) + lease.term * 2);
                 return promise(late <= ALLOWANCE, "L3", || {
                     format!("job {id} has outlived its client by more than two terms")
                 });
@@ -247,9 +244,8 @@ impl LeaseChecker {
             promise(self.served_min - served_then <= allowed, "L3", || {
                 format!("lease {id} has outlived its client by more than two terms")
             })?;
-            let slow_clock = if scene.replicated { lease.term / 99 } else { Duration::ZERO };
-            let late = scene.now - (heard_at + lease.term + slow_clock);
-            let steady = scene.calm_from < lease.created;
+            let late = scene.now - (heard_at + lease.term + drift(scene, lease.term));
+            let steady = calm < lease.created;
             promise(!steady || late < Duration::from_millis(100), "L3", || {
                 format!("lease {id} is live {late:.1?} after its deadline")
             })

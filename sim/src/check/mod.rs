@@ -2,40 +2,54 @@
 //! happens in the cluster. Nothing here reads the core's state.
 //!
 //! The [`Witness`] remembers. A promise is a function of what it remembers and of one [`Moment`].
+//! The same functions judge a lone process and several replicas.
 
+mod allowance;
 mod answers;
+mod calls;
 mod case;
+mod cases;
 mod convergence;
 mod deletion;
+mod edits;
+mod election;
+mod feed;
 mod jobs;
 mod leases;
 mod pats;
-mod replicas;
+mod process;
+mod reports;
 mod scaling;
+mod told;
 mod witness;
 
+use calls::OpenCall;
 use case::Case;
 pub(crate) use case::is_container_function;
 use ebb_core::Answer;
 use ebb_core::api::Request;
-use witness::{OpenCall, Witness};
+use process::Process;
+use witness::Witness;
 
-use crate::fact::{Actor, Change, Fact, Stage};
+use crate::fact::{Change, Fact, Stage};
 use crate::world::Scene;
 
 /// The error says what was seen.
 type Verdict = Result<(), String>;
 type Promise = fn(&Witness, &Scene, &Moment<'_>) -> Verdict;
 
-const PROMISES: [(&str, Promise); 14] = [
+const PROMISES: [(&str, Promise); 17] = [
     ("F1", scaling::never_early),
+    ("F1", scaling::never_under_a_follower),
     ("F2", scaling::never_under_a_router),
     ("F3", scaling::never_late),
     ("F4", scaling::only_to_the_minimum),
     ("F5", scaling::wakes_at_once),
     ("F5", answers::once_and_in_time),
     ("F5", answers::truthfully),
+    ("F5", answers::as_the_leader_says),
     ("F6", deletion::only_on_a_direct_read),
+    ("F6", deletion::only_orphans_among_strangers),
     ("F6", deletion::only_what_is_ebbs_and_in_sight),
     ("F6", deletion::only_fissions_finalizer),
     ("F7", convergence::matches_the_functions),
@@ -46,16 +60,17 @@ const PROMISES: [(&str, Promise); 14] = [
 
 enum Moment<'a> {
     /// ebb sends a write.
-    Writing(&'a Request, Option<&'a Case>),
+    Writing(&'a Process, &'a Request, Option<&'a Case>),
     /// That write sets a replica count, at the Deployment's present version, so it can land.
     Scaling {
+        by: &'a Process,
         case: &'a Case,
         from: u64,
         to: u64,
     },
-    /// A write of ebb's takes effect.
-    Landed(&'a Change, Actor, Option<&'a Case>),
-    Answered(Option<&'a OpenCall>, &'a Answer),
+    /// A write of ebb's takes effect. It comes with the leader if that sent it, in its present term.
+    Landed(Option<&'a Process>, &'a Change, Option<&'a Case>),
+    Answered(&'a Process, Option<&'a OpenCall>, &'a Answer),
     /// Time has passed.
     Tick,
     Stage(Stage),
@@ -67,7 +82,7 @@ pub(crate) struct Checker {
     leases: leases::LeaseChecker,
     jobs: jobs::JobChecker,
     pats: pats::PatChecker,
-    replicas: replicas::ReplicaChecker,
+    election: election::ElectionChecker,
     /// The first promise that was broken, and how.
     pub(crate) broken: Option<(&'static str, String)>,
 }
@@ -78,27 +93,18 @@ impl Checker {
             return;
         }
         let witness = &self.witness;
-        // The rest speak of what one process has been told.
-        let promises = PROMISES.iter().filter(|(name, _)| !scene.replicated || *name == "F7");
-        let is_witnessed = !scene.replicated || replicas::is_common(fact);
-        self.broken =
-            witness.moments(scene, fact).into_iter().flatten().filter(|_| is_witnessed).find_map(
-                |moment| {
-                    promises.clone().find_map(|&(name, promise)| {
-                        Some((name, promise(witness, scene, &moment).err()?))
-                    })
-                },
-            );
-        self.broken = self.broken.take().or_else(|| {
-            let leases = self.leases.observe(witness, scene, fact);
-            let jobs = leases.and_then(|()| self.jobs.observe(&mut self.leases, scene, fact));
-            jobs.and_then(|()| self.pats.observe(scene, fact))
-                .and_then(|()| self.replicas.observe(scene, fact))
-                .err()
-        });
-        if is_witnessed {
-            self.witness.note(scene, fact);
-        }
+        let judge = |moment: Moment<'_>| {
+            PROMISES.iter().try_for_each(|&(name, promise)| {
+                promise(witness, scene, &moment).map_err(|seen| (name, seen))
+            })
+        };
+        self.broken = (self.election.observe(witness, scene, fact))
+            .and_then(|()| witness.moments(scene, fact).into_iter().flatten().try_for_each(judge))
+            .and_then(|()| self.leases.observe(witness, scene, fact))
+            .and_then(|()| self.jobs.observe(witness, &mut self.leases, scene, fact))
+            .and_then(|()| self.pats.observe(witness, scene, fact))
+            .err();
+        self.witness.note(scene, fact);
     }
 }
 

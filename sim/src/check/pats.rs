@@ -7,7 +7,9 @@ use ebb_core::api::{Kind, Object, ObjectName, Verb};
 use ebb_core::{Answer, Call, CallId, Command, Input, Reason, Time};
 use serde_json::Value;
 
-use super::witness::target;
+use super::allowance::{ELECTION_WAIT, drift};
+use super::calls::unwrapped;
+use super::witness::{Witness, target};
 use super::{Breach, promise};
 use crate::fact::{Actor, Change, Fact, PatState, Stage, handed_out};
 use crate::world::Scene;
@@ -19,41 +21,48 @@ const SLACK: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub(super) struct PatChecker {
-    /// The Pat that each open call is for, the role that it names, and when it arrived.
-    calls: BTreeMap<CallId, (ObjectName, Value, Time)>,
+    calls: BTreeMap<CallId, PatCall>,
     handed_out: BTreeMap<String, Time>,
     instances: BTreeMap<usize, Vec<String>>,
     empty_since: BTreeMap<ObjectName, Time>,
-    /// When anyone but ebb and the operator last wrote a Pat.
-    meddled_at: Time,
+    /// When anyone but ebb and the operator last wrote each Pat.
+    edited_at: BTreeMap<ObjectName, Time>,
+}
+
+struct PatCall {
+    process: u32,
+    pat: ObjectName,
+    role: Value,
+    arrived: Time,
 }
 
 impl PatChecker {
-    pub(super) fn observe(&mut self, scene: &Scene, fact: &Fact<'_>) -> Breach {
+    pub(super) fn observe(&mut self, witness: &Witness, scene: &Scene, fact: &Fact<'_>) -> Breach {
         match *fact {
-            Fact::Stopped { .. } => self.calls.clear(),
+            Fact::Stopped { process, .. } => self.calls.retain(|_, call| call.process != process),
+            Fact::Told(_, Input::HangUp(id), _) => _ = self.calls.remove(id),
             Fact::Instance { number, pods } => _ = self.instances.insert(number, pods.to_vec()),
-            Fact::Told(Input::Call { id, call: Call::Pat { request, .. } }, _) => {
+            Fact::Told(process, Input::Call { id, call }, _) => {
+                let Call::Pat { request, .. } = unwrapped(call) else { return Ok(()) };
                 let mut request: Value = serde_json::from_str(request).unwrap_or_default();
                 // The digest of no security groups.
                 let name =
                     format!("pat-{}-e3b0c442", request["subnetID"].as_str().unwrap_or_default());
-                self.calls.insert(
-                    *id,
-                    (ObjectName::new("default", name), request["xrole"].take(), scene.now),
-                );
+                let (pat, role) = (ObjectName::new("default", name), request["xrole"].take());
+                self.calls.insert(*id, PatCall { process, pat, role, arrived: scene.now });
             }
-            Fact::Commanded(Command::Answer { call, answer }) => {
-                return self.on_answer(scene, *call, answer);
+            Fact::Commanded(_, Command::Answer { call, answer }) => {
+                return self.on_answer(witness, scene, *call, answer);
             }
-            Fact::Commanded(Command::Request { request, .. }) if request.kind == Kind::Pat => {
+            Fact::Commanded(by, Command::Request { request, .. }) if request.kind == Kind::Pat => {
                 let name = target(request);
                 let takes_away = match &request.verb {
                     Verb::Delete { .. } => true,
                     Verb::Patch { patch, .. } => patch["spec"]["require_count"] == 0,
                     _ => false,
                 };
-                let awaited = self.calls.values().any(|(wanted, ..)| *wanted == name);
+                let awaited =
+                    self.calls.values().any(|call| call.process == by && call.pat == name);
                 return promise(!(takes_away && awaited), "P1", || {
                     format!("Pat {name} was emptied or deleted while a caller waited")
                 });
@@ -61,7 +70,7 @@ impl PatChecker {
             Fact::Changed(change, by) if change.kind == Kind::Pat => {
                 return self.on_change(scene, change, by);
             }
-            Fact::Tick => return self.on_time(scene),
+            Fact::Tick => return self.on_time(witness, scene),
             Fact::Stage(Stage::Quiet) => {
                 let left = scene.api.all(Kind::Pat).find(|pat| pat.spec["require_count"].is_u64());
                 return left.map_or(Ok(()), |pat| {
@@ -73,11 +82,24 @@ impl PatChecker {
         Ok(())
     }
 
-    fn on_answer(&mut self, scene: &Scene, call: CallId, answer: &Answer) -> Breach {
-        let Some((name, role, arrived)) = self.calls.remove(&call) else { return Ok(()) };
-        let undisturbed = scene.calm_from < arrived && self.meddled_at + SLACK < arrived;
+    fn on_answer(
+        &mut self,
+        witness: &Witness,
+        scene: &Scene,
+        call: CallId,
+        answer: &Answer,
+    ) -> Breach {
+        let Some(PatCall { process, pat: name, role, arrived }) = self.calls.remove(&call) else {
+            return Ok(());
+        };
+        let calm = witness.calm_for_pats(scene, Some(process));
+        let edited_at = self.edited_at.get(&name);
+        let undisturbed = calm < arrived && edited_at.is_none_or(|&at| at + SLACK < arrived);
+        let passed_on = witness.processes.get(&process).is_some_and(|it| it.reply.is_some());
         let pat = scene.api.get(Kind::Pat, &name);
         match answer {
+            // It was judged when the leader gave it.
+            _ if passed_on => Ok(()),
             Answer::PatPods(reply) => {
                 let pods = handed_out(reply);
                 self.handed_out.extend(pods.iter().map(|pod| (pod.clone(), scene.now)));
@@ -87,7 +109,7 @@ impl PatChecker {
                     !pods.is_empty() && pods.iter().all(kept) && pat.spec["delegate_role"] == role
                 };
                 // ebb cannot know at once what others have done.
-                let excused = self.meddled_at > Time::ZERO && !undisturbed;
+                let excused = edited_at.is_some() && !undisturbed;
                 promise(excused || pat.is_some_and(is_sound), "P1", || {
                     format!(
                         "a caller of Pat {name} got {pods:?}, which are idle, gone or another role's"
@@ -115,7 +137,7 @@ impl PatChecker {
             self.empty_since.insert(name.clone(), empty_since.unwrap_or(scene.now));
         }
         if by == Actor::User {
-            self.meddled_at = scene.now;
+            self.edited_at.insert(name.clone(), scene.now);
         }
         let (Actor::Ebb | Actor::DeadEbb, Some(before)) =
             (by, change.before.as_ref().map(PatState::of))
@@ -141,17 +163,23 @@ impl PatChecker {
         })
     }
 
-    fn on_time(&self, scene: &Scene) -> Breach {
-        self.calls.values().try_for_each(|(name, _, arrived)| {
-            let late = scene.now > (*arrived + PATIENCE).max(scene.calm_from);
-            promise(!late, "P2", || {
-                format!("a caller of Pat {name} still waits after its deadline")
+    fn on_time(&self, witness: &Witness, scene: &Scene) -> Breach {
+        self.calls.values().try_for_each(|PatCall { process, pat, arrived, .. }| {
+            let calm = witness.calm_for_pats(scene, Some(*process));
+            let delayed = scene.replicated && calm > *arrived;
+            // A follower's answer has the way from the leader to come.
+            let passing_on = drift(scene, PATIENCE * 2);
+            let deadline = *arrived + PATIENCE + ELECTION_WAIT * delayed.into() + passing_on;
+            promise(scene.now <= deadline.max(calm), "P2", || {
+                format!("a caller of Pat {pat} still waits after its deadline")
             })
         })?;
         self.empty_since.iter().try_for_each(|(name, &since)| {
-            let late =
-                scene.now > since.max(scene.calm_from).max(self.meddled_at) + EMPTY_FOR + SLACK;
-            promise(!late, "P2", || format!("Pat {name} has been empty for over ten minutes"))
+            let edited_at = self.edited_at.get(name).copied().unwrap_or_default();
+            let since = since.max(witness.calm_for_pats(scene, None)).max(edited_at);
+            promise(scene.now <= since + EMPTY_FOR + SLACK, "P2", || {
+                format!("Pat {name} has been empty for over ten minutes")
+            })
         })
     }
 }

@@ -1,75 +1,33 @@
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+//! Remembers what the promises speak of: the Functions, ebb's processes, and which of those leads.
 
-use ebb_core::api::{
-    Kind, Name, Object, ObjectName, Outcome, Refusal, Request, Response, Subresource, Verb, Version,
-};
-use ebb_core::{Answer, Call, CallId, Command, Input, Notice, Time};
+use std::collections::BTreeMap;
+
+use ebb_core::api::{Kind, ObjectName, Outcome, Refusal, Request, Response, Subresource, Verb};
+use ebb_core::{Answer, Command, Input, Notice, Time};
 
 use super::Moment;
-use super::case::{Case, Told, Truth, is_container_function};
+use super::cases::Cases;
+use super::process::Process;
+use super::told::Told;
 use crate::fact::{Actor, Change, Fact, Stage, replicas};
-use crate::world::{Scene, workload_at};
+use crate::world::Scene;
 
-/// Remembers what the promises speak of.
 #[derive(Default)]
 pub(super) struct Witness {
-    pub(super) cases: Vec<Case>,
-    by_uid: BTreeMap<Name, usize>,
-    by_workload: BTreeMap<ObjectName, usize>,
+    pub(super) cases: Cases,
     pub(super) stage: Option<Stage>,
-    /// When the present process started.
-    pub(super) started: Option<Time>,
-    pub(super) calls: BTreeMap<CallId, OpenCall>,
-    /// The case of each request that the gateway carries.
-    carried: BTreeMap<CallId, usize>,
-    /// The pods that the present process has been told are terminating or gone.
-    pub(super) left: BTreeSet<Name>,
-    /// By kind and namespace, or `""` for all.
-    feeds: BTreeMap<(Kind, Name), Feed>,
-    /// Logged problems that have not been logged as mended.
-    pub(super) problems: i32,
+    /// Those that run.
+    pub(super) processes: BTreeMap<u32, Process>,
+    /// Whether the request that the API server is dealing with was sent under the present leader.
+    serves_the_leader: bool,
     /// Some process was forbidden to write conditions, and stopped trying as it should.
     pub(super) gave_up_conditions: bool,
 }
 
-pub(super) struct OpenCall {
-    pub(super) arrived: Time,
-    /// The function whose address it asks for, if that has ever existed.
-    pub(super) case: Option<usize>,
-    /// The longest wait that its function has allowed since it arrived.
-    pub(super) patience: Duration,
-    pub(super) by_gateway: bool,
-}
-
-/// A list and watch, as delivered.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Feed {
-    pub(super) open: bool,
-    /// Every change up to this version has been delivered.
-    pub(super) position: u64,
-    listing: Option<u64>,
-}
-
 impl Witness {
-    pub(super) fn case_of(&self, workload: &ObjectName) -> Option<&Case> {
-        self.by_workload.get(workload).map(|&index| &self.cases[index])
-    }
-
-    pub(super) fn feed(&self, kind: Kind, case: &Case) -> Feed {
-        let namespace = if kind == Kind::Function {
-            &case.function.namespace
-        } else {
-            &case.workload.namespace
-        };
-        let find = |namespace: Name| self.feeds.get(&(kind, namespace)).copied();
-        find(Name::default()).or_else(|| find(namespace.clone())).unwrap_or_default()
-    }
-
-    /// How long ebb may take over what it should do at once: a few round trips, and its API budget.
-    pub(super) fn slack(&self, scene: &Scene) -> Duration {
-        let requests = u32::try_from(self.cases.len() * 6).unwrap_or(u32::MAX);
-        Duration::from_secs(1) + Duration::from_secs(1) * requests / scene.config.api_rate
+    /// The process that last said that it leads, or a lone one. The election has checks of its own.
+    pub(super) fn leader(&self) -> Option<&Process> {
+        self.processes.values().find(|process| process.leads())
     }
 
     /// What there is to judge in a fact, before it is noted.
@@ -81,18 +39,23 @@ impl Witness {
         match *fact {
             Fact::Tick | Fact::Stopped { .. } => [Some(Moment::Tick), None],
             Fact::Stage(stage) => [Some(Moment::Tick), Some(Moment::Stage(stage))],
-            Fact::Changed(change, by @ (Actor::Ebb | Actor::DeadEbb)) => {
-                [Some(Moment::Landed(change, by, self.case_of(&change.name))), None]
+            Fact::Changed(change, Actor::Ebb | Actor::DeadEbb) => {
+                let by = self.leader().filter(|_| self.serves_the_leader);
+                [Some(Moment::Landed(by, change, self.cases.of_workload(&change.name))), None]
             }
-            Fact::Commanded(Command::Answer { call, answer }) => {
-                [Some(Moment::Answered(self.calls.get(call), answer)), None]
+            Fact::Commanded(by, Command::Answer { call, answer }) => {
+                let answered = |by: &'a Process| Moment::Answered(by, by.calls.get(call), answer);
+                [self.processes.get(&by).map(answered), None]
             }
-            Fact::Commanded(Command::Request { request, .. }) if request.is_write() => {
-                let case = self.case_of(&target(request));
+            Fact::Commanded(by, Command::Request { request, .. })
+                if request.is_write() && request.kind != Kind::Lease =>
+            {
+                let Some(by) = self.processes.get(&by) else { return [None, None] };
+                let case = self.cases.of_workload(&target(request));
                 let scaling = case
                     .zip(scaling(scene, request))
-                    .map(|(case, (from, to))| Moment::Scaling { case, from, to });
-                [Some(Moment::Writing(request, case)), scaling]
+                    .map(|(case, (from, to))| Moment::Scaling { by, case, from, to });
+                [Some(Moment::Writing(by, request, case)), scaling]
             }
             _ => [None, None],
         }
@@ -101,286 +64,116 @@ impl Witness {
     pub(super) fn note(&mut self, scene: &Scene, fact: &Fact<'_>) {
         match *fact {
             Fact::Stage(stage) => self.stage = Some(stage),
-            Fact::Started | Fact::Stopped { .. } => {
-                self.started = matches!(fact, Fact::Started).then_some(scene.now);
-                (self.calls, self.carried, self.left, self.feeds, self.problems) =
-                    Default::default();
-                for case in &mut self.cases {
-                    (case.told, case.truth.put_to_sleep) = (Told::new(scene.now), false);
+            Fact::Started(id) => {
+                self.processes.insert(id, Process::new(id, scene.now, &self.cases));
+                if !scene.replicated {
+                    self.set_leader(scene.now, Some(id));
+                }
+            }
+            Fact::Stopped { process, .. } => {
+                self.step_down(scene.now, process);
+                self.processes.remove(&process);
+            }
+            Fact::Arrives(id, request) => {
+                self.serves_the_leader =
+                    self.processes.get(&id).is_some_and(|it| it.sent_as_leader(request))
+            }
+            Fact::ReportArrives { from, to, call } => {
+                let report = self.processes.get(&from).and_then(|it| it.reports.in_flight());
+                if let Some((report, to)) = report.cloned().zip(self.processes.get_mut(&to)) {
+                    to.reports.unread.insert(call, (from, report));
                 }
             }
             Fact::Changed(change, by) => self.on_change(scene, change, by),
-            Fact::Told(Input::Call { id, call }, _) => self.on_call(scene, *id, call),
-            Fact::Told(Input::HangUp(id), _) => {
-                self.close(scene.now, *id);
-                self.put_down(scene.now, *id);
-            }
-            Fact::Told(Input::Response { response, .. }, Some(request)) => {
-                self.on_response(scene, request, response)
-            }
-            Fact::Commanded(command) => self.on_command(scene, command),
+            Fact::Told(id, input, request) => self.on_input(scene, id, input, request),
+            Fact::Commanded(id, command) => self.on_command(scene, id, command),
             Fact::Served(request, Outcome::Rejected(rejection))
                 if rejection.refusal == Refusal::Invalid =>
             {
-                if let Some(&index) = self.by_workload.get(&target(request)) {
-                    self.cases[index].truth.refused.insert(request.kind);
+                if let Some(truth) = self.cases.truth_of(&target(request)) {
+                    truth.refused.insert(request.kind);
                 }
             }
             _ => {}
+        }
+    }
+
+    fn step_down(&mut self, now: Time, id: u32) {
+        if self.leader().is_some_and(|leader| leader.id == id) {
+            self.set_leader(now, None);
+        }
+    }
+
+    fn set_leader(&mut self, now: Time, id: Option<u32>) {
+        for process in self.processes.values_mut() {
+            if Some(process.id) == id {
+                process.take_over(now);
+            } else if process.leads() {
+                process.step_down();
+            }
+        }
+        // Kubernetes cannot fence a write, so a leader answers for its own scale-downs alone.
+        for case in &mut self.cases.all {
+            (case.truth.emptying_at, case.truth.put_to_sleep) = (Vec::new(), false);
         }
     }
 
     fn on_change(&mut self, scene: &Scene, change: &Change, by: Actor) {
-        let object = change.object();
-        let index = match change.kind {
-            Kind::Function => {
-                Some(*self.by_uid.entry(object.metadata.uid.clone()).or_insert_with(|| {
-                    let (workload, told) =
-                        (scene.workload_of(object), Told::new(self.started.unwrap_or_default()));
-                    self.by_workload.insert(workload.clone(), self.cases.len());
-                    self.cases.push(Case {
-                        function: object.name(),
-                        uid: object.metadata.uid.clone(),
-                        workload,
-                        truth: Truth::default(),
-                        told,
-                    });
-                    self.cases.len() - 1
-                }))
+        // The late write of a leader that has stepped down is as that of a dead one.
+        let by = if by == Actor::Ebb && !self.serves_the_leader { Actor::DeadEbb } else { by };
+        let Some(index) = self.cases.on_change(scene, change, by) else { return };
+        for process in self.processes.values_mut() {
+            let (leads, began) = (process.leads(), process.leads_since.unwrap_or(process.started));
+            process.told.resize_with(self.cases.all.len(), || Told::new(began));
+            if change.kind == Kind::Deployment {
+                process.told[index].on_landing(scene, change, by, leads);
             }
-            Kind::Secret | Kind::ConfigMap => {
-                let names_it = |function: &Object| {
-                    let list = &function.spec[change.kind.plural()];
-                    list.as_array().is_some_and(|list| {
-                        list.iter().any(|reference| reference["name"] == *change.name.name)
-                    }) || function.spec["env"]
-                        .to_string()
-                        .contains(&format!(r#""name":"{}""#, change.name.name))
-                };
-                for case in self
-                    .cases
-                    .iter_mut()
-                    .filter(|case| case.function.namespace == change.name.namespace)
-                {
-                    let owed = scene.api.get(Kind::Function, &case.function).is_some_and(names_it);
-                    case.truth.rollouts_owed += u32::from(owed);
-                }
-                None
-            }
-            Kind::Pod => object
-                .metadata
-                .labels
-                .get("functionUid")
-                .and_then(|uid| self.by_uid.get(uid.as_str()))
-                .copied(),
-            _ => self.by_workload.get(&change.name).copied(),
-        };
-        if let Some(index) = index {
-            self.cases[index].on_change(scene, change, by);
         }
     }
 
-    fn on_call(&mut self, scene: &Scene, id: CallId, call: &Call) {
-        let by_gateway = matches!(call, Call::Forward { .. } | Call::Reroute);
-        let mut open = OpenCall {
-            arrived: scene.now,
-            case: None,
-            patience: Duration::from_secs(120),
-            by_gateway,
-        };
-        let used: Vec<_> = match call {
-            // The function is gone, but ebb may not know that yet.
-            Call::Address { function, uid: None, .. } => {
-                self.cases
-                    .iter_mut()
-                    .filter(|case| case.function == *function)
-                    .for_each(|case| case.told.entitled = true);
-                Vec::new()
-            }
-            Call::Address { uid, .. } => {
-                open.case = uid.as_ref().and_then(|uid| self.by_uid.get(uid)).copied();
-                open.case.into_iter().collect()
-            }
-            Call::Forward { function, token, .. } => {
-                let known = self
-                    .cases
-                    .iter()
-                    .rposition(|case| case.function == *function && case.told.ours.is_some());
-                open.case = known.filter(|&index| self.cases[index].told.admits(token.as_ref()));
-                open.case.into_iter().collect()
-            }
-            Call::Reroute => {
-                open.case = self.put_down(scene.now, id);
-                open.case.into_iter().collect()
-            }
-            Call::Tap(addresses) => addresses
-                .iter()
-                .filter_map(|address| self.by_workload.get(&workload_at(address)))
-                .copied()
-                .collect(),
-            _ => Vec::new(),
-        };
-        for index in used {
-            let Case { truth, told, .. } = &mut self.cases[index];
-            told.on_demand(scene.now, truth);
-            told.waiting += u32::from(open.case.is_some());
-            open.patience = told.policy.map_or(open.patience, |policy| policy.start_timeout);
+    fn on_input(&mut self, scene: &Scene, id: u32, input: &Input, request: Option<&Request>) {
+        let Some(process) = self.processes.get_mut(&id) else { return };
+        process.on_input(scene, &mut self.cases, input, request);
+        if let (Some(request), Input::Response { response, .. }) = (request, input)
+            && let (Verb::Patch { patch, .. }, Response::Done(Outcome::Rejected(_))) =
+                (&request.verb, response)
+            && patch["spec"]["replicas"] == 0
+            && process.leads()
+            && let Some(truth) = self.cases.truth_of(&target(request))
+        {
+            truth.emptying_at.pop();
         }
-        self.calls.insert(id, open);
     }
 
-    fn close(&mut self, now: Time, id: CallId) {
-        let Some(index) = self.calls.remove(&id).and_then(|call| call.case) else { return };
-        let case = &mut self.cases[index];
-        case.told.waiting -= 1;
-        case.truth.changed_at = now;
-    }
-
-    /// The end of a request counts as use.
-    fn put_down(&mut self, now: Time, id: CallId) -> Option<usize> {
-        let index = self.carried.remove(&id)?;
-        let Case { truth, told, .. } = &mut self.cases[index];
-        told.carrying -= 1;
-        told.on_demand(now, truth);
-        Some(index)
-    }
-
-    fn on_command(&mut self, scene: &Scene, command: &Command) {
+    fn on_command(&mut self, scene: &Scene, id: u32, command: &Command) {
+        let Some(process) = self.processes.get_mut(&id) else { return };
+        process.on_command(scene, &mut self.cases, command);
         match command {
-            Command::Answer { call, answer } => {
-                let case = self.calls.get(call).and_then(|call| call.case);
-                self.close(scene.now, *call);
-                match answer {
-                    Answer::Target(_) => {
-                        if let Some(index) = case {
-                            self.cases[index].told.carrying += 1;
-                            self.carried.insert(*call, index);
-                        }
-                    }
-                    Answer::Address(address) => {
-                        // The call may have been made before its function existed.
-                        if let Some(&index) = self.by_workload.get(&workload_at(address)) {
-                            let Case { truth, told, .. } = &mut self.cases[index];
-                            told.on_demand(scene.now, truth);
-                            told.address_at = scene.now;
-                        }
-                    }
-                    Answer::Function(report) => {
-                        if let Some(&index) = self.by_uid.get(&report.uid) {
-                            self.cases[index].told.reason = report.reason;
-                        }
-                    }
-                    _ => {}
+            Command::Answer { answer: Answer::Function(report), .. } => {
+                if let Some(index) = self.cases.of_uid(&report.uid).map(|case| case.index) {
+                    self.cases.all[index].truth.reason = report.reason;
                 }
             }
             Command::Request { request, .. }
-                if request.kind == Kind::Deployment && request.is_write() =>
+                if scaling(scene, request).is_some_and(|(_, to)| to == 0) =>
             {
-                let Some(&index) = self.by_workload.get(&target(request)) else { return };
-                let told = &mut self.cases[index].told;
-                told.entitled |= matches!(request.verb, Verb::Create { .. });
-                if let Some((_, to)) = scaling(scene, request).filter(|(from, to)| to < from) {
-                    let version = scene
-                        .api
-                        .get(Kind::Deployment, &target(request))
-                        .map(|it| it.metadata.resource_version);
-                    told.lowering_sent = true;
-                    told.emptying_at.retain(|&earlier| Some(earlier) == version);
-                    told.emptying_at.extend(version.filter(|_| to == 0));
+                let workload = target(request);
+                let deployment = scene.api.get(Kind::Deployment, &workload);
+                if let Some((truth, it)) = self.cases.truth_of(&workload).zip(deployment) {
+                    truth.emptying_at.retain(|&earlier| earlier == it.metadata.resource_version);
+                    if truth.emptying_at.is_empty() {
+                        truth.emptying_sent = scene.now;
+                    }
+                    truth.emptying_at.push(it.metadata.resource_version);
                 }
             }
-            Command::Report(Notice::Problem(_)) => self.problems += 1,
+            Command::Report(Notice::Leading(true)) => self.set_leader(scene.now, Some(id)),
+            Command::Report(Notice::Leading(false)) => self.step_down(scene.now, id),
             Command::Report(Notice::DoingWithout(what)) => {
                 self.gave_up_conditions |= !what.contains("faasmanager")
             }
-            Command::Report(Notice::Mended(_)) => self.problems -= 1,
             _ => {}
         }
-    }
-
-    fn on_response(&mut self, scene: &Scene, request: &Request, response: &Response) {
-        if matches!(request.verb, Verb::List { .. } | Verb::Watch { .. }) {
-            self.feeds
-                .entry((request.kind, request.namespace.clone().unwrap_or_default()))
-                .or_default()
-                .on_response(response);
-        }
-        match response {
-            Response::Present(object) | Response::Done(Outcome::Applied(Some(object))) => {
-                self.on_object(scene.now, request.kind, object, true)
-            }
-            Response::Deleted(object) => self.on_object(scene.now, request.kind, object, false),
-            _ => {}
-        }
-        if let (Verb::Patch { patch, .. }, Response::Done(Outcome::Rejected(_))) =
-            (&request.verb, response)
-            && patch["spec"]["replicas"] == 0
-            && let Some(&index) = self.by_workload.get(&target(request))
-        {
-            self.cases[index].told.emptying_at.pop();
-        }
-        if let (Kind::Function, Verb::Get { .. }, Response::Done(outcome)) =
-            (request.kind, &request.verb, response)
-        {
-            let found = match outcome {
-                Outcome::Applied(Some(function)) => Some(function),
-                Outcome::Rejected(rejection) if rejection.refusal == Refusal::NotFound => None,
-                _ => return,
-            };
-            for case in self.cases.iter_mut().filter(|case| case.function == target(request)) {
-                let disowned = match found.filter(|function| function.metadata.uid == case.uid) {
-                    Some(function) => (!is_container_function(function))
-                        .then_some(function.metadata.resource_version),
-                    None => Some(Version(u64::MAX)),
-                };
-                case.told.disowned = case.told.disowned.max(disowned);
-            }
-        }
-    }
-
-    fn on_object(&mut self, now: Time, kind: Kind, object: &Object, exists: bool) {
-        if kind == Kind::Pod && (!exists || object.metadata.deletion_timestamp.is_some()) {
-            self.left.insert(object.metadata.name.clone());
-        }
-        let index = match kind {
-            Kind::Function => self.by_uid.get(&object.metadata.uid),
-            Kind::Deployment | Kind::HorizontalPodAutoscaler => {
-                self.by_workload.get(&object.name())
-            }
-            _ => None,
-        };
-        let Some(&index) = index else { return };
-        let told = &mut self.cases[index].told;
-        match kind {
-            Kind::Function => told.on_function(now, object, exists),
-            Kind::Deployment => told.on_deployment(now, object, exists),
-            _ => told.on_autoscaler(now, object),
-        }
-        if let (Kind::Function, Some(policy)) = (kind, told.policy) {
-            let waiting = self.calls.values_mut().filter(|call| call.case == Some(index));
-            waiting.for_each(|call| call.patience = call.patience.max(policy.start_timeout));
-        }
-    }
-}
-
-impl Feed {
-    fn on_response(&mut self, response: &Response) {
-        let reached = match response {
-            Response::Page { version, next } => {
-                return self.listing = next.is_none().then_some(version.0);
-            }
-            Response::Watching => return self.open = true,
-            Response::Present(object) | Response::Deleted(object) if self.open => {
-                Some(object.metadata.resource_version.0)
-            }
-            Response::Bookmark(version) => Some(version.0),
-            Response::Done(outcome) => {
-                self.open = false;
-                self.listing.take().filter(|_| matches!(outcome, Outcome::Applied(_)))
-            }
-            _ => None,
-        };
-        self.position = self.position.max(reached.unwrap_or(0));
     }
 }
 
@@ -392,7 +185,7 @@ pub(super) fn target(request: &Request) -> ObjectName {
 }
 
 /// The change of count that a request would make if it landed now.
-fn scaling(scene: &Scene, request: &Request) -> Option<(u64, u64)> {
+pub(super) fn scaling(scene: &Scene, request: &Request) -> Option<(u64, u64)> {
     let Verb::Patch { subresource: Some(Subresource::Scale), patch, .. } = &request.verb else {
         return None;
     };

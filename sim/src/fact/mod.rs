@@ -6,11 +6,11 @@ mod reading;
 use std::time::Duration;
 
 pub(crate) use change::{Change, replicas, same_template};
-use ebb_core::api::{Name, ObjectName, Outcome, Request};
+use ebb_core::api::{Name, ObjectName, Outcome, Request, RequestId};
 use ebb_core::etcd::Bytes;
-use ebb_core::{Answer, Command, Input, LeaseOperation};
+use ebb_core::{Answer, CallId, Command, Input, LeaseOperation};
 pub(crate) use reading::{
-    EVENTS, PatState, consumed_events, election, handed_out, leader, lease_writes,
+    EVENTS, PatState, consumed_events, election, handed_out, holder, leader, lease_writes,
 };
 
 use crate::scenario::{ApiFault, Step};
@@ -27,16 +27,23 @@ pub(crate) enum Fact<'a> {
     /// Time has passed, and nothing else has happened since the last fact.
     Tick,
 
-    Started,
+    // Each process of ebb's has a number of its own.
+    Started(u32),
     Stopped {
+        process: u32,
         crashed: bool,
     },
-    /// ebb takes an input. A response comes with the request that it answers.
-    Told(&'a Input, Option<&'a Request>),
-    Commanded(&'a Command),
-
-    /// What one process among several does.
-    Replica(u32, ReplicaNews<'a>),
+    /// A process takes an input. A response comes with the request that it answers.
+    Told(u32, &'a Input, Option<&'a Request>),
+    Commanded(u32, &'a Command),
+    /// A follower's report reaches another process, as the call of this id.
+    ReportArrives {
+        from: u32,
+        to: u32,
+        call: CallId,
+    },
+    /// A process's request reaches the API server, so the changes that follow are its own.
+    Arrives(u32, RequestId),
 
     /// A fault hits one of ebb's requests.
     Hit(ApiFault, &'a Request),
@@ -55,7 +62,6 @@ pub(crate) enum Fact<'a> {
     LeaseAnswered {
         call: u64,
         lease: &'a Name,
-        operation: LeaseOperation,
         answer: Option<(Writer, &'a Answer)>,
     },
 
@@ -80,15 +86,6 @@ pub(crate) enum Fact<'a> {
         cold: bool,
         failure: Option<&'a str>,
     },
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum ReplicaNews<'a> {
-    Told(&'a Input),
-    Commanded(&'a Command),
-    /// A request of its reaches the API server, so the changes that follow are its own.
-    Arrives,
-    Gone,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

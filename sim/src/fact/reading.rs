@@ -10,10 +10,13 @@ pub(crate) fn election() -> ObjectName {
     ObjectName::new("ebb", "ebb")
 }
 
-/// The process that the Lease names.
+/// The process that the election's Lease names.
 pub(crate) fn leader(scene: &Scene) -> Option<u32> {
-    let holder = scene.api.get(Kind::Lease, &election())?.spec["holderIdentity"].as_str()?;
-    holder.split(['/', ' ']).nth(1)?.parse().ok()
+    holder(scene.api.get(Kind::Lease, &election())?)
+}
+
+pub(crate) fn holder(lease: &Object) -> Option<u32> {
+    lease.spec["holderIdentity"].as_str()?.split(['/', ' ']).nth(1)?.parse().ok()
 }
 
 pub(crate) const EVENTS: &str = "/sn/lease/";

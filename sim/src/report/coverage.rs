@@ -127,17 +127,19 @@ impl Surveyor {
 
     fn path(&mut self, scene: &Scene, fact: &Fact<'_>) -> Option<Path> {
         match *fact {
-            Fact::Stopped { crashed } => (std::mem::take(self).writes_in_flight > 0 && crashed)
+            Fact::Stopped { crashed, .. } => (std::mem::take(self).writes_in_flight > 0 && crashed)
                 .then_some(Path::CrashWithAWriteInFlight),
-            Fact::Told(Input::Call { call, .. }, _) => self.on_call(scene, call),
-            Fact::Told(Input::HangUp(_), _) => Some(Path::CallerHungUp),
-            Fact::Told(Input::Response { response, .. }, Some(request)) => {
+            Fact::Told(_, Input::Call { call, .. }, _) => self.on_call(scene, call),
+            Fact::Told(_, Input::HangUp(_), _) => Some(Path::CallerHungUp),
+            Fact::Told(_, Input::Response { response, .. }, Some(request)) => {
                 self.on_response(request, response)
             }
-            Fact::Told(Input::Etcd { reply: Reply::Unknown(why), .. }, _) => {
+            Fact::Told(_, Input::Etcd { reply: Reply::Unknown(why), .. }, _) => {
                 (why == "compacted").then_some(Path::EtcdWatchCompacted)
             }
-            Fact::Commanded(command) => self.on_command(command).or_else(|| for_yuanrong(command)),
+            Fact::Commanded(_, command) => {
+                self.on_command(command).or_else(|| for_yuanrong(command))
+            }
             Fact::LeaseAnswered { answer: Some((Writer::Rival(_), Answer::Lease(_))), .. } => {
                 Some(Path::RenewalByTheRival)
             }

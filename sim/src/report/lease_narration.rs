@@ -40,7 +40,7 @@ impl LeaseNarrator {
                 Some(format!("instance {number} uses {}", pods.join(", ")))
             }
             Fact::Changed(change, by) if change.kind == Kind::Pat => describe_pat(change, by),
-            Fact::Commanded(command) => describe_command(command),
+            Fact::Commanded(_, command) => describe_command(command),
             _ => None,
         }
     }

@@ -38,26 +38,29 @@ impl Narrator {
             Fact::Stage(Stage::Healing) => general("the scenario ends, and its faults with it"),
             Fact::Stage(Stage::Quiet) => general("all should have converged"),
             Fact::Stage(Stage::Probing) => general("each function is called once"),
-            Fact::Started => general("ebb starts"),
-            Fact::Stopped { crashed } => {
+            Fact::Started(_) => general("ebb starts"),
+            Fact::Stopped { crashed, .. } => {
                 general(if crashed { "ebb is killed" } else { "ebb exits" })
             }
-            Fact::Told(Input::Call { id, call: Call::Address { function, .. } }, _) => {
+            Fact::Told(_, Input::Call { id, call: Call::Address { function, .. } }, _) => {
                 self.calls.insert(*id, (function.clone(), scene.now));
                 None
             }
-            Fact::Told(Input::HangUp(id), _) => {
+            Fact::Told(_, Input::HangUp(id), _) => {
                 Some((Some(self.calls.remove(id)?.0), "a caller hangs up".into()))
             }
-            Fact::Commanded(Command::Answer { call, answer }) => {
+            Fact::Commanded(_, Command::Answer { call, answer }) => {
                 self.describe_answer(scene.now, *call, answer)
             }
-            Fact::Commanded(Command::Report(
-                notice @ (Notice::Problem(_)
-                | Notice::Mended(_)
-                | Notice::UnknownLease { .. }
-                | Notice::Contested { .. }),
-            )) => Some((notice.function().cloned(), format!("ebb logs: {notice}"))),
+            Fact::Commanded(
+                _,
+                Command::Report(
+                    notice @ (Notice::Problem(_)
+                    | Notice::Mended(_)
+                    | Notice::UnknownLease { .. }
+                    | Notice::Contested { .. }),
+                ),
+            ) => Some((notice.function().cloned(), format!("ebb logs: {notice}"))),
             Fact::Hit(fault, request) if request.is_write() => Some(describe_request(
                 scene,
                 request,
@@ -73,7 +76,7 @@ impl Narrator {
                 };
                 Some(describe_request(scene, request, &format!("is refused: {why}")))
             }
-            Fact::Commanded(Command::Report(Notice::Leading(leads))) => {
+            Fact::Commanded(_, Command::Report(Notice::Leading(leads))) => {
                 general(if *leads { "a replica begins to lead" } else { "the leader steps down" })
             }
             Fact::Changed(change, by) if !matches!(change.kind, Kind::Pat | Kind::Lease) => {

@@ -64,7 +64,7 @@ impl Summary {
     pub(super) fn observe(&mut self, scene: &Scene, fact: &Fact<'_>) {
         match *fact {
             Fact::Told(..) => self.inputs += 1,
-            Fact::Commanded(Command::Request { request, .. }) => match request.verb {
+            Fact::Commanded(_, Command::Request { request, .. }) => match request.verb {
                 _ if request.is_write() => self.writes += 1,
                 Verb::List { .. } => self.lists += 1,
                 Verb::Watch { .. } => self.watches += 1,

@@ -32,12 +32,7 @@ impl Scenario {
             if let Some(setting) = step.action.lacks(&self.ebb) {
                 return Err((index, format!("this step needs `ebb: {{{setting}}}`")));
             }
-            if self.ebb.replicas.is_some()
-                && matches!(
-                    step.action,
-                    Action::Rival(_) | Action::Job(_) | Action::Event(_) | Action::Instance(_)
-                )
-            {
+            if self.ebb.replicas.is_some() && matches!(step.action, Action::Rival(_)) {
                 return Err((index, "this step is not modelled with `replicas`".into()));
             }
             let span = step.until.unwrap_or(self.duration).min(self.duration).0 - step.at.0;

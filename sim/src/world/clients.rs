@@ -97,11 +97,9 @@ impl World<'_> {
         if self.scene.now < self.clients.cut_until {
             return self.after(RETRY, Event(index));
         }
-        self.clients.calls += 1;
         let (id, operation, prefers_rival) =
             (client.lease.clone(), client.operation, client.prefers_rival);
-        let ticket = Ticket { client: index, number: self.clients.calls };
-        self.observe(Fact::LeaseAsked { call: ticket.number, lease: &id, operation });
+        let ticket = Ticket { client: index, number: self.ask_of_lease(&id, operation) };
         let call = Call::Lease { id, operation, nonce: None, trace: None };
         if prefers_rival && self.has_rival() {
             self.call_rival(call, ticket);
@@ -112,6 +110,13 @@ impl World<'_> {
         }
     }
 
+    /// Notes a call about a lease, by a client or by a follower on its behalf, and numbers it.
+    pub(super) fn ask_of_lease(&mut self, lease: &Name, operation: LeaseOperation) -> u64 {
+        self.clients.calls += 1;
+        self.observe(Fact::LeaseAsked { call: self.clients.calls, lease, operation });
+        self.clients.calls
+    }
+
     /// With no answer, the connection failed. One that is `relayed` was judged when the leader gave it.
     pub(super) fn on_lease_answer(
         &mut self,
@@ -119,14 +124,10 @@ impl World<'_> {
         answer: Option<(Writer, &Answer)>,
         relayed: bool,
     ) {
-        let (lease, operation) = (
-            self.clients.all[ticket.client].lease.clone(),
-            self.clients.all[ticket.client].operation,
-        );
+        let lease = self.clients.all[ticket.client].lease.clone();
         self.observe(Fact::LeaseAnswered {
             call: ticket.number,
             lease: &lease,
-            operation,
             answer: answer.filter(|_| !relayed),
         });
         let client = &mut self.clients.all[ticket.client];

@@ -5,11 +5,14 @@ use std::time::Duration;
 use ebb_core::Time;
 use ebb_core::api::{Kind, Request, Verb};
 
-use super::World;
+use super::{Scope, World};
+use crate::fact::leader;
 use crate::scenario::{Action, ApiFault, ApiTrouble};
 
 /// After a fault's last effect, ebb may still be in its longest back-off.
 const RECOVERY: Duration = Duration::from_secs(35);
+/// A process that resumes distrusts its view for a second, and its last report takes two to time out.
+const RESUMPTION: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub(super) struct Faults {
@@ -33,7 +36,16 @@ impl World<'_> {
         let now = self.scene.now;
         // No fault outlasts the storm.
         let span = action.fault_span().unwrap_or_default().0.min(self.storm_left());
-        self.trouble_for(span);
+        let scope = match action {
+            // Each request that these hit is noted by itself.
+            Action::Api(_) => None,
+            Action::Outage(_) => Some(Scope::Api),
+            Action::StallWatch { kind, .. } => Some(Scope::of_kind(*kind)),
+            Action::Quota(_) | Action::StallController(_) => Some(Scope::Functions),
+            Action::StallOperator(_) => Some(Scope::Pats),
+            _ => Some(Scope::Leases),
+        };
+        scope.into_iter().for_each(|scope| self.trouble_for(scope, span));
         let (faults, until) = (&mut self.faults, now + span);
         faults.api.retain(|&(until, _)| until > now);
         faults.stalls.retain(|&(until, _)| until > now);
@@ -78,9 +90,19 @@ impl World<'_> {
         self.faults.api.iter().find(hits).map(|(_, trouble)| trouble.fault)
     }
 
-    /// Notes that something is wrong for so long, so that the checker asks no haste of ebb.
-    pub(super) fn trouble_for(&mut self, span: Duration) {
-        self.scene.calm_from = self.scene.calm_from.max(self.scene.now + span + RECOVERY);
+    /// Notes that something is wrong for so long, and that ebb may back off from it.
+    pub(super) fn trouble_for(&mut self, scope: Scope, span: Duration) {
+        self.scene.troubles.add(scope, self.scene.now + span + RECOVERY);
+    }
+
+    /// Notes that the process in focus is out of action for so long. It has no back-off to wait out,
+    /// but if it has the leases they must be taken again.
+    pub(super) fn trouble_process_for(&mut self, span: Duration) {
+        let life = self.process.life;
+        self.scene.troubles.add(Scope::Process(life), self.scene.now + span + RESUMPTION);
+        if !self.scene.replicated || leader(&self.scene) == Some(life) {
+            self.trouble_for(Scope::Leases, span);
+        }
     }
 
     pub(super) fn storm_left(&self) -> Duration {

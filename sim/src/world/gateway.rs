@@ -5,6 +5,7 @@ use std::time::Duration;
 use ebb_core::api::{Kind, ObjectName};
 use ebb_core::{Answer, Call, CallId, Input, Target, Time};
 
+use super::process::STARTING;
 use super::{Caller, World, pod_at, workload_at};
 use crate::fact::Fact;
 use crate::scenario::Passage;
@@ -20,12 +21,23 @@ pub(crate) struct Request {
 }
 
 pub(super) enum Event {
+    /// For the replica of this number.
+    Enter(usize, Passage),
     Dial(Request, Target),
-    Finish { request: Request, pod: (ObjectName, u64), waited: Duration },
+    Finish {
+        request: Request,
+        pod: (ObjectName, u64),
+        waited: Duration,
+    },
 }
 
 impl World<'_> {
     pub(super) fn enter_gateway(&mut self, passage: &Passage) {
+        // Nothing is routed to a pod before it is ready, and a scenario begins with ebb's start.
+        if !self.process.has_been_ready && self.scene.now < Time::ZERO + STARTING {
+            let enter = Event::Enter(self.replicas.current, passage.clone());
+            return self.after(Duration::from_millis(1), enter);
+        }
         let (function, token) = (passage.function.0.clone(), passage.token.clone());
         let workload =
             self.scene.api.get(Kind::Function, &function).map(|it| self.scene.workload_of(it));
@@ -58,13 +70,18 @@ impl World<'_> {
     }
 
     pub(super) fn on_gateway(&mut self, event: Event) {
-        let (Event::Dial(request, _) | Event::Finish { request, .. }) = &event;
-        let (id, life) = request.call;
-        if !self.focus_life(life) {
+        if let Event::Dial(request, _) | Event::Finish { request, .. } = &event
+            && !self.focus_life(request.call.1)
+        {
             return self.leave_gateway(request, None, Some("ebb is down"));
         }
         match event {
+            Event::Enter(replica, passage) => {
+                self.focus(replica);
+                self.enter_gateway(&passage);
+            }
             Event::Dial(request, target) => {
+                let id = request.call.0;
                 let Some(pod) = self.dial_pod(&target.address) else {
                     return self.call_as(id, Call::Reroute, Caller::Gateway(request));
                 };
@@ -87,7 +104,7 @@ impl World<'_> {
                     Some(waited),
                     (!survived).then_some("its pod went away"),
                 );
-                self.tell(Input::HangUp(id), None);
+                self.tell(Input::HangUp(request.call.0), None);
             }
         }
     }

@@ -17,6 +17,7 @@ mod rival;
 mod routers;
 mod scene;
 mod script;
+mod troubles;
 mod users;
 mod yuanrong;
 
@@ -30,6 +31,7 @@ use ebb_core::Time;
 use ebb_core::api::Kind;
 pub(crate) use kubelet::{Pod, pod_at};
 pub(crate) use scene::{Scene, workload_at};
+pub(crate) use troubles::Scope;
 use yuanrong::{frontend, manager, operator, scheduler};
 
 use crate::check::Checker;
@@ -104,7 +106,7 @@ impl<'a> World<'a> {
             fleets: BTreeMap::new(),
             images: settings.images.clone(),
             pod_start: settings.pod_start.0,
-            calm_from: Time::ZERO,
+            troubles: troubles::Troubles::default(),
             etcd_calm_from: Time::ZERO,
         };
         Self {

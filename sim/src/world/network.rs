@@ -7,9 +7,9 @@ use std::time::Duration;
 use ebb_core::api::{Kind, Name, Outcome, Refusal, Rejection, Request, RequestId, Response, Verb};
 use ebb_core::{Input, Time};
 
-use super::World;
 use super::api_server::watch_event;
-use crate::fact::{Actor, Change, Fact, ReplicaNews};
+use super::{Scope, World};
+use crate::fact::{Actor, Change, Fact};
 use crate::scenario::ApiFault;
 
 const ONE_WAY_MILLIS: u64 = 2;
@@ -114,7 +114,7 @@ impl World<'_> {
                 (applied, Some((there + back, Outcome::Unknown("internal error".into()))))
             }
         };
-        self.trouble_for(timeout + Duration::from_secs(20));
+        self.trouble_for(Scope::of_request(&exchange.request), timeout + Duration::from_secs(20));
         self.pass(exchange, arrival, ending);
     }
 
@@ -128,7 +128,7 @@ impl World<'_> {
     }
 
     pub(super) fn break_watches(&mut self, kind: Option<Kind>, expired: bool) {
-        self.trouble_for(Duration::ZERO);
+        self.trouble_for(Scope::of_kind(kind), Duration::ZERO);
         let outcome = match expired {
             true => Outcome::Rejected(Rejection::new(Refusal::Expired, "too old resource version")),
             false => Outcome::Unknown("connection reset".into()),
@@ -172,7 +172,7 @@ impl World<'_> {
     fn arrive(&mut self, exchange: Exchange, reply_after: Option<Duration>, lag: u64) {
         let alive = self.replica_of(exchange.life).is_some();
         let request = exchange.request.clone();
-        self.observe(Fact::Replica(exchange.life, ReplicaNews::Arrives));
+        self.observe(Fact::Arrives(exchange.life, exchange.id));
         let responses = self
             .write(if alive { Actor::Ebb } else { Actor::DeadEbb }, |api| api.serve(&request, lag));
         if let Some(Response::Done(outcome)) = responses.last() {

@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use ebb_core::api::{Kind, ObjectName, Request, RequestId, Response};
 use ebb_core::recording::Recorder;
-use ebb_core::{Answer, Call, CallId, Command, Core, Input, Time};
+use ebb_core::{Answer, Call, CallId, Command, Core, Input, Notice, Time};
 
 use super::network::Exchange;
-use super::{Caller, EPOCH, World, callers};
-use crate::fact::{Fact, ReplicaNews, Writer};
+use super::{Caller, EPOCH, Scope, World, callers};
+use crate::fact::{Fact, Writer};
 use crate::scenario::Crash;
+
+/// With no fault, a process has listed the cluster this soon.
+pub(super) const STARTING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Process {
@@ -21,6 +24,8 @@ pub(crate) struct Process {
     /// By how many thousandths its clock runs slow.
     drift: u32,
     pub(super) stopping: bool,
+    /// It, or an earlier process of its replica, has said that it is ready.
+    pub(super) has_been_ready: bool,
     armed: Option<Time>,
     paused_until: Time,
     /// What has arrived during a pause.
@@ -84,8 +89,8 @@ impl World<'_> {
         }
         self.process.life = self.replicas.next_life();
         self.process.core = Some(Core::new(own_time, config));
-        self.scene.calm_from = self.scene.calm_from.max(now + Duration::from_secs(1));
-        self.observe(Fact::Started);
+        self.scene.troubles.add(Scope::Process(self.process.life), now + STARTING);
+        self.observe(Fact::Started(self.process.life));
         self.jump_clock(0);
     }
 
@@ -100,8 +105,7 @@ impl World<'_> {
             self.after(Duration::ZERO, callers::Event::Answered(caller, None));
         }
         self.disconnect(life);
-        self.observe(Fact::Replica(life, ReplicaNews::Gone));
-        self.observe(Fact::Stopped { crashed });
+        self.observe(Fact::Stopped { process: life, crashed });
     }
 
     pub(super) fn arm_crash(&mut self, crash: &Crash) {
@@ -111,13 +115,13 @@ impl World<'_> {
 
     pub(super) fn terminate(&mut self, down: Duration) {
         (self.process.down_after_exit, self.process.stopping) = (down, true);
-        self.trouble_for(self.scene.config.drain_timeout);
+        self.trouble_process_for(self.scene.config.drain_timeout);
         self.tell(Input::Shutdown, None);
     }
 
     pub(super) fn pause(&mut self, span: Duration) {
         let span = span.min(self.storm_left());
-        self.trouble_for(span);
+        self.trouble_process_for(span);
         self.process.paused_until = self.process.paused_until.max(self.scene.now + span);
         self.remind(self.scene.now + span, Event::Resume);
     }
@@ -193,19 +197,13 @@ impl World<'_> {
                 return;
             }
         }
-        self.observe(Fact::Told(&input, request.as_deref()));
+        self.observe(Fact::Told(life, &input, request.as_deref()));
         let (own_time, relays) = (self.own_time(), matches!(input, Input::Relayed { .. }));
         self.record(|recorder| recorder.input(own_time, &input));
-        if self.scene.replicated {
-            self.observe(Fact::Replica(life, ReplicaNews::Told(&input)));
-        }
         self.process.core.as_mut().expect("it is running").handle(own_time, input);
         while let Some(command) = self.process.core.as_mut().and_then(Core::poll_command) {
             self.record(|recorder| recorder.command(&command));
-            self.observe(Fact::Commanded(&command));
-            if self.scene.replicated {
-                self.observe(Fact::Replica(life, ReplicaNews::Commanded(&command)));
-            }
+            self.observe(Fact::Commanded(life, &command));
             self.perform(command, relays);
         }
         if self.process.life == life {
@@ -247,6 +245,7 @@ impl World<'_> {
             }
             Command::Answer { call, answer } => self.deliver_answer(call, answer, relays),
             Command::Relay { id, to, call } => self.relay(id, &to, call),
+            Command::Report(Notice::Ready) => self.process.has_been_ready = true,
             Command::EndRelay(id) => self.end_relay(id),
             Command::Exit { .. } => self.go_down(false, self.process.down_after_exit),
             other => self.perform_for_leases(Writer::Ebb(self.process.life), other),
@@ -314,8 +313,8 @@ impl World<'_> {
 
     fn go_down(&mut self, crashed: bool, down: Duration) {
         let down = down.min(self.storm_left());
+        self.trouble_process_for(if self.scene.replicated { Duration::ZERO } else { down });
         self.stop_ebb(crashed);
-        self.trouble_for(down);
         self.remind(self.scene.now + down, Event::Start);
     }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ebb_core::api::{Name, Outcome, RequestId, Response};
-use ebb_core::{Answer, Call, CallId, Input, LeaseOperation, ReplicaConfig, Time};
+use ebb_core::{Answer, Call, CallId, Input, ReplicaConfig, Time};
 
 use super::process::Process;
-use super::{Caller, World, network};
+use super::{Caller, Scope, World, network};
 use crate::fact::{Fact, Writer, election, leader};
 
 const ONE_WAY_MILLIS: u64 = 1;
@@ -26,9 +26,10 @@ pub(super) struct Replicas {
 
 pub(crate) struct Relayed {
     from: (u32, RequestId),
-    /// The replica that took it, and the lease that it is about.
+    /// The replica that took it.
     by: (usize, u32),
-    lease: Option<(Name, LeaseOperation)>,
+    /// If it is about a lease, also its number among such calls.
+    lease: Option<(u64, Name)>,
 }
 
 pub(super) enum Event {
@@ -88,7 +89,7 @@ impl World<'_> {
     }
 
     /// As a Service would.
-    pub(super) fn focus_any(&mut self) {
+    pub(crate) fn focus_any(&mut self) {
         self.focus_among(|process| !process.stopping);
     }
 
@@ -105,12 +106,13 @@ impl World<'_> {
 
     pub(super) fn partition(&mut self, span: Duration, from_api_too: bool) {
         let span = span.min(self.storm_left());
-        self.trouble_for(span);
+        self.trouble_process_for(span);
         let (until, (peers, api)) =
             (self.scene.now + span, &mut self.replicas.cut[self.replicas.current]);
         *peers = until.max(*peers);
         if from_api_too {
             *api = until.max(*api);
+            self.trouble_for(Scope::Process(self.process.life), span);
             for watch in self.disconnect(self.process.life) {
                 let end = Response::Done(Outcome::Unknown("connection reset".into()));
                 self.after_about(6, network::Event::Deliver(watch, end));
@@ -140,9 +142,9 @@ impl World<'_> {
     pub(super) fn answer_peer(&mut self, relayed: &Relayed, answer: Option<Answer>) {
         let Relayed { from, by: (replica, life), lease } = relayed;
         self.replicas.relays.remove(from);
-        if let Some((lease, operation)) = lease {
+        if let Some((call, lease)) = lease {
             let answer = answer.as_ref().map(|answer| (Writer::Ebb(*life), answer));
-            self.observe(Fact::LeaseAnswered { call: 0, lease, operation: *operation, answer });
+            self.observe(Fact::LeaseAnswered { call: *call, lease, answer });
         }
         let heard = self.replica_of(from.0).is_some_and(|to| self.can_speak(*replica, to));
         self.after_about(
@@ -157,13 +159,18 @@ impl World<'_> {
                 self.focus(to);
                 let lease = match &call {
                     Call::Relayed(call) => match &**call {
-                        Call::Lease { id, operation, .. } => Some((id.clone(), *operation)),
+                        Call::Lease { id, operation, .. } => {
+                            Some((self.ask_of_lease(id, *operation), id.clone()))
+                        }
                         _ => None,
                     },
                     _ => None,
                 };
                 let (id, life) = (self.next_call(), self.process.life);
                 self.replicas.relays.insert(from, (life, id));
+                if matches!(call, Call::Traffic(_)) {
+                    self.observe(Fact::ReportArrives { from: from.0, to: life, call: id });
+                }
                 self.call_as(id, call, Caller::Peer(Relayed { from, by: (to, life), lease }));
             }
             Event::Answer((life, request), answer) => {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ebb_core::{Call, CallId, Command, Core, Input, Time};
 
-use super::World;
 use super::clients::Ticket;
+use super::{Scope, World};
 use crate::fact::Writer;
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ impl World<'_> {
         self.rival.rate =
             if self.scenario.world.jitter { self.random.u32(990..=1010) } else { 1000 };
         self.rival.core = Some(Core::new(self.rival_time(), config));
-        self.trouble_for(span);
+        self.trouble_for(Scope::Leases, span);
         self.after(span, Event::Die(self.rival.life));
         self.tell_rival(Input::Timeout);
     }

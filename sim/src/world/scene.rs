@@ -5,6 +5,7 @@ use ebb_core::api::{Kind, Object, ObjectName};
 use ebb_core::{Config, Time};
 
 use super::api_server::ApiServer;
+use super::troubles::Troubles;
 use super::{Pod, deployments};
 use crate::scenario::Image;
 
@@ -18,9 +19,8 @@ pub(crate) struct Scene {
     pub(crate) fleets: BTreeMap<ObjectName, deployments::Fleet>,
     pub(super) images: BTreeMap<String, Image>,
     pub(super) pod_start: Duration,
-    /// From then on, no fault so far has any effect left on ebb.
-    pub(crate) calm_from: Time,
-    /// The same for faults on the way to etcd alone.
+    pub(crate) troubles: Troubles,
+    /// From then on, no fault so far slows the way to etcd.
     pub(crate) etcd_calm_from: Time,
 }
 

@@ -3,8 +3,8 @@
 use ebb_core::api::{Kind, Name, ObjectName, Rejection, Subresource};
 use serde_json::{Value, json};
 
-use super::World;
 use super::api_server::ApiServer;
+use super::{Scope, World};
 use crate::fact::{Actor, Fact};
 use crate::scenario::{Manifest, Target};
 
@@ -76,7 +76,7 @@ impl World<'_> {
         object.metadata.deletion_timestamp = Some(self.scene.api.stamp());
         object.metadata.finalizers =
             object.metadata.finalizers.iter().cloned().chain([LINGERING.into()]).collect();
-        self.trouble_for(lingers.0);
+        self.trouble_for(Scope::of_object(*kind, &name), lingers.0);
         self.after(lingers.0, Event(*kind, name, object.metadata.uid.clone()));
         self.write(Actor::User, |api| api.update(*kind, object));
     }

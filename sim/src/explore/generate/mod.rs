@@ -92,7 +92,7 @@ pub(super) fn generate(seed: u64) -> Scenario {
         steps.extend(d.leases(&mut scenario, storm));
         steps.extend(d.yuanrong(&mut scenario));
     }
-    if d.random.u8(..8) == 0 && !scenario.ebb.yuanrong && !scenario.ebb.pats {
+    if d.random.u8(..4) == 0 {
         d.replicate(&mut scenario, &mut steps);
     }
     scenario.steps = steps.into_iter().map(typed).collect();

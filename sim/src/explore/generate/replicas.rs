@@ -22,11 +22,7 @@ const REPLICAS: Makers = (
 impl Dice {
     pub(super) fn replicate(&mut self, scenario: &mut Scenario, steps: &mut Vec<Value>) {
         scenario.ebb.replicas = std::num::NonZeroU8::new(self.pick([2, 2, 3]));
-        // Edits of ebb's own objects make it back off for minutes, which only one process's checks can tell.
-        let is_modelled = |step: &Value| {
-            step["rival"].is_null() && step["patch"]["kind"].is_null() && step["scale"].is_null()
-        };
-        steps.retain(is_modelled);
+        steps.retain(|step| step["rival"].is_null());
         steps.extend(self.scatter(REPLICAS, scenario.duration.0.as_secs()));
     }
 }

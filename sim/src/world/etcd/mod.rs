@@ -11,7 +11,7 @@ use ebb_core::{Input, Time};
 use store::Store;
 use watches::{SILENCE_MAX, Watch};
 
-use super::World;
+use super::{Scope, World};
 use crate::fact::{Fact, Writer};
 use crate::scenario::{EtcdFault, EtcdTrouble};
 
@@ -99,7 +99,7 @@ impl World<'_> {
             Some(EtcdFault::Outage) => (None, None),
         };
         if fault.is_some() {
-            self.trouble_for(Duration::from_secs(20));
+            self.trouble_for(Scope::Leases, Duration::from_secs(20));
             self.scene.etcd_calm_from =
                 self.scene.etcd_calm_from.max(now + timeout + Duration::from_secs(10));
         }

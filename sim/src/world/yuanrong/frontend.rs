@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::fact::{EVENTS, Fact, JobNews, Writer};
 use crate::scenario::{Job, LeaseEvent};
-use crate::world::{EPOCH, World};
+use crate::world::{EPOCH, Scope, World};
 
 #[derive(Default)]
 pub(in crate::world) struct Frontend {
@@ -81,7 +81,7 @@ impl World<'_> {
             Some((_, true)) => (timeout, Some("no answer in time".into())),
         };
         if error.is_some() {
-            self.trouble_for(delay + timeout);
+            self.trouble_for(Scope::Leases, delay + timeout);
         }
         self.after(delay, Event::Answer(by, id, error));
     }

@@ -8,7 +8,7 @@ use ebb_core::api::Name;
 use serde_json::{Value, json};
 
 use crate::fact::{EVENTS, Fact, JobNews};
-use crate::world::World;
+use crate::world::{Scope, World};
 
 const FUNCTION: &str = "0-system-faasmanager";
 
@@ -25,7 +25,7 @@ pub(in crate::world) struct Event;
 impl World<'_> {
     pub(in crate::world) fn start_manager(&mut self, span: Duration) {
         let span = span.min(self.storm_left());
-        self.trouble_for(span);
+        self.trouble_for(Scope::Leases, span);
         (self.manager.runs, self.manager.until) =
             (true, self.manager.until.max(self.scene.now + span));
         self.list_instance(FUNCTION, 0, Some(json!({"instanceStatus": {"code": 3}})));
