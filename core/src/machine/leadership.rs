@@ -83,7 +83,10 @@ impl Core {
 
     pub(super) fn work_on_relays(&mut self) {
         let Some(replica) = &mut self.replica else { return };
-        if let Some(report) = replica.check_leader(&mut self.cx.env) {
+        // A leader would keep the report for its whole term, and then wake what was used long ago.
+        if let Some(report) = replica.check_leader(&mut self.cx.env)
+            && !self.cx.duty.writes()
+        {
             self.functions.keep_unreported(report);
         }
         while let Some(held) = self.replica.as_mut().and_then(|replica| replica.relay.poll_due()) {
