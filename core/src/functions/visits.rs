@@ -38,7 +38,10 @@ impl Functions {
             Err(cause) => return cx.env.answer(id, Answer::Failed(cause)),
         };
         let workload = self.workloads.get_mut(key).expect("an index holds only live keys");
-        if cx.duty.writes() && workload.on_use(&mut cx.env, trace) {
+        if !cx.duty.writes() {
+            // It may be refused, for a pod's fault, before any report finds it open.
+            self.closing.used.insert(function.clone());
+        } else if workload.on_use(&mut cx.env, trace) {
             self.marked.insert(key);
         }
         self.place(
