@@ -90,7 +90,8 @@ impl Core {
             self.functions.keep_unreported(report);
         }
         while let Some(held) = self.replica.as_mut().and_then(|replica| replica.relay.poll_due()) {
-            let takes = self.can_take(&held.1);
+            // One that has waited long at the last leader would get a second time-out here.
+            let takes = self.can_take(&held.1) && self.cx.env.now < held.2;
             match self.replica.as_mut().filter(|_| !takes) {
                 Some(replica) => {
                     let now = self.cx.env.now;
