@@ -15,7 +15,7 @@ const LINES_SHOWN: usize = 200;
 
 /// Runs ebb's core against a modelled cluster in virtual time, and checks its promises.
 ///
-/// The exit code is 1 if a promise is broken or a replay differs, and 2 for bad input.
+/// The exit code is 1 if a promise or an expectation is broken or a replay differs, and 2 for bad input.
 #[derive(Parser)]
 #[command(version)]
 enum Command {

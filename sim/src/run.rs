@@ -29,7 +29,7 @@ pub struct Run {
     journal: Journal,
 }
 
-/// A run in which ebb broke a promise.
+/// A run in which ebb broke a promise, or did not do what the scenario expects.
 #[derive(thiserror::Error)]
 #[error("{promise} is broken at {}: {detail}", Clock(*at))]
 pub struct Broken {
@@ -41,8 +41,9 @@ pub struct Broken {
 
 impl Scenario {
     /// Plays the scenario, then heals its faults and waits, checking every promise throughout.
+    /// At the end it checks what the scenario expects.
     pub fn run(&self) -> Result<Run, Broken> {
-        self.run_with(Journal::full(), None)
+        self.run_with(Journal::full(&self.expect), None)
     }
 
     /// If `recordings` is given, it gets one of each of ebb's processes.
@@ -53,27 +54,40 @@ impl Scenario {
     ) -> Result<Run, Broken> {
         let mut world = World::new(self, journal);
         world.process.recordings = recordings.is_some().then(Vec::new);
-        let panic = catch_unwind(AssertUnwindSafe(|| play(&mut world, self.duration.0))).err();
-        let panic = panic.map(|payload| {
-            let text = payload
-                .downcast_ref::<String>()
-                .map(String::as_str)
-                .or(payload.downcast_ref::<&str>().copied());
-            ("F8", format!("a panic: {}", text.unwrap_or("with no message")))
-        });
+        let broken = verdict(&mut world, |world| play(world, self.duration.0));
         if let Some(recordings) = recordings {
             *recordings = world.process.recordings.take().unwrap_or_default();
         }
-        let broken = world.checker.broken.take().or(panic);
         world.journal.close(world.scene.now, broken.is_some());
+        let broken =
+            broken.map(|(promise, detail)| (promise, world.scene.now, detail)).or_else(|| {
+                Some((
+                    "An expectation",
+                    Time::ZERO + self.duration.0,
+                    world.journal.unmet_expectation()?,
+                ))
+            });
         let run = Run { journal: world.journal };
         match broken {
             None => Ok(run),
-            Some((promise, detail)) => {
-                Err(Broken { promise, at: world.scene.now, detail, run: run.into() })
-            }
+            Some((promise, at, detail)) => Err(Broken { promise, at, detail, run: run.into() }),
         }
     }
+}
+
+/// The first promise that is broken while `play` runs, and how.
+pub(crate) fn verdict<'a>(
+    world: &mut World<'a>,
+    play: impl FnOnce(&mut World<'a>),
+) -> Option<(&'static str, String)> {
+    let panic = catch_unwind(AssertUnwindSafe(|| play(world))).err().map(|payload| {
+        let text = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref::<&str>().copied());
+        ("F8", format!("a panic: {}", text.unwrap_or("with no message")))
+    });
+    world.checker.broken.take().or(panic)
 }
 
 fn play(world: &mut World<'_>, storm: Duration) {

@@ -38,19 +38,18 @@ impl Witness {
             }
             None => scene.troubles.end_where(|scope| !matches!(scope, Scope::Process(_))),
         };
-        let of_all = scene.troubles.end([Scope::Api, Scope::Functions, Scope::Process(by.id)]);
-        of_objects.max(of_all).max(self.calm_for_leader(scene))
+        let of_all = scene.troubles.end([Scope::Api, Scope::Functions]);
+        of_objects.max(of_all).max(calm_for_process(scene, by)).max(self.calm_for_leader(scene))
     }
 
     /// A sleep also waits until each replica has confirmed it, or is presumed dead.
-    pub(super) fn calm_for_sleep(&self, scene: &Scene, leader: &Process, case: &Case) -> Time {
-        let calm = self.calm_for(scene, leader, Some(case));
+    pub(super) fn calm_for_confirmations(&self, scene: &Scene) -> Time {
         if !scene.replicated {
-            return calm;
+            return Time::ZERO;
         }
         let of_replicas =
             scene.troubles.end_where(|scope| matches!(scope, Scope::Api | Scope::Process(_)));
-        calm.max(of_replicas.max(self.calm_for_leader(scene)) + SILENCE)
+        of_replicas.max(self.calm_for_leader(scene)) + SILENCE
     }
 
     /// A lone process keeps leases without the API server. Replicas need it for their election.
@@ -60,16 +59,25 @@ impl Witness {
     }
 
     pub(super) fn calm_for_pats(&self, scene: &Scene, by: Option<u32>) -> Time {
-        let scopes = [Scope::Api, Scope::Pats].into_iter().chain(by.map(Scope::Process));
-        scene.troubles.end(scopes).max(self.calm_for_leases(scene))
+        let by = by.and_then(|id| self.processes.get(&id));
+        let own = by.map(|by| calm_for_process(scene, by)).unwrap_or_default();
+        scene.troubles.end([Scope::Api, Scope::Pats]).max(own).max(self.calm_for_leases(scene))
     }
 
     /// While nobody leads nothing is late, but the election itself.
     fn calm_for_leader(&self, scene: &Scene) -> Time {
-        let leader = self.leader().and_then(|it| Some((it.id, it.leads_since?)));
-        leader.map_or(scene.now + REPORTING, |(id, since)| {
-            scene.troubles.end([Scope::Process(id)]).max(since + REPORTING)
+        let leader = self.leader().and_then(|it| Some((it, it.leads_since?)));
+        leader.map_or(scene.now + REPORTING, |(leader, since)| {
+            calm_for_process(scene, leader).max(since + REPORTING)
         })
+    }
+}
+
+/// One that is stopping begins no new work.
+fn calm_for_process(scene: &Scene, process: &Process) -> Time {
+    match process.stopping_since {
+        Some(_) => scene.now + REPORTING,
+        None => scene.troubles.end([Scope::Process(process.id)]),
     }
 }
 

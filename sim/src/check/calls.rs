@@ -80,6 +80,7 @@ impl Process {
     }
 
     pub(super) fn on_hang_up(&mut self, now: Time, cases: &mut Cases, id: CallId) {
+        self.hung_up = Some(id).filter(|id| self.calls.contains_key(id));
         self.close(now, cases, id);
         self.put_down(now, cases, id);
     }
@@ -100,7 +101,7 @@ impl Process {
                 self.demand(now, case, false);
                 self.told[case.index].give_address(now);
                 if !self.leads() {
-                    self.reports.note(case.index, Use { at: now, address_at: Some(now) });
+                    self.reports.note(case.index, Use { at: Some(now), address_at: Some(now) });
                 }
             }
             _ => {}
@@ -111,7 +112,7 @@ impl Process {
     fn demand(&mut self, now: Time, case: &Case, by_gateway: bool) {
         self.told[case.index].on_demand(now, &case.truth);
         if by_gateway && !self.leads() {
-            self.reports.note(case.index, Use { at: now, address_at: None });
+            self.reports.note(case.index, Use { at: Some(now), address_at: None });
         }
     }
 
@@ -129,7 +130,7 @@ impl Process {
         self.told[index].waiting -= 1;
         cases.all[index].truth.changed_at = now;
         if call.by_gateway && !self.leads() {
-            self.reports.note(index, Use { at: call.arrived, address_at: None });
+            self.reports.note(index, Use::default());
         }
         Some(index)
     }

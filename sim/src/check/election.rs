@@ -17,6 +17,8 @@ const NAME: &str = "The election";
 const LEADS_FOR: Duration = Duration::from_secs(10);
 /// Another takes over once the Lease has not changed for this long.
 const TAKEOVER: Duration = Duration::from_secs(15);
+/// A leader that is stopping waits for a report, and then up to a second for its last writes.
+const HANDOVER: Duration = Duration::from_secs(2);
 const SLACK: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -46,7 +48,9 @@ impl ElectionChecker {
             Fact::Changed(change, _) if change.kind == Kind::Lease => {
                 return self.on_change(scene, change);
             }
-            Fact::Tick => return self.one_soon_leads(witness, scene),
+            Fact::Tick => {
+                return self.one_soon_leads(witness, scene).and(hands_over(witness, scene));
+            }
             Fact::Stage(Stage::Quiet) => {
                 return promise(witness.leader().is_some(), NAME, || "no replica leads".into());
             }
@@ -82,8 +86,21 @@ impl ElectionChecker {
         if waited(since) <= wait {
             return Ok(());
         }
-        let mut candidates = witness.processes.values().filter(|process| !process.stopping);
+        let mut candidates =
+            witness.processes.values().filter(|process| process.stopping_since.is_none());
         let late = candidates.any(|it| waited(since.max(calm_for_election(scene, it))) > wait);
         promise(!late, NAME, || format!("no replica has taken over after {:.1?}", waited(since)))
     }
+}
+
+/// A leader that is stopping gives up the Lease to a follower, who then need not wait it out.
+fn hands_over(witness: &Witness, scene: &Scene) -> Breach {
+    let mut stopping = witness.processes.values().filter_map(|it| Some((it, it.stopping_since?)));
+    let Some((holder, since)) = stopping.find(|(it, _)| leader(scene) == Some(it.id)) else {
+        return Ok(());
+    };
+    let since = since.max(calm_for_election(scene, holder));
+    let mut followers = witness.processes.values().filter(|it| it.stopping_since.is_none());
+    let late = followers.any(|it| scene.now - since.max(calm_for_election(scene, it)) > HANDOVER);
+    promise(!late, NAME, || "a leader that is stopping has not handed over".into())
 }

@@ -20,6 +20,8 @@ mod pats;
 mod process;
 mod reports;
 mod scaling;
+#[cfg(test)]
+mod tests;
 mod told;
 mod witness;
 

@@ -25,7 +25,7 @@ pub(super) struct Process {
     requests: (Option<RequestId>, Option<RequestId>),
     /// When it took the input before the present one, and the present one.
     inputs_at: (Time, Time),
-    pub(super) stopping: bool,
+    pub(super) stopping_since: Option<Time>,
     /// One for each case.
     pub(super) told: Vec<Told>,
     pub(super) calls: BTreeMap<CallId, OpenCall>,
@@ -33,6 +33,8 @@ pub(super) struct Process {
     pub(super) carried: BTreeMap<CallId, usize>,
     /// The leader's answer to a call that it passed on, if that is the present input.
     pub(super) reply: Option<Answer>,
+    /// The waiting caller who has left, if that is the present input.
+    pub(super) hung_up: Option<CallId>,
     pub(super) reports: Reports,
     /// The pods that it has been told are terminating or gone.
     pub(super) left: BTreeSet<Name>,
@@ -110,7 +112,7 @@ impl Process {
         request: Option<&Request>,
     ) {
         let now = scene.now;
-        (self.inputs_at, self.reply) = ((self.inputs_at.1, now), None);
+        (self.inputs_at, self.reply, self.hung_up) = ((self.inputs_at.1, now), None, None);
         match (input, request) {
             (Input::Call { id, call }, _) => {
                 if let Some((from, report)) = self.reports.unread.remove(id) {
@@ -126,7 +128,7 @@ impl Process {
                 self.reports.on_orders(now, *request)
             }
             (Input::Relayed { answer, .. }, _) => self.reply.clone_from(answer),
-            (Input::Shutdown, _) => self.stopping = true,
+            (Input::Shutdown, _) => _ = self.stopping_since.get_or_insert(now),
             _ => {}
         }
     }
@@ -150,7 +152,7 @@ impl Process {
                 let held = self.calls.values().filter(|call| call.by_gateway);
                 for case in held.filter_map(|call| call.case).chain(self.carried.values().copied())
                 {
-                    self.reports.note(case, Use { at: scene.now, address_at: None });
+                    self.reports.note(case, Use { at: Some(scene.now), address_at: None });
                 }
                 self.reports.on_sent(scene.now, *id);
             }
@@ -170,13 +172,11 @@ impl Process {
             // A report goes by name, and the two may know different Functions of that name.
             for case in cases.named(&cases.all[index].function) {
                 let told = &mut self.told[case.index];
-                let certain = told.used_at;
-                told.on_demand(scene.now, &case.truth);
-                told.used_at = told.used_at.min(certain.max(used.at));
+                told.on_report(scene.now, used.at.filter(|_| case.index == index), &case.truth);
                 if let Some(at) = used.address_at {
                     told.perhaps_address_at = scene.now;
                     // A scale-down that has left cannot be called back.
-                    if told.policy.is_some() && !case.is_emptying(scene) {
+                    if case.index == index && told.policy.is_some() && !case.is_emptying(scene) {
                         told.address_at = told.address_at.max(at);
                     }
                 }

@@ -19,10 +19,11 @@ pub(super) struct Report {
     pub(super) uses: BTreeMap<usize, Use>,
 }
 
-/// When a function was last used, and when its address was last given out for want of a leader.
+/// With no time, a follower may report the function and need not.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Use {
-    pub(super) at: Time,
+    pub(super) at: Option<Time>,
+    /// When its address was last given out, for want of a leader.
     pub(super) address_at: Option<Time>,
 }
 

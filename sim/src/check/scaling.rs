@@ -107,7 +107,8 @@ fn latest_deadline(
     if min > 0 && leader.lacks_autoscaler(case) {
         return None;
     }
-    let calm = witness.calm_for_sleep(scene, leader, case);
+    let calm = witness.calm_for(scene, leader, Some(case));
+    let confirmed = calm.max(witness.calm_for_confirmations(scene));
     // In a fault, ebb may take what it cannot see for a use.
     let mut used = told.perhaps_used_at.max(calm);
     if truth.transition_at < calm {
@@ -116,7 +117,7 @@ fn latest_deadline(
     let idle = used + policy.idle;
     // What the HPA adds to a function that is resting at its minimum is the HPA's.
     if min > 0
-        && (told.lowering_sent || truth.replicas_since.max(calm) >= told.used_at + policy.idle)
+        && (told.lowering_sent || truth.replicas_since.max(confirmed) >= told.used_at + policy.idle)
     {
         return None;
     }
@@ -128,7 +129,7 @@ fn latest_deadline(
     let starting =
         if truth.settled { Time::ZERO } else { used.max(truth.changed_at) + policy.start_timeout };
     let deadline = idle.max(routers).max(starting);
-    Some((deadline + drift(scene, deadline - used)).max(truth.changed_at))
+    Some((deadline + drift(scene, deadline - used)).max(truth.changed_at).max(confirmed))
 }
 
 pub(super) fn only_to_the_minimum(_: &Witness, _: &Scene, moment: &Moment<'_>) -> Verdict {

@@ -121,6 +121,16 @@ impl Told {
         }
     }
 
+    /// A follower's report names it, and may have to for a use at that time.
+    pub(super) fn on_report(&mut self, now: Time, used_at: Option<Time>, truth: &Truth) {
+        self.perhaps_use(now);
+        self.entitled = true;
+        if let Some(at) = used_at.filter(|_| self.policy.is_some()) {
+            self.used_at = self.used_at.max(at);
+            self.owed_since = self.owed_since.or((truth.replicas == Some(0)).then_some(now));
+        }
+    }
+
     pub(super) fn on_function(&mut self, now: Time, function: &Object, exists: bool) {
         if function.metadata.resource_version < self.function_version {
             return;

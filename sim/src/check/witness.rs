@@ -45,7 +45,9 @@ impl Witness {
             }
             Fact::Commanded(by, Command::Answer { call, answer }) => {
                 let answered = |by: &'a Process| Moment::Answered(by, by.calls.get(call), answer);
-                [self.processes.get(&by).map(answered), None]
+                // A leader that thaws dismisses its callers before it reads that one has left.
+                let crossed = |by: &&Process| scene.replicated && by.hung_up == Some(*call);
+                [self.processes.get(&by).filter(|by| !crossed(by)).map(answered), None]
             }
             Fact::Commanded(by, Command::Request { request, .. })
                 if request.is_write() && request.kind != Kind::Lease =>

@@ -1,6 +1,7 @@
 //! What a run leaves behind: a time line, a summary, a picture, and a count of what it reached.
 
 mod coverage;
+mod expectations;
 mod lease_narration;
 mod narration;
 mod picture;
@@ -11,12 +12,14 @@ pub use coverage::Coverage;
 use coverage::Surveyor;
 use ebb_core::Time;
 use ebb_core::api::{Kind, ObjectName};
+use expectations::Expectations;
 use picture::Picture;
 pub use summary::Summary;
 pub(crate) use timeline::Clock;
 use timeline::Timeline;
 
 use crate::fact::{Change, Fact, Stage};
+use crate::scenario::Expectation;
 use crate::world::Scene;
 
 #[derive(Default)]
@@ -26,12 +29,17 @@ pub(crate) struct Journal {
     surveyor: Surveyor,
     /// Absent while exploring, where only the verdict and the coverage are wanted.
     story: Option<(Timeline, Picture)>,
+    expectations: Expectations,
     storm_end: Option<Time>,
 }
 
 impl Journal {
-    pub(crate) fn full() -> Self {
-        Self { story: Some(Default::default()), ..Self::default() }
+    pub(crate) fn full(expect: &[Expectation]) -> Self {
+        Self {
+            story: Some(Default::default()),
+            expectations: Expectations::new(expect),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn observe(&mut self, scene: &Scene, fact: &Fact<'_>) {
@@ -45,7 +53,12 @@ impl Journal {
         if self.storm_end.is_none() {
             self.summary.observe(scene, fact);
             picture.observe(scene, fact);
+            self.expectations.observe(scene, fact);
         }
+    }
+
+    pub(crate) fn unmet_expectation(&self) -> Option<String> {
+        self.expectations.unmet()
     }
 
     /// What came after the storm is told only if a promise broke in it.

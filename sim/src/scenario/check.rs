@@ -12,18 +12,18 @@ const LISTED_WITHIN: Duration = Duration::from_secs(240);
 const REPEAT_SHORTEST: Duration = Duration::from_millis(1);
 
 impl Scenario {
-    /// An error has the index of the step.
-    pub(crate) fn check_steps(&self) -> Result<(), (usize, String)> {
+    /// The objects that exist at the start, or that a step applies.
+    pub(super) fn defined(&self) -> BTreeSet<(Kind, Ref)> {
         let applied = self.steps.iter().filter_map(|step| match &step.action {
             Action::Apply(manifest) => Some(manifest),
             _ => None,
         });
-        let known: BTreeSet<_> = self
-            .manifests
-            .iter()
-            .chain(applied)
-            .map(|manifest| (manifest.kind, Ref(manifest.name())))
-            .collect();
+        self.manifests.iter().chain(applied).map(|it| (it.kind, Ref(it.name()))).collect()
+    }
+
+    /// An error has the index of the step.
+    pub(crate) fn check_steps(&self) -> Result<(), (usize, String)> {
+        let known = self.defined();
         let mut repeats = 0;
         for (index, step) in self.steps.iter().enumerate() {
             check_timing(step, self.duration)

@@ -2,6 +2,7 @@
 
 mod action;
 mod check;
+mod expectation;
 mod manifest;
 mod read;
 mod scalars;
@@ -16,6 +17,7 @@ pub(crate) use action::{
     Action, ApiFault, ApiTrouble, Crash, EtcdFault, EtcdTrouble, Holding, Passage, Target, Visit,
 };
 use ebb_core::api::Kind;
+pub(crate) use expectation::{Event, Expectation};
 pub(crate) use manifest::Manifest;
 pub use read::ScenarioError;
 pub(crate) use scalars::{Ref, Span};
@@ -37,6 +39,8 @@ pub struct Scenario {
     /// What exists before ebb starts.
     pub(crate) manifests: Vec<Manifest>,
     pub(crate) steps: Vec<Step>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) expect: Vec<Expectation>,
 }
 
 impl Scenario {
@@ -54,12 +58,15 @@ impl Scenario {
             world,
             manifests: Vec::new(),
             steps: Vec::new(),
+            expect: Vec::new(),
         }
     }
 
-    /// The same scenario, with every Function's `idletimeout` set to this many seconds.
+    /// The same scenario, with every Function's `idletimeout` set to this many seconds. Its
+    /// `expect` is dropped, since that speaks of the idle times as they were written.
     #[must_use]
     pub fn with_idle_timeout(mut self, seconds: u64) -> Self {
+        self.expect.clear();
         let applied = self.steps.iter_mut().filter_map(|step| match &mut step.action {
             Action::Apply(manifest) => Some(manifest),
             _ => None,

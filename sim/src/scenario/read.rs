@@ -9,7 +9,7 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::check::check_manifest;
-use super::{EbbSettings, FORMAT, Manifest, Ref, Scenario, Span, Step, WorldSettings};
+use super::{EbbSettings, Expectation, FORMAT, Manifest, Ref, Scenario, Span, Step, WorldSettings};
 
 const FILE_BYTES_MAX: u64 = 16 << 20;
 
@@ -46,6 +46,8 @@ struct File {
     manifests: Vec<Spanned<Manifest>>,
     #[serde(default)]
     steps: Vec<Spanned<Step>>,
+    #[serde(default)]
+    expect: Vec<Spanned<Expectation>>,
 }
 
 impl Scenario {
@@ -125,6 +127,10 @@ fn parse(yaml: &str, path: &Path) -> Result<Scenario, ScenarioError> {
     let lines: Vec<_> = file.steps.iter().map(|step| step.referenced.line()).collect();
     scenario.steps = file.steps.into_iter().map(|step| step.value).collect();
     scenario.check_steps().map_err(|(index, message)| at(lines[index], message))?;
+    for Spanned { value, referenced, .. } in file.expect {
+        scenario.check_expectation(&value).map_err(|message| at(referenced.line(), message))?;
+        scenario.expect.push(value);
+    }
     Ok(scenario)
 }
 

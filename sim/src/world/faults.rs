@@ -95,12 +95,16 @@ impl World<'_> {
         self.scene.troubles.add(scope, self.scene.now + span + RECOVERY);
     }
 
-    /// Notes that the process in focus is out of action for so long. It has no back-off to wait out,
-    /// but if it has the leases they must be taken again.
+    /// Notes that the process in focus is out of action for so long. It has no back-off to wait out.
     pub(super) fn trouble_process_for(&mut self, span: Duration) {
         let life = self.process.life;
         self.scene.troubles.add(Scope::Process(life), self.scene.now + span + RESUMPTION);
-        if !self.scene.replicated || leader(&self.scene) == Some(life) {
+        self.trouble_its_leases_for(span);
+    }
+
+    /// If the process in focus has the leases, they must be taken again after so long.
+    pub(super) fn trouble_its_leases_for(&mut self, span: Duration) {
+        if !self.scene.replicated || leader(&self.scene) == Some(self.process.life) {
             self.trouble_for(Scope::Leases, span);
         }
     }

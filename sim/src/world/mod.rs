@@ -210,6 +210,14 @@ impl<'a> World<'a> {
         result
     }
 
+    /// Makes a write that nobody in the world has asked for, to test the checker.
+    #[cfg(test)]
+    pub(crate) fn serve_as(&mut self, by: Actor, request: &ebb_core::api::Request) {
+        let version = self.scene.api.version();
+        let responses = self.write(by, |api| api.serve(request, 0));
+        assert_ne!(self.scene.api.version(), version, "{responses:?}");
+    }
+
     fn after(&mut self, delay: Duration, event: impl Into<Event>) {
         self.agenda.add(self.scene.now + delay, event);
     }

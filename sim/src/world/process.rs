@@ -18,7 +18,8 @@ pub(super) const STARTING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Process {
-    pub(super) core: Option<Core>,
+    /// Boxed, since each turn to another replica moves the whole process.
+    pub(super) core: Option<Box<Core>>,
     /// Changes with each start and stop, so that what was meant for one process reaches no other.
     pub(super) life: u32,
     /// By how many thousandths its clock runs slow.
@@ -88,8 +89,13 @@ impl World<'_> {
             recordings.push(header);
         }
         self.process.life = self.replicas.next_life();
-        self.process.core = Some(Core::new(own_time, config));
+        self.process.core = Some(Core::new(own_time, config).into());
         self.scene.troubles.add(Scope::Process(self.process.life), now + STARTING);
+        // A partition or a freeze is the node's, and goes on for the next process there.
+        self.note_partition();
+        if now < self.process.paused_until {
+            self.trouble_process_for(self.process.paused_until - now);
+        }
         self.observe(Fact::Started(self.process.life));
         self.jump_clock(0);
     }
@@ -115,7 +121,7 @@ impl World<'_> {
 
     pub(super) fn terminate(&mut self, down: Duration) {
         (self.process.down_after_exit, self.process.stopping) = (down, true);
-        self.trouble_process_for(self.scene.config.drain_timeout);
+        self.trouble_its_leases_for(self.scene.config.drain_timeout);
         self.tell(Input::Shutdown, None);
     }
 
@@ -201,7 +207,7 @@ impl World<'_> {
         let (own_time, relays) = (self.own_time(), matches!(input, Input::Relayed { .. }));
         self.record(|recorder| recorder.input(own_time, &input));
         self.process.core.as_mut().expect("it is running").handle(own_time, input);
-        while let Some(command) = self.process.core.as_mut().and_then(Core::poll_command) {
+        while let Some(command) = self.process.core.as_deref_mut().and_then(Core::poll_command) {
             self.record(|recorder| recorder.command(&command));
             self.observe(Fact::Commanded(life, &command));
             self.perform(command, relays);
@@ -210,7 +216,7 @@ impl World<'_> {
             self.count_down(|crash| &mut crash.after_inputs);
         }
         let deadline =
-            self.process.core.as_ref().and_then(Core::poll_timeout).map(|at| self.true_time(at));
+            self.process.core.as_deref().and_then(Core::poll_timeout).map(|at| self.true_time(at));
         if let Some(deadline) =
             deadline.filter(|&deadline| self.process.armed.is_none_or(|armed| deadline < armed))
         {

@@ -106,17 +106,26 @@ impl World<'_> {
 
     pub(super) fn partition(&mut self, span: Duration, from_api_too: bool) {
         let span = span.min(self.storm_left());
-        self.trouble_process_for(span);
         let (until, (peers, api)) =
             (self.scene.now + span, &mut self.replicas.cut[self.replicas.current]);
         *peers = until.max(*peers);
         if from_api_too {
             *api = until.max(*api);
-            self.trouble_for(Scope::Process(self.process.life), span);
             for watch in self.disconnect(self.process.life) {
                 let end = Response::Done(Outcome::Unknown("connection reset".into()));
                 self.after_about(6, network::Event::Deliver(watch, end));
             }
+        }
+        self.note_partition();
+    }
+
+    pub(super) fn note_partition(&mut self) {
+        let (now, (peers, api)) = (self.scene.now, self.replicas.cut[self.replicas.current]);
+        if now < peers {
+            self.trouble_process_for(peers - now);
+        }
+        if now < api {
+            self.trouble_for(Scope::Process(self.process.life), api - now);
         }
     }
 

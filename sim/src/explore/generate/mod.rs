@@ -95,6 +95,9 @@ pub(super) fn generate(seed: u64) -> Scenario {
     if d.random.u8(..4) == 0 {
         d.replicate(&mut scenario, &mut steps);
     }
+    if d.random.u8(..4) == 0 {
+        scenario.manifests.push(typed(d.stray()));
+    }
     scenario.steps = steps.into_iter().map(typed).collect();
     scenario.steps.sort_by_key(|step| step.at);
     scenario
@@ -110,6 +113,18 @@ fn secret() -> Value {
 
 fn strategy(fields: Value) -> Value {
     json!({"spec": {"InvokeStrategy": {"ExecutionStrategy": fields}}})
+}
+
+/// A Function that no other step touches.
+fn raced(name: &str, min_scale: u32, idle_seconds: u64) -> Value {
+    let mut manifest =
+        strategy(json!({"ExecutorType": "container", "MinScale": min_scale, "MaxScale": 4}));
+    (manifest["kind"], manifest["metadata"]) =
+        (json!("Function"), json!({"name": name, "annotations": {"ebb/expose": "true"}}));
+    manifest["spec"]["idletimeout"] = json!(idle_seconds);
+    manifest["spec"]["podspec"] =
+        json!({"containers": [{"image": "app:1", "ports": [{"containerPort": 80}]}]});
+    manifest
 }
 
 struct Dice {
@@ -188,6 +203,18 @@ impl Dice {
             spec["secrets"] = json!([{"name": "db"}]);
         }
         manifest
+    }
+
+    /// A Service that an executor has left behind, of a Function that is gone or has been replaced.
+    fn stray(&mut self) -> Value {
+        let namespace = self.pick(["default", "default", "team"]);
+        let (name, uid) = (self.pick(["a", "gone"]), "00000000-0000-0000-0000-000000000000");
+        let labels = json!({"executorType": "container", "functionName": name, "functionNamespace": namespace, "functionUid": uid});
+        json!({
+            "kind": "Service",
+            "metadata": {"name": format!("container-{name}-{namespace}-{}", &uid[19..]), "labels": labels},
+            "spec": {"ports": [{"port": 80}]},
+        })
     }
 
     fn container(&mut self) -> Value {
@@ -276,15 +303,7 @@ impl Dice {
     /// Adds a function whose sleep can be foreseen, and aims calls and faults at that instant.
     /// Chance alone would seldom hit a window of milliseconds.
     fn race(&mut self, scenario: &mut Scenario) -> Vec<Value> {
-        let mut manifest = strategy(
-            json!({"ExecutorType": "container", "MinScale": self.pick([0, 0, 0, 1]), "MaxScale": 4}),
-        );
-        (manifest["kind"], manifest["metadata"]) =
-            (json!("Function"), json!({"name": "raced", "annotations": {"ebb/expose": "true"}}));
-        manifest["spec"]["idletimeout"] = json!(70);
-        manifest["spec"]["podspec"] =
-            json!({"containers": [{"image": "app:1", "ports": [{"containerPort": 80}]}]});
-        scenario.manifests.push(typed(manifest));
+        scenario.manifests.push(typed(raced("raced", self.pick([0, 0, 0, 1]), 70)));
         let at = |millis: u64| Span(Duration::from_millis(millis));
         let (last_use, sleep) = (45_000, 115_000);
         scenario.duration = scenario.duration.max(at(sleep + 60_000));
