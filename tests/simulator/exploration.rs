@@ -21,6 +21,7 @@ fn a_random_world_reads_back_as_it_was_written() {
 #[test]
 fn a_longer_idle_time_trades_pod_hours_for_cold_starts_on_the_same_traffic() {
     let week = Scenario::read(format!("{EXAMPLES}/week.yaml")).unwrap();
+    week.run().unwrap();
     let [short, long] =
         [60, 1800].map(|seconds| week.clone().with_idle_timeout(seconds).run().unwrap());
     let (short, long) = (short.summary(), long.summary());

@@ -1,6 +1,7 @@
 //! The simulator as its users see it. These need no server.
 
 mod defects;
+mod expectations;
 mod exploration;
 mod gateway;
 mod jobs;
@@ -10,8 +11,8 @@ mod promises;
 mod reading;
 mod replicas;
 
-/// Makes a test of each name. It runs the scenario of that name, which checks every promise, and
-/// compares the time line with the snapshot beside it.
+/// Makes a test of each name. It runs the scenario of that name, which checks every promise and
+/// what the scenario expects, and compares the time line with the snapshot beside it.
 macro_rules! scenarios {
     ($folder:literal: $($name:ident,)*) => {$(
         #[test]

@@ -34,3 +34,8 @@ steps:
       name: reports
       merge: {spec: {podspec: {containers: [{image: "reports:2", ports: [{containerPort: 80}]}]}}}
   - {at: 31m, image: {name: "reports:2"}}
+expect:
+  - {event: failed, of: checkout, times: 0}
+  - {event: scaleDown, from: 13m 30s, until: 16m 30s, times: 0}
+  - {event: failed, of: reports, with: ImagePullFailed, from: 26m, until: 31m}
+  - {event: served, of: reports, from: 31m}

@@ -8,3 +8,7 @@ steps:
   - {at: 2s, request: hello}
   - {at: 15s, request: hello}
   - {at: 18s, delete: hello}
+expect:
+  - {event: scaleDown, of: hello, with: 0, until: 15s}
+  - {event: served, of: hello, times: 2}
+  - {event: delete, of: hello, from: 18s, times: 3}

@@ -4,3 +4,6 @@ duration: 7d
 files: [../hello.yaml]
 steps:
   - {every: 10m, random: true, request: hello}
+expect:
+  - {event: scaleDown, of: hello, with: 0}
+  - {event: failed, times: 0}

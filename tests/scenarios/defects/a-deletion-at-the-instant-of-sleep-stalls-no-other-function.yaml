@@ -12,3 +12,6 @@ manifests:
 steps:
   - {at: 62s 37ms, delete: app}
   - {at: 90s, tap: hello}
+expect:
+  - {event: delete, of: app, with: Deployment, from: 1m 2s, until: 1m 3s}
+  - {event: scaleDown, of: hello, with: 0, from: 3m 30s, until: 3m 31s}

@@ -6,3 +6,7 @@ files: [../hello.yaml]
 steps:
   - {at: 5s, call: hello}
   - {at: 6s, delete: hello}
+expect:
+  - {event: refusal, of: hello, with: NotFound, from: 6s, until: 7s}
+  - {event: delete, of: hello, from: 6s, until: 7s, times: 3}
+  - {event: create, from: 6s, times: 0}

@@ -7,3 +7,8 @@ steps:
   - {at: 0s, api: {fault: lateWrite, only: create deployments, for: 1s}}
   - {at: 500ms, call: hello}
   - {at: 1s, delete: hello}
+expect:
+  - {event: delete, of: hello, with: Service, times: 1}
+  - {event: create, of: hello, with: Deployment, times: 1}
+  - {event: delete, of: hello, with: Deployment, from: 15s, until: 16s}
+  - {event: create, of: hello, with: HorizontalPodAutoscaler, times: 0}

@@ -10,3 +10,7 @@ steps:
       merge: {spec: {podspec: {containers: [{name: hello, image: "hello:2", ports: [{containerPort: 9090}]}]}}}
   - {at: 7s, delete: {kind: Deployment, name: hello}}
   - {at: 9s, request: hello}
+expect:
+  - {event: create, of: hello, with: Deployment, from: 10s, until: 11s}
+  - {event: rollout, times: 0}
+  - {event: served, of: hello, times: 1}

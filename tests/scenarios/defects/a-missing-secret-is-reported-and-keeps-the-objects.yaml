@@ -13,3 +13,8 @@ steps:
   - {at: 10s, delete: {kind: Secret, name: db}}
   - {at: 15s, call: app}
   - {at: 20s, apply: {kind: Secret, metadata: {name: db}}}
+expect:
+  - {event: condition, of: app, with: MissingReference, from: 10s, until: 11s}
+  - {event: delete, times: 0}
+  - {event: address, of: app, from: 15s, until: 16s}
+  - {event: condition, of: app, with: Available, from: 20s, until: 21s}

@@ -11,3 +11,6 @@ steps:
     patch:
       name: hello
       merge: {spec: {podspec: {containers: [{name: hello, image: "hello:2", ports: [{containerPort: 8080}]}]}}}
+expect:
+  - {event: rollout, until: 9s, times: 0}
+  - {event: rollout, of: hello, from: 10s, until: 11s}

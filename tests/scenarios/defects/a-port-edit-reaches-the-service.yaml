@@ -9,3 +9,6 @@ steps:
       merge: {spec: {podspec: {containers: [{name: hello, image: "hello:1", ports: [{containerPort: 9090}]}]}}}
   - {at: 6s, request: hello}
   - {at: 10s, request: hello}
+expect:
+  - {event: update, of: hello, with: Service, from: 7s, until: 8s}
+  - {event: served, of: hello, times: 2}

@@ -36,3 +36,7 @@ manifests:
 steps:
   - {at: 0s, api: {fault: forbidden, only: patch services, for: 1s}}
   - {at: 10s, call: old}
+expect:
+  - {event: update, of: old, with: Service, from: 1s, until: 2s}
+  - {event: delete, times: 0}
+  - {event: address, of: old, times: 1}

@@ -12,3 +12,6 @@ manifests:
       podspec: {containers: [{image: "app:1", ports: [{containerPort: 80}]}]}
 steps:
   - {at: 5s, request: {function: slow, lasting: 170s}}
+expect:
+  - {event: scaleDown, of: slow, with: 0, until: 1m 13s}
+  - {event: served, of: slow, from: 2m 57s, until: 2m 58s}

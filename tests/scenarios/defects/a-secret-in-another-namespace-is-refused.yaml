@@ -12,3 +12,6 @@ manifests:
       podspec: {containers: [{image: "app:1", ports: [{containerPort: 80}]}]}
 steps:
   - {at: 5s, call: app}
+expect:
+  - {event: refusal, of: app, with: InvalidSpec}
+  - {event: create, of: app, with: Deployment, times: 0}

@@ -12,3 +12,6 @@ manifests:
 steps:
   - {at: 10s, apply: {kind: Secret, metadata: {name: db}}}
   - {at: 20s, apply: {kind: Secret, metadata: {name: db}}}
+expect:
+  - {event: rollout, of: app, from: 10s, until: 11s, times: 1}
+  - {event: rollout, of: app, from: 20s, until: 21s, times: 1}

@@ -35,3 +35,6 @@ manifests:
     spec: {selector: {<<: *labels, added: later}, ports: [{name: http-env, port: 80, targetPort: 80}]}
 steps:
   - {at: 5s, request: old}
+expect:
+  - {event: served, of: old, from: 5s, until: 5s 100ms}
+  - {event: rollout, times: 0}

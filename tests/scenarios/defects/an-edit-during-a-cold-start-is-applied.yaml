@@ -9,3 +9,6 @@ steps:
     patch:
       name: hello
       merge: {spec: {podspec: {containers: [{name: hello, image: "hello:2", ports: [{containerPort: 8080}]}]}}}
+expect:
+  - {event: rollout, of: hello, from: 6s, until: 7s}
+  - {event: address, of: hello, from: 8s, until: 9s}

@@ -11,3 +11,6 @@ steps:
     patch:
       name: hello
       merge: {spec: {InvokeStrategy: {ExecutionStrategy: {TargetCPUPercent: 50}}}}
+expect:
+  - {event: rollout, of: hello, from: 5s, until: 6s}
+  - {event: update, of: hello, with: HorizontalPodAutoscaler, from: 15s, until: 16s}

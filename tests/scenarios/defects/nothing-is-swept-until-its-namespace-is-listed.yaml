@@ -19,3 +19,7 @@ steps:
   - {at: 11s, delete: team/gone}
   - {at: 12s, api: {fault: serverError, only: list functions, namespace: team, for: 30s}}
   - {at: 20s, call: hello}
+expect:
+  - {event: delete, until: 42s, times: 0}
+  - {event: delete, of: team/gone, from: 42s, times: 3}
+  - {event: delete, of: team/kept, times: 0}

@@ -18,3 +18,7 @@ steps:
   - {at: 5s, call: hello}
   - {at: 6s, call: garbled}
   - {at: 7s, call: empty}
+expect:
+  - {event: address, of: hello, from: 5s, until: 6s}
+  - {event: refusal, of: garbled, with: Undecodable}
+  - {event: refusal, of: empty, with: InvalidSpec}

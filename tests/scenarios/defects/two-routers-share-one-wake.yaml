@@ -6,3 +6,7 @@ world: {routers: 2}
 files: [../hello.yaml]
 steps:
   - {at: 5s, every: 100ms, until: 6s, request: hello}
+expect:
+  - {event: scaleUp, of: hello, times: 1}
+  - {event: address, of: hello, times: 2}
+  - {event: served, of: hello, times: 10}

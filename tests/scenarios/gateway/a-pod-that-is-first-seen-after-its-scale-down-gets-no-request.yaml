@@ -15,3 +15,6 @@ steps:
   - {at: 10s, gateway: web}
   - {at: 60s, stallWatch: {kind: Pod, for: 90s}}
   - {at: 140s, gateway: web}
+expect:
+  - {event: served, of: web, from: 2m 20s, until: 2m 40s, times: 0}
+  - {event: served, of: web, from: 2m 40s, until: 2m 41s, times: 1}

@@ -13,3 +13,6 @@ manifests:
 steps:
   - {at: 1s, gateway: web}
   - {at: 3s 500ms, gateway: web}
+expect:
+  - {event: served, of: web, from: 6s, until: 7s, times: 2}
+  - {event: failed, times: 0}

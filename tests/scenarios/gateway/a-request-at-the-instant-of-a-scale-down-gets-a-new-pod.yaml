@@ -12,3 +12,7 @@ manifests:
 steps:
   - {at: 1s, gateway: web}
   - {at: 13s 45ms, gateway: web}
+expect:
+  - {event: scaleDown, of: web, with: 0, from: 13s, until: 13s 40ms}
+  - {event: served, of: web, from: 13s, until: 15s, times: 0}
+  - {event: served, of: web, from: 15s, until: 16s, times: 1}

@@ -12,3 +12,6 @@ manifests:
       podspec: {containers: [{image: app, ports: [{containerPort: 80}]}]}
 steps:
   - {at: 1s, gateway: web}
+expect:
+  - {event: served, of: web, from: 4s, until: 5s}
+  - {event: failed, times: 0}

@@ -12,3 +12,5 @@ manifests:
       podspec: {containers: [{image: app, ports: [{containerPort: 80}]}]}
 steps:
   - {at: 1s, gateway: web}
+expect:
+  - {event: failed, of: web, with: ImagePullFailed, until: 4s}

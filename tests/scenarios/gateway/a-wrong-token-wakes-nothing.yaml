@@ -13,3 +13,7 @@ steps:
   - {at: 1s, gateway: web}
   - {at: 2s, gateway: {function: web, token: wrong}}
   - {at: 10s, gateway: {function: web, token: right}}
+expect:
+  - {event: failed, of: web, with: Unauthorized, times: 2}
+  - {event: scaleUp, until: 9s, times: 0}
+  - {event: served, of: web, from: 10s}

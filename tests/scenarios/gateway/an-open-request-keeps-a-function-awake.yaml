@@ -12,3 +12,7 @@ manifests:
 steps:
   - {at: 1s, gateway: {function: web, lasting: 1m}}
   - {at: 30s, gateway: web}
+expect:
+  - {event: scaleDown, until: 1m 13s, times: 0}
+  - {event: scaleDown, of: web, with: 0, from: 1m 13s, until: 1m 14s}
+  - {event: served, of: web, times: 2}

@@ -11,3 +11,6 @@ manifests:
       podspec: {containers: [{image: app, ports: [{containerPort: 80}]}]}
 steps:
   - {at: 1s, gateway: web}
+expect:
+  - {event: failed, of: web, with: NotFound}
+  - {event: scaleUp, times: 0}

@@ -6,3 +6,6 @@ steps:
   - {at: 1s, job: {id: a, for: 10s, ends: true}}
   - {at: 10s, etcd: {fault: silentWatch, for: 5s}}
   - {at: 12s, compact: 1s}
+expect:
+  - {event: leaseEnd, of: a, from: 15s, until: 16s}
+  - {event: kill, of: a, from: 15s, until: 16s}

@@ -8,3 +8,7 @@ steps:
   - {at: 6s, endLease: a}
   - {at: 7s, event: {type: DelLease, id: a}}
   - {at: 9s, hold: {lease: a, for: 1s}}
+expect:
+  - {event: leaseStart, of: a, from: 9s, until: 10s}
+  - {event: leaseEnd, from: 9s, times: 0}
+  - {event: kill, from: 9s, times: 0}

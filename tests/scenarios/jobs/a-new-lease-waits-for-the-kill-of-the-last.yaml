@@ -6,3 +6,7 @@ steps:
   - {at: 1s, job: {id: a, for: 10s, ends: true}}
   - {at: 5s, frontend: {for: 30s}}
   - {at: 15s, event: {type: NewLease, id: a}}
+expect:
+  - {event: leaseStart, from: 2s, until: 36s 800ms, times: 0}
+  - {event: kill, of: a, from: 35s, until: 36s 800ms}
+  - {event: leaseStart, of: a, from: 36s 800ms, until: 37s}

@@ -7,3 +7,7 @@ steps:
   - {at: 9s 310ms, event: {type: NewLease, id: a}}
   - {at: 9s 500ms, crash: {down: 15s}}
   - {at: 10s, event: {type: DelLease, id: a}}
+expect:
+  - {event: leaseStart, of: a, until: 12s}
+  - {event: leaseEnd, of: a, from: 24s, until: 28s}
+  - {event: kill, of: a}

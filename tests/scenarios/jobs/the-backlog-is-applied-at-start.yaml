@@ -6,3 +6,6 @@ steps:
   - {at: 1s, crash: {down: 150s}}
   - {at: 2s, job: {id: alive, for: 10m}}
   - {at: 3s, job: {id: tidy, for: 100s, ends: true}}
+expect:
+  - {event: leaseStart, of: alive, from: 2m 31s, until: 2m 35s}
+  - {event: kill, of: tidy, from: 2m 31s, until: 2m 35s}

@@ -7,3 +7,6 @@ steps:
   - {at: 1s, job: {id: a, for: 5s}}
   - {at: 30s, etcd: {fault: outage, for: 20s}}
   - {at: 2m, restart: 1s}
+expect:
+  - {event: leaseStart, of: a, from: 50s, until: 53s}
+  - {event: log, with: imported 1 of, times: 1}

@@ -5,3 +5,6 @@ ebb: {leases: true}
 files: [../hello.yaml]
 steps:
   - {at: 2s, patch: {name: hello, merge: {metadata: {labels: {ebb/lease: job}}}}}
+expect:
+  - {event: log, of: hello, with: no record of its lease}
+  - {event: delete, times: 0}

@@ -4,3 +4,5 @@ duration: 6m
 ebb: {leases: true}
 steps:
   - {at: 1s, hold: {lease: job, for: 1s}}
+expect:
+  - {event: leaseEnd, of: job, from: 5m 1s, until: 5m 2s}

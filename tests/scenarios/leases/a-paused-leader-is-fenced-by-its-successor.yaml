@@ -8,3 +8,8 @@ steps:
   - {at: 1s, hold: {lease: job, term: 30s, for: 1m}}
   - {at: 5s, rival: 90s}
   - {at: 15s, pause: 45s}
+expect:
+  - {event: leaseEnd, until: 1m 27s, times: 0}
+  - {event: delete, until: 1m 27s, times: 0}
+  - {event: leaseEnd, of: job, from: 1m 27s, until: 1m 28s}
+  - {event: delete, of: hello, with: Function, from: 1m 28s}

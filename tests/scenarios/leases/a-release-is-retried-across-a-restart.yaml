@@ -8,3 +8,6 @@ steps:
   - {at: 1s, hold: {lease: job, term: 30s, for: 5s, ends: true}}
   - {at: 10s, api: {fault: lostRequest, only: delete functions, for: 10s}}
   - {at: 15s, crash: {down: 10s}}
+expect:
+  - {event: leaseEnd, of: job, until: 15s}
+  - {event: delete, of: hello, with: Function, from: 25s, until: 29s}

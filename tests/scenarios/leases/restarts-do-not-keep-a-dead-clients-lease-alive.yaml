@@ -5,3 +5,5 @@ ebb: {leases: true}
 steps:
   - {at: 1s, hold: {lease: job, term: 30s, for: 1s}}
   - {at: 20s, every: 20s, crash: {down: 1s}}
+expect:
+  - {event: leaseEnd, of: job, from: 31s, until: 1m 20s}

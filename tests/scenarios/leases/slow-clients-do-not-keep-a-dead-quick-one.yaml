@@ -7,3 +7,6 @@ steps:
   # This brings their renewals into step.
   - {at: 12s, cutClients: 11s}
   - {at: 25s, hold: {lease: quick, term: 3s, for: 2s}}
+expect:
+  - {event: leaseEnd, of: quick, until: 37s}
+  - {event: leaseEnd, times: 1}

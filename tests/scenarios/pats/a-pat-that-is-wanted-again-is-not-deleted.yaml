@@ -6,3 +6,6 @@ steps:
   - {at: 1s, instance: {subnet: s, for: 1s}}
   - {at: 15m, stallWatch: {kind: Pat, for: 40s}}
   - {at: 15m 1s, patch: {kind: Pat, name: pat-s-e3b0c442, merge: {spec: {require_count: 1}}}}
+expect:
+  - {event: patScale, with: 0, until: 5m 5s}
+  - {event: delete, with: Pat, times: 0}

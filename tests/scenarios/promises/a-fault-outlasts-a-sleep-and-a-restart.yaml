@@ -12,3 +12,8 @@ steps:
       name: hello
       merge: {spec: {podspec: {containers: [{name: hello, image: "hello:2", ports: [{containerPort: 8080}]}]}}}
   - {at: 3m 20s, call: hello}
+expect:
+  - {event: condition, of: hello, with: ImagePullFailed, from: 7s, until: 8s}
+  - {event: scaleDown, of: hello, with: 0, until: 3m}
+  - {event: condition, of: hello, with: Available, from: 7s, until: 3m 9s, times: 0}
+  - {event: condition, of: hello, with: Available, from: 3m 10s, until: 3m 11s}

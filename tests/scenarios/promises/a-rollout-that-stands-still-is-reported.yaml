@@ -17,3 +17,6 @@ steps:
     patch:
       name: hello
       merge: {spec: {podspec: {containers: [{name: hello, image: "hello:1", ports: [{containerPort: 8080}]}]}}}
+expect:
+  - {event: condition, of: hello, with: StartTimedOut, from: 2m 10s, until: 2m 11s}
+  - {event: address, of: hello, from: 3m, until: 3m 1s}

@@ -16,3 +16,7 @@ steps:
     patch:
       name: hello
       merge: {spec: {InvokeStrategy: {ExecutionStrategy: {ExecutorType: container}}}}
+expect:
+  - {event: create, of: hello, with: Deployment, from: 1m 15s, until: 1m 16s}
+  - {event: scaleDown, until: 2m, times: 0}
+  - {event: scaleDown, of: hello, with: 0, from: 2m, until: 2m 6s}

@@ -19,3 +19,8 @@ steps:
       name: steady
       merge: {spec: {InvokeStrategy: {ExecutionStrategy: {MinScale: -2}}}}
   - {at: 30s, call: hello}
+expect:
+  - {event: scaleUp, until: 29s, times: 0}
+  - {event: scaleUp, of: hello, with: 1, from: 30s, until: 31s}
+  - {event: scaleDown, of: hello, with: 0, from: 2m 32s, until: 2m 33s}
+  - {event: scaleDown, of: steady, times: 0}

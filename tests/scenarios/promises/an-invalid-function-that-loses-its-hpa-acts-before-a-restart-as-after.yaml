@@ -9,3 +9,5 @@ steps:
       name: hello
       merge: {spec: {InvokeStrategy: {ExecutionStrategy: {MinScale: 0}}, podspec: {hostNetwork: true}}}
   - {at: 20s, delete: {kind: HorizontalPodAutoscaler, name: hello}}
+expect:
+  - {event: scaleDown, of: hello, with: 0, from: 2m 20s, until: 2m 21s}

@@ -12,3 +12,6 @@ steps:
     patch:
       name: hello
       merge: {spec: {InvokeStrategy: {ExecutionStrategy: {MinScale: 0}}}}
+expect:
+  - {event: scaleDown, until: 4m 30s, times: 0}
+  - {event: scaleDown, of: hello, with: 0, from: 4m 30s, until: 4m 31s}

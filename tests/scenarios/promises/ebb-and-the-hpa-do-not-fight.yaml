@@ -8,3 +8,5 @@ steps:
       name: hello
       merge: {spec: {InvokeStrategy: {ExecutionStrategy: {MinScale: 1}}}}
   - {at: 5s, load: {function: hello, pods: 3}}
+expect:
+  - {event: scaleDown, of: hello, with: 1, times: 1}

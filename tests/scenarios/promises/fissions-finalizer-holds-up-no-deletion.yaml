@@ -16,3 +16,6 @@ steps:
   - {at: 10s, delete: web}
   - {at: 30s, crash: {down: 10s}}
   - {at: 31s, delete: pooled}
+expect:
+  - {event: delete, of: web, with: Function, from: 10s, until: 12s}
+  - {event: delete, of: pooled, with: Function, from: 40s, until: 41s}

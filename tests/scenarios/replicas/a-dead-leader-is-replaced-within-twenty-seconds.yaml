@@ -12,3 +12,6 @@ manifests:
 steps:
   - {at: 30s, crash: {down: 1m}}
   - {at: 31s, gateway: web}
+expect:
+  - {event: leader, from: 30s, until: 50s, times: 1}
+  - {event: served, of: web, until: 50s}

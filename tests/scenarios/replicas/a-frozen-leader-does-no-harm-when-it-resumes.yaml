@@ -12,3 +12,7 @@ manifests:
 steps:
   - {at: 5s, pause: 1m}
   - {at: 6s, follower: {gateway: {function: web, lasting: 2m}}}
+expect:
+  - {event: leader, from: 5s, until: 25s, times: 1}
+  - {event: scaleDown, until: 2m 16s, times: 0}
+  - {event: served, of: web, times: 1}

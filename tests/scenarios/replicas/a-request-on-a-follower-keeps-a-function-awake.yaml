@@ -11,3 +11,7 @@ manifests:
       podspec: {containers: [{image: app, ports: [{containerPort: 80}]}]}
 steps:
   - {at: 21s, follower: {gateway: {function: web, lasting: 2m}}}
+expect:
+  - {event: scaleDown, from: 21s, until: 2m 33s, times: 0}
+  - {event: served, of: web, times: 1}
+  - {event: scaleDown, of: web, with: 0, from: 2m 33s, until: 2m 35s}

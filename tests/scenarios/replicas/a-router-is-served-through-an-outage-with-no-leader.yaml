@@ -11,3 +11,7 @@ manifests:
 steps:
   - {at: 5s, every: 10s, until: 3m, request: web}
   - {at: 20s, outage: 150s}
+expect:
+  - {event: address, of: web, from: 30s, until: 2m 50s}
+  - {event: served, of: web, times: 18}
+  - {event: failed, times: 0}

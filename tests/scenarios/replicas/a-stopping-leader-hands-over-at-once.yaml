@@ -12,3 +12,6 @@ manifests:
 steps:
   - {at: 1s, hold: {lease: a, term: 3s, for: 40s}}
   - {at: 30s, restart: 5s}
+expect:
+  - {event: leader, from: 30s, until: 31s, times: 1}
+  - {event: leaseEnd, until: 41s, times: 0}
