@@ -13,6 +13,8 @@ use crate::world::{Scene, Scope};
 pub(super) const SILENCE: Duration = Duration::from_secs(12);
 /// How long a call may wait for a leader.
 pub(super) const ELECTION_WAIT: Duration = Duration::from_secs(20);
+/// A new leader waits out the last one's 3 s in etcd, and then loads the leases.
+const LEASE_TAKEOVER: Duration = Duration::from_secs(4);
 /// What the followers' reports may add to a sleep, or to finding a new leader.
 pub(super) const REPORTING: Duration = Duration::from_secs(1);
 
@@ -55,7 +57,9 @@ impl Witness {
     /// A lone process keeps leases without the API server. Replicas need it for their election.
     pub(super) fn calm_for_leases(&self, scene: &Scene) -> Time {
         let scopes = [Scope::Leases].into_iter().chain(scene.replicated.then_some(Scope::Api));
-        scene.troubles.end(scopes).max(self.calm_for_leader(scene))
+        let took_over = self.leader().and_then(|it| it.leads_since).filter(|_| scene.replicated);
+        let loaded = took_over.map(|since| since + LEASE_TAKEOVER).unwrap_or_default();
+        scene.troubles.end(scopes).max(self.calm_for_leader(scene)).max(loaded)
     }
 
     pub(super) fn calm_for_pats(&self, scene: &Scene, by: Option<u32>) -> Time {

@@ -167,7 +167,7 @@ impl PatChecker {
         self.calls.values().try_for_each(|PatCall { process, pat, arrived, .. }| {
             let calm = witness.calm_for_pats(scene, Some(*process));
             let delayed = scene.replicated && calm > *arrived;
-            // A follower's answer has the way from the leader to come.
+            // Twice the drift also covers the way back from the leader.
             let passing_on = drift(scene, PATIENCE * 2);
             let deadline = *arrived + PATIENCE + ELECTION_WAIT * delayed.into() + passing_on;
             promise(scene.now <= deadline.max(calm), "P2", || {

@@ -1,6 +1,7 @@
 //! Puts facts into words.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use ebb_core::api::{Kind, ObjectName, Outcome, Refusal, Request, Verb};
 use ebb_core::{Answer, Call, CallId, Command, Input, Notice, Time};
@@ -83,16 +84,7 @@ impl Narrator {
                 describe_change(change, by).map(|text| (owner(change), text))
             }
             Fact::Visited { function, waited, failure, cold } => {
-                let text = match failure {
-                    Some(why) => {
-                        format!("a request fails after {:.2}s: {why}", waited.as_secs_f64())
-                    }
-                    None if cold => {
-                        format!("a request reaches a pod after {:.2}s", waited.as_secs_f64())
-                    }
-                    None => return None,
-                };
-                Some((Some(function.clone()), text))
+                describe_visit(waited, failure, cold).map(|text| (Some(function.clone()), text))
             }
             _ => None,
         }
@@ -107,6 +99,14 @@ impl Narrator {
             _ => return None,
         };
         Some((Some(function), text))
+    }
+}
+
+fn describe_visit(waited: Duration, failure: Option<&str>, cold: bool) -> Option<String> {
+    let seconds = waited.as_secs_f64();
+    match failure {
+        Some(why) => Some(format!("a request fails after {seconds:.2}s: {why}")),
+        None => cold.then(|| format!("a request reaches a pod after {seconds:.2}s")),
     }
 }
 

@@ -1,6 +1,9 @@
 # Its last report as a follower was on the way to a frozen leader when it took over.
+# With this seed the reply to its claim overtakes the watch, so it leads before it gives that report up.
 version: 1
+seed: 2
 duration: 2m
+world: {jitter: true}
 ebb: {replicas: 2, routerAddressTtl: 0s}
 manifests:
   - kind: Function
