@@ -141,10 +141,13 @@ fn lease(id: String, operation: LeaseOperation) -> Call {
     Call::Lease { id: id.into(), operation, nonce: None, trace: None }
 }
 
+/// Of 50,000 places, twelve functions take so many before each has half as many as are left.
+const SHARE_OF_TWELVE: u64 = 42_858;
+
 #[test]
 fn callers_who_wait_for_functions_are_limited() {
     Stage::new(|_| {}).takes(10_000, Reason::Overloaded, |_| address(0));
-    Stage::new(|_| {}).takes(50_000, Reason::Overloaded, |number| address(number % 12));
+    Stage::new(|_| {}).takes(SHARE_OF_TWELVE, Reason::Overloaded, |number| address(number % 12));
     Stage::new(|_| {}).takes(1_000, Reason::Overloaded, |number| address(number + 12));
 }
 
@@ -152,7 +155,7 @@ fn callers_who_wait_for_functions_are_limited() {
 fn requests_that_the_gateway_holds_are_limited() {
     let forward = |number| Call::Forward { function: function(number), token: None, trace: None };
     Stage::new(|_| {}).takes(5_000, Reason::Overloaded, |_| forward(0));
-    Stage::new(|_| {}).takes(50_000, Reason::Overloaded, |number| forward(number % 12));
+    Stage::new(|_| {}).takes(SHARE_OF_TWELVE, Reason::Overloaded, |number| forward(number % 12));
 }
 
 #[test]

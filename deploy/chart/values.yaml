@@ -22,6 +22,7 @@ gateway:
   url: "" # where clients reach it; if empty, the Ingress's host or else the Service
   behindProxy: false # believe X-Forwarded-*; set it only if nothing but a proxy can reach the gateway
   viaService: false # for a mesh
+  idleTimeout: 75s # for clients' connections; set it above a load balancer's own, such as GKE's 600s
   service: {type: ClusterIP, annotations: {}}
   ingress:
     enabled: false
@@ -50,6 +51,7 @@ leases:
     clientCertificate: true # false if that Secret has ca.crt alone
     image: registry.k8s.io/etcd:3.6.5-0
     storage: {size: 4Gi, className: ""}
+    quotaMiB: 2048 # past it etcd refuses writes; defragmenting needs as much room again
     resources:
       requests: {cpu: 50m, memory: 128Mi}
   yuanrongFrontend: ""
@@ -65,6 +67,8 @@ podAnnotations: {}
 nodeSelector: {}
 tolerations: []
 priorityClassName: ""
+# Leave the pods' user id to the cluster. Helm finds OpenShift by itself, if it can reach the cluster.
+openShift: false
 
 disruptionBudget: {enabled: true, maxUnavailable: 1}
 

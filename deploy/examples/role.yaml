@@ -12,8 +12,10 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   # ebb asks for their metadata alone, but RBAC cannot say so.
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
-  # ebb does without these two if it must.
+  # ebb does without these if it must, and `ebb doctor` says at what cost.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [fission.io], resources: [functions/finalizers], verbs: [update]}
   - {apiGroups: [fission.io], resources: [functions/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create, list]}
   # For --leader-elect, and only in the namespace of its Lease.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch]}

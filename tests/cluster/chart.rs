@@ -100,7 +100,11 @@ fn an_install_two_upgrades_and_an_uninstall_lose_no_request_function_pod_or_leas
     until("leases", || release.ebb("lease new kept --term 1m").is_some());
     let doctor = ["exec", "-n", &release.home.namespace, "deploy/r", "--", "/ebb", "doctor"];
     let findings = output_of(Command::new("kubectl").args(doctor));
-    assert_eq!(findings.lines().filter(|line| line.starts_with("ok")).count(), 5, "{findings}");
+    let sound =
+        findings.lines().filter(|line| line.starts_with("ok") && !line.contains("Autoscaling"));
+    assert_eq!(sound.count(), 5, "{findings}");
+    // The API server's proxy cannot carry a slash in a path.
+    assert!(release.ebb("lease new job/1").is_none() && release.ebb("lease end job/1").is_some());
     let etcd = format!("https://r-etcd.{}.svc:2379/health", release.home.namespace);
     assert!(
         !Command::new("curl").args(["-sk", "--noproxy", "*", &etcd]).status().unwrap().success()

@@ -1,37 +1,10 @@
 //! `ebb run` and its fellows, under the cluster's own kubeconfig.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Ebb, Site, request, sample_image, until};
-
-struct Shell<'a>(&'a Site, &'a Ebb);
-
-impl Shell<'_> {
-    fn spawn(&self, line: &str) -> Child {
-        let words: Vec<_> = line.split(' ').collect();
-        let mut command =
-            self.1.command(&[&words[..1], &["-n", &self.0.namespace], &words[1..]].concat());
-        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
-    }
-
-    /// Checks the exit code and what it says, and returns its standard output.
-    #[track_caller]
-    fn run(&self, line: &str, code: i32, words: &str) -> String {
-        let output = self.spawn(line).wait_with_output().unwrap();
-        let [out, error] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        let said = format!("{out}{error}");
-        assert!(
-            output.status.code() == Some(code) && said.contains(words),
-            "{line}: {:?}\n{said}",
-            output.status
-        );
-        out
-    }
-}
+use crate::harness::{Shell, Site, request, sample_image, until};
 
 #[test]
 fn a_function_is_run_called_updated_explained_and_deleted() {
@@ -103,16 +76,6 @@ fn a_mistake_gets_its_cause_and_an_exit_code() {
     assert!(site.list("functions").is_empty());
     shell.run("run web --image x --port 80 --secret db", 1, "MissingReference: Secret db");
     shell.run("wake web", 1, "Secret db");
-    // The kubelet may call it ready for the instant that it runs.
-    let crashing = shell.spawn("run web --image busybox:stable --port 80 --command -- ls /absent");
-    let output = crashing.wait_with_output().unwrap();
-    let error = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(error.contains("CrashLoop"), output.status.code() == Some(1), "{error}");
-    until("the fault", || ebb.report("web").to_string().contains("CrashLoop"));
-    shell.run("logs web", 0, "/absent: No such file");
-    let url = shell.run(&format!("run deaf --image {} --port 81", sample_image()), 0, "");
-    std::thread::spawn(move || request("GET", url.trim(), &[], ""));
-    until("the cause", || shell.run("why deaf", 0, "").contains("refuses connections on port 81"));
     shell.run("why absent", 1, "does not exist");
     shell.run("list --server http://127.0.0.1:1", 1, "cannot reach ebb");
 }

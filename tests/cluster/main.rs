@@ -2,11 +2,13 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
 mod adopt;
+mod causes;
 mod chart;
 mod commands;
 mod conformance;
 mod create;
 mod doctor;
+mod drain;
 mod explain;
 mod fission;
 mod forward;
@@ -21,10 +23,12 @@ mod outage;
 mod overload;
 mod pats;
 mod plan;
+mod portability;
 mod record;
 mod released;
 mod replicas;
 mod restore;
+mod revisions;
 mod spans;
 mod update;
 mod wake;

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use crate::harness::{Connection, Ebb, Etcd, Load, Site, pause, request, until};
+use crate::harness::{Connection, Ebb, Etcd, Link, Load, Site, pause, request, until};
 
 const TOKEN: &str = "s3cret";
 
@@ -133,4 +133,32 @@ fn requests_on_a_follower_keep_a_function_awake_and_it_sleeps_after_them() {
     stranger.await_log("403 Forbidden with no proof");
     leader.post("/peer", r#"{"traffic": {}}"#).assert(403, "for replicas");
     assert!(!leader.log().contains(TOKEN));
+}
+
+#[test]
+fn a_replica_that_is_cut_off_turns_unready_and_holds_no_request() {
+    let (site, link) = (Site::new(), Link::open());
+    site.expose("asleep", &json!({}), &json!({}));
+    let kubeconfig = tempfile::NamedTempFile::new().unwrap();
+    let direct = std::fs::read_to_string(site.kubeconfig()).unwrap();
+    std::fs::write(&kubeconfig, direct.replace("127.0.0.1:6443", &link.address)).unwrap();
+    let lease = format!("{}/ebb", site.namespace);
+    let start = |kubeconfig: &str| {
+        site.start(&[
+            ("KUBECONFIG", kubeconfig),
+            ("EBB_LEADER_ELECT", "true"),
+            ("EBB_LEADER_LEASE", &lease),
+            ("EBB_API_TOKEN", TOKEN),
+            ("EBB_START_ASLEEP", "true"),
+        ])
+    };
+    let leader = start(site.kubeconfig());
+    until("a leader", || leads(&leader));
+    let follower = start(kubeconfig.path().to_str().unwrap());
+    site.workload("asleep");
+    link.cut();
+    until("the follower to turn unready", || follower.get("/readyz").status == 503);
+    request("GET", &follower.url("asleep/"), &[], "").assert(503, "Unavailable");
+    leader.get("/readyz").assert(200, "");
+    request("GET", &leader.url("asleep/"), &[], "").assert(200, "");
 }

@@ -129,14 +129,13 @@ fn the_executor_type_can_change_in_both_directions() {
     ebb.address(&function).assert(404, "not a container function");
 }
 
-/// With `EBB_TEST_CRD`, this needs a CRD that has these fields.
+/// With a CRD from `EBB_TEST_CRD` that lacks these fields, skip this test.
 #[test]
 fn variables_and_files_of_the_spec_reach_the_pod_and_follow_their_sources() {
     let fields = &crate::harness::crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
         ["spec"]["properties"];
-    if !crate::harness::crd_is_ebbs() && fields["envFrom"].is_null() {
-        return;
-    }
+    let has_fields = crate::harness::crd_is_ebbs() || fields["envFrom"].is_object();
+    assert!(has_fields, "this CRD has no envFrom; pass `--skip variables_and_files`");
     // A volume's name cannot have a dot, and Fission's CRD refuses one in a Secret's.
     let secret = if crate::harness::crd_is_ebbs() { "db.v1" } else { "db" };
     let site = Site::new();

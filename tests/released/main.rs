@@ -45,11 +45,21 @@ fn every_line_of_a_recording_is_read_whole_and_its_inputs_are_taken() {
     assert!(inputs > 100);
 }
 
+/// The function `single` has a maximum of 1, so its HPA goes, and its `MinScale` is noted on its Deployment.
 #[test]
-fn the_objects_of_a_released_ebb_are_taken_over_without_a_write() {
+fn the_objects_of_a_released_ebb_are_taken_over_with_no_write_but_to_drop_a_useless_hpa() {
     let writes =
         writes_on(&serde_json::from_str::<Vec<_>>(include_str!("v1/objects.json")).unwrap());
-    assert_eq!(writes, []);
+    let sent = Vec::from_iter(writes.iter().map(Request::permission));
+    assert_eq!(
+        sent,
+        [("patch", "deployments"), ("delete", "horizontalpodautoscalers")]
+            .map(|(verb, resource)| (verb, resource.into()))
+    );
+    assert!(writes.iter().all(|write| write.name().unwrap().starts_with("container-single-")));
+    let Verb::Patch { patch, .. } = &writes[0].verb else { unreachable!() };
+    assert_eq!(patch["spec"], Value::Null);
+    assert!(patch["metadata"]["annotations"]["ebb/applied"].as_str().unwrap().contains("minScale"));
 }
 
 /// The writes that a core begins in its first minute on a cluster that has these objects.

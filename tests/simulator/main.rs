@@ -10,6 +10,7 @@ mod pats;
 mod promises;
 mod reading;
 mod replicas;
+mod starts;
 
 /// Makes a test of each name. It runs the scenario of that name, which checks every promise and
 /// what the scenario expects, and compares the time line with the snapshot beside it.

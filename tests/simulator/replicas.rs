@@ -9,6 +9,9 @@ crate::scenarios! { "replicas":
     a_request_on_a_follower_keeps_a_function_awake,
     a_router_is_served_through_an_outage_with_no_leader,
     a_stopping_leader_hands_over_at_once,
+    a_successor_notices_a_restored_etcd,
+    an_overload_of_a_follower_costs_no_lease,
+    a_replica_that_is_cut_off_holds_no_request,
 }
 
 #[test]

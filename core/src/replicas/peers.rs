@@ -23,9 +23,9 @@ pub(crate) struct Peers {
 }
 
 impl Peers {
-    /// Follows a takeover or a freeze.
+    /// Follows a takeover or a freeze. A replica that is never heard after it may have requests open.
     pub(crate) fn doubt(&mut self, now: Time) {
-        self.unsure_until = now + SILENCE;
+        (self.unsure_until, self.last_of_the_lost) = (now + SILENCE, Some(now));
     }
 
     /// Returns false if there is no room for it.

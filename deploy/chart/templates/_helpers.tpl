@@ -52,9 +52,11 @@ http://{{ include "ebb.name" . }}-gateway.{{ .Release.Namespace }}.svc
 {{/* The `restricted` Pod Security level, in two parts. */}}
 {{- define "ebb.podSecurity" -}}
 runAsNonRoot: true
+{{- if not (or .Values.openShift (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
 runAsUser: 65532
 runAsGroup: 65532
 fsGroup: 65532
+{{- end }}
 seccompProfile: {type: RuntimeDefault}
 {{- end }}
 

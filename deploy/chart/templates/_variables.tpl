@@ -19,7 +19,7 @@
 {{- with .Values.gateway }}
   {{- if .enabled }}
     {{- $_ := merge $all (dict "EBB_GATEWAY_LISTEN" "[::]:8000" "EBB_GATEWAY_URL" (include "ebb.gatewayUrl" $) "EBB_GATEWAY_DOMAIN" .domain) }}
-    {{- $_ := merge $all (dict "EBB_GATEWAY_BEHIND_PROXY" .behindProxy "EBB_GATEWAY_VIA_SERVICE" .viaService) }}
+    {{- $_ := merge $all (dict "EBB_GATEWAY_BEHIND_PROXY" .behindProxy "EBB_GATEWAY_VIA_SERVICE" .viaService "EBB_GATEWAY_IDLE_TIMEOUT" .idleTimeout) }}
   {{- end }}
 {{- end }}
 {{- if and (or $leases.pats $leases.yuanrongFrontend) (not (and $leases.enabled $leases.etcd.endpoints)) }}

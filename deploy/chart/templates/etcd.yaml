@@ -44,8 +44,10 @@ spec:
             - --key-file=/tls/tls.key
             # ebb writes once a second, and reads no history.
             - --auto-compaction-retention=10m
+            - --quota-backend-bytes={{ .Values.leases.etcd.quotaMiB | default 2048 | mul 1048576 }}
           readinessProbe:
-            httpGet: {path: /health, port: 2381}
+            # A full etcd stays in its Service, so that ebb can name the cause.
+            httpGet: {path: "/health?exclude=NOSPACE", port: 2381}
             periodSeconds: 2
           resources: {{ toJson .Values.leases.etcd.resources }}
           securityContext: {{- include "ebb.containerSecurity" . | nindent 12 }}

@@ -39,6 +39,16 @@ spec:
           for: 2m
           labels: {severity: critical}
           annotations: {summary: "ebb has logged a problem, with how to mend it. See also `ebb doctor`."}
+        - alert: EbbIsOverloaded
+          expr: increase(ebb_shed_total{ {{- $ours -}}, what!="idle_connection"}[5m]) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "ebb turns callers away at its limit on connections. Raise its limit on open files, or add replicas."}
+        - alert: EbbIsFrozen
+          expr: rate(ebb_frozen_seconds_total{ {{- $ours -}} }[5m]) > 0.05
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "ebb keeps being paused, which delays every sleep and expiry. Check its CPU limit and its node's load."}
         - alert: EbbWakesFail
           expr: increase(fission_function_cold_start_errors_total{ {{- $ours -}} }[15m]) > 2
           labels: {severity: warning}

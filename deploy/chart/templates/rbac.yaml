@@ -1,14 +1,16 @@
 {{- define "ebb.rules" -}}
 - {apiGroups: [fission.io], resources: [functions], verbs: [get, list, watch{{ if not .Values.fission.beside }}, patch{{ end }}{{ if .Values.leases.enabled }}, delete{{ end }}]}
 - {apiGroups: [fission.io], resources: [functions/status], verbs: [patch]}
+# OpenShift asks for this of whoever creates an object that blocks its owner's deletion.
+- {apiGroups: [fission.io], resources: [functions/finalizers], verbs: [update]}
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [apps], resources: [deployments/scale], verbs: [patch]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, list, watch, create, patch, delete]}
-- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
 # ebb asks for their metadata alone, but RBAC cannot say so.
 - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [""], resources: [events], verbs: [create, list]}
 {{- end }}
 
 {{- /* A role and its binding. With no namespace they are the cluster's. */}}

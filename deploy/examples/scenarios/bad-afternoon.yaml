@@ -37,5 +37,6 @@ steps:
 expect:
   - {event: failed, of: checkout, times: 0}
   - {event: scaleDown, from: 13m 30s, until: 16m 30s, times: 0}
-  - {event: failed, of: reports, with: ImagePullFailed, from: 26m, until: 31m}
-  - {event: served, of: reports, from: 31m}
+  - {event: condition, of: reports, with: ImagePullFailed, from: 26m, until: 31m}
+  - {event: failed, of: reports, times: 0}
+  - {event: condition, of: reports, with: Available, from: 31m}

@@ -7,8 +7,10 @@ use super::allowance::{ELECTION_WAIT, drift};
 use super::case::Policy;
 use super::{Case, Moment, OpenCall, Process, Verdict, Witness, require};
 use crate::fact::{Stage, replicas};
-use crate::scenario::PodFailure;
+
 use crate::world::{Scene, pod_at, workload_at};
+
+const FLOODS_MAX: usize = 8;
 
 pub(super) fn once_and_in_time(witness: &Witness, scene: &Scene, moment: &Moment<'_>) -> Verdict {
     match moment {
@@ -179,12 +181,23 @@ pub(super) fn whatever_can_start_serves(
     };
     let fair = match scene.prospect(deployment) {
         Ok(start) => start + witness.slack(scene) >= policy.start_timeout,
-        Err(PodFailure::Unschedulable) => true,
+        Err(failure) if failure.may_pass() => true,
         Err(_) => {
             cause.reason != Reason::StartTimedOut || scene.longest_start() >= policy.start_timeout
         }
     };
     require(fair, || format!("with no fault left, a caller of {case} got {cause}"))
+}
+
+/// A function with no other request finds room, unless many functions are flooded at once.
+pub(super) fn each_function_gets_its_share(_: &Witness, _: &Scene, moment: &Moment<'_>) -> Verdict {
+    let &Moment::Answered(by, Some(call), Answer::Failed(cause)) = moment else { return Ok(()) };
+    let Some(told) = call.case.map(|index| &by.told[index]) else { return Ok(()) };
+    let is_refused = cause.reason == Reason::Overloaded && by.reply.is_none();
+    let busy = || by.told.iter().filter(|it| it.waiting + it.carrying > 0).count();
+    require(!is_refused || told.waiting + told.carrying > 1 || busy() >= FLOODS_MAX, || {
+        "a function's only request was refused for want of room".into()
+    })
 }
 
 fn can_serve(scene: &Scene, case: &Case) -> bool {

@@ -48,6 +48,8 @@ pub(super) struct Truth {
     pub(super) put_to_sleep: bool,
     /// Edits that call for a new pod template, less the templates that ebb has written.
     pub(super) rollouts_owed: u32,
+    /// Its Deployment as it was when it last served, if ebb must have seen that it did.
+    pub(super) proven: Option<Object>,
     /// The kinds of object that the API server has found ill-formed.
     pub(super) refused: BTreeSet<Kind>,
     /// The fields and labels that the Function has ever had, as JSON pointers into its Deployment.
@@ -58,6 +60,8 @@ pub(super) struct Truth {
 pub(super) struct Policy {
     /// Absent if the bounds are invalid.
     pub(super) min: Option<u64>,
+    /// Its bounds leave an HPA no choice.
+    pub(super) has_fixed_scale: bool,
     pub(super) idle: Duration,
     pub(super) start_timeout: Duration,
 }
@@ -78,6 +82,7 @@ impl Policy {
         let idle = if spec["idletimeout"].is_null() { 60 } else { spec["idletimeout"].as_i64()? };
         strategy["ExecutorType"].is_string().then_some(Self {
             min: u64::try_from(min).ok().filter(|_| max == 0 || max >= min),
+            has_fixed_scale: max <= min.max(1),
             idle: Duration::from_secs(idle.try_into().unwrap_or(60)),
             start_timeout: Duration::from_secs(
                 number(strategy, "SpecializationTimeout")?.max(120).cast_unsigned(),
@@ -128,6 +133,7 @@ impl Truth {
             }
         };
         self.put_to_sleep &= !disturbs;
+        self.follow_proven(change, by);
         match change.kind {
             Kind::Function => self.on_function(now, change),
             Kind::Deployment => self.on_deployment(now, change, by),

@@ -24,6 +24,16 @@ impl Cases {
         self.by_workload.get(workload).map(|&index| &self.all[index])
     }
 
+    /// A pod's name is its workload's with a number.
+    pub(super) fn of_object(&self, kind: Kind, name: &ObjectName) -> Option<&Case> {
+        match name.name.rsplit_once('-').filter(|_| kind == Kind::Pod) {
+            Some((workload, _)) => {
+                self.of_workload(&ObjectName::new(name.namespace.clone(), workload))
+            }
+            None => self.of_workload(name),
+        }
+    }
+
     pub(super) fn truth_of(&mut self, workload: &ObjectName) -> Option<&mut Truth> {
         self.by_workload.get(workload).map(|&index| &mut self.all[index].truth)
     }

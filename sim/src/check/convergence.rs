@@ -4,8 +4,9 @@ use ebb_core::Reason;
 use ebb_core::api::{Kind, Labels, Object, ObjectName};
 use serde_json::{Value, json};
 
-use super::case::Policy;
+use super::case::{Policy, is_visible};
 use super::deletion::is_fissions;
+use super::updates::{has_failed_update, runs_earlier_revision};
 use super::witness::target;
 use super::{Case, Moment, Verdict, Witness, require};
 use crate::fact::{Stage, replicas};
@@ -85,7 +86,8 @@ pub(super) fn restarts_no_pod_needlessly(
     let has_references = change.before.iter().chain(&change.after).any(uses_references);
     let catching_up = has_references
         && witness.leader().is_none_or(|it| scene.now < witness.calm_for(scene, it, Some(case)));
-    require(!change.rolls() || case.truth.rollouts_owed > 0 || catching_up, || {
+    let falls_back = || change.after.as_ref().is_some_and(has_failed_update);
+    require(!change.rolls() || case.truth.rollouts_owed > 0 || catching_up || falls_back(), || {
         format!("the pods of {case} were restarted, and no edit called for it")
     })
 }
@@ -133,32 +135,36 @@ fn is_built(witness: &Witness, scene: &Scene, case: &Case, function: &Object) ->
     if lingering || matches!(case.truth.reason, Some(Reason::InvalidSpec | Reason::Undecodable)) {
         return Ok(());
     }
+    let deployment = scene.api.get(Kind::Deployment, &case.workload);
     let missing = case.truth.reason == Some(Reason::MissingReference);
-    require(missing == sum.is_none(), || {
-        format!("its state is {reason}, which does not fit its Secrets and ConfigMaps")
-    })?;
+    let of_a_volume = shown["message"].as_str().is_some_and(|it| it.contains("MountVolume"));
+    require(
+        missing == sum.is_none() || (missing && (of_a_volume || witness.gave_up_conditions)),
+        || format!("its state is {reason}, which does not fit its Secrets and ConfigMaps"),
+    )?;
     let policy = Policy::read(&function.spec);
     let (Some(sum), Some(Policy { min: Some(min), .. })) = (sum, policy) else {
         return Ok(());
     };
-    let [service, deployment, autoscaler] =
-        KINDS.map(|kind| scene.api.get(kind, &case.workload).ok_or(format!("it has no {kind}")));
-    let (service, deployment, autoscaler) = (service?, deployment?, autoscaler?);
-
-    for (kind, object) in KINDS.into_iter().zip([service, deployment, autoscaler]) {
-        let labels = inherited_labels(function);
+    let service = scene.api.get(Kind::Service, &case.workload).ok_or("it has no Service")?;
+    let deployment = deployment.ok_or("it has no Deployment")?;
+    let labels = inherited_labels(function);
+    for kind in KINDS {
+        let Some(object) = scene.api.get(kind, &case.workload) else { continue };
         let missing =
             labels.iter().find(|&(key, value)| object.metadata.labels.get(key) != Some(value));
         missing.map_or(Ok(()), |(key, _)| Err(format!("its {kind} lacks the label {key}")))?;
     }
-    has_the_podspec(case, function, deployment, sum)?;
+    let falls_back = runs_earlier_revision(deployment, function);
+    if !falls_back {
+        has_the_podspec(case, function, deployment, sum)?;
+    }
     let max = function.spec["InvokeStrategy"]["ExecutionStrategy"]["MaxScale"]
         .as_u64()
         .unwrap_or(0)
         .max(min)
         .max(1);
-    let bounds = json!({"minReplicas": min.max(1), "maxReplicas": max});
-    require(contains(&autoscaler.spec, &bounds), || format!("its HPA lacks {bounds}"))?;
+    has_the_autoscaler(scene, case, min.max(1), max)?;
     let allowed = if min > 0 || outlasts_patience(policy) { min..=max } else { 0..=0 };
     require(allowed.contains(&replicas(deployment)), || {
         format!("it has {} replicas", replicas(deployment))
@@ -166,11 +172,28 @@ fn is_built(witness: &Witness, scene: &Scene, case: &Case, function: &Object) ->
     require(service.spec["selector"] == deployment.spec["selector"]["matchLabels"], || {
         "its Service selects other pods".into()
     })?;
-    let port = &function.spec["podspec"]["containers"][0]["ports"][0]["containerPort"];
+    let port = &deployment.spec["template"]["spec"]["containers"][0]["ports"][0]["containerPort"];
     require(service.spec["ports"][0]["targetPort"] == *port || !case.truth.settled, || {
         "its Service leads to another port".into()
     })?;
-    shows_the_state_of_its_pods(case, policy, replicas(deployment))
+    match falls_back {
+        true => require(case.truth.reason.is_some(), || {
+            "it runs an earlier revision, and shows no fault".into()
+        }),
+        false => shows_the_state_of_its_pods(case, policy, replicas(deployment)),
+    }
+}
+
+fn has_the_autoscaler(scene: &Scene, case: &Case, min: u64, max: u64) -> Verdict {
+    let autoscaler = scene.api.get(Kind::HorizontalPodAutoscaler, &case.workload);
+    if min == max {
+        return require(!autoscaler.is_some_and(is_visible), || {
+            "it has an HPA that can do nothing".into()
+        });
+    }
+    let (autoscaler, bounds) =
+        (autoscaler.ok_or("it has no HPA")?, json!({"minReplicas": min, "maxReplicas": max}));
+    require(contains(&autoscaler.spec, &bounds), || format!("its HPA lacks {bounds}"))
 }
 
 fn shows_the_state_of_its_pods(case: &Case, policy: Option<Policy>, replicas: u64) -> Verdict {

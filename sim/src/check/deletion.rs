@@ -9,7 +9,9 @@ use crate::world::Scene;
 pub(super) fn only_on_a_direct_read(_: &Witness, _: &Scene, moment: &Moment<'_>) -> Verdict {
     let &Moment::Writing(by, request, Some(case)) = moment else { return Ok(()) };
     let deletes = matches!(request.verb, Verb::Delete { .. });
-    require(!deletes || by.told(case).disowned.is_some(), || {
+    let is_useless = request.kind == Kind::HorizontalPodAutoscaler
+        && by.told(case).policy.is_some_and(|policy| policy.has_fixed_scale);
+    require(!deletes || is_useless || by.told(case).disowned.is_some(), || {
         let (kind, name) = (request.kind, target(request));
         format!("{kind} {name} was deleted without a read that showed its Function gone")
     })

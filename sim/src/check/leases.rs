@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ebb_core::api::{Kind, Name, Object, Request, Verb};
-use ebb_core::{Answer, Command, LeaseOperation, Time};
+use ebb_core::{Answer, Command, Input, LeaseOperation, Notice, Time};
 use serde_json::Value;
 
 use super::allowance::drift;
@@ -22,6 +22,9 @@ const STEADY: Duration = Duration::from_millis(1100);
 /// What each takeover may add to a dead client's lease.
 const ALLOWANCE: Duration = Duration::from_secs(6);
 
+/// The time after a client is turned away that counts against no lease.
+const OVERLOAD_PAUSE: Duration = Duration::from_secs(2);
+
 #[derive(Default)]
 pub(super) struct LeaseChecker {
     leases: BTreeMap<Name, Lease>,
@@ -29,6 +32,12 @@ pub(super) struct LeaseChecker {
     /// The time for which some leader has been serving: at most, and at least.
     served_max: Duration,
     served_min: Duration,
+    /// The time since the last write that an overload has taken, or will have by the given moment.
+    paused: (Duration, Time),
+    /// What a restore has put in etcd. ebb cannot know of it before its next write.
+    restored: Option<BTreeMap<Name, Stored>>,
+    /// The last writer has stepped down since, and forgotten the leases.
+    has_forgotten: bool,
     takeovers: u32,
     crowded: bool,
     /// For each open creation, the leader and the Functions whose release should make it wait.
@@ -46,6 +55,10 @@ struct Lease {
     /// When it was last asked for, the time served by then, and the takeovers.
     heard: (Time, Duration, u32),
     end_asked: bool,
+    /// The count of takeovers when its end was stored as holding nothing. A later leader may doubt that end.
+    ended_empty: Option<u32>,
+    /// Until then what it holds must stay, even if a restore has brought back an earlier end.
+    owed_until: Time,
     /// It is one of openYuanrong's, so it expires only once ebb has caught up with the events.
     job: bool,
 }
@@ -58,6 +71,16 @@ enum Stored {
     Ended,
 }
 
+impl Stored {
+    fn of(record: &Value) -> Self {
+        match record["state"].as_str() {
+            Some("live") => Self::Live,
+            Some(_) => Self::Ended,
+            None => Self::Absent,
+        }
+    }
+}
+
 impl LeaseChecker {
     pub(super) fn observe(&mut self, witness: &Witness, scene: &Scene, fact: &Fact<'_>) -> Breach {
         match *fact {
@@ -68,7 +91,25 @@ impl LeaseChecker {
             Fact::LeaseAnswered { call, lease, answer } => {
                 self.on_answer(scene, call, lease, answer)
             }
+            Fact::Told(id, Input::Overloaded, _) if self.leads(Writer::Ebb(id), scene.now) => {
+                let (total, until) = self.paused;
+                let end = scene.now + OVERLOAD_PAUSE;
+                self.paused = (total + (end - until.max(scene.now)), end);
+                Ok(())
+            }
+            Fact::Commanded(id, Command::Report(Notice::Leading(false))) => {
+                self.has_forgotten |=
+                    self.last_write.is_some_and(|(last, _)| last == Writer::Ebb(id));
+                Ok(())
+            }
+            Fact::Restored(keys) => {
+                let states =
+                    lease_writes(keys).map(|(id, record)| (id.into(), Stored::of(&record)));
+                self.restored = Some(states.collect());
+                Ok(())
+            }
             Fact::Committed(writer, writes) => {
+                self.follow_restore(scene.now, writer);
                 self.count_time(scene, writer);
                 self.never_for_ever(scene, witness.calm_for_leases(scene))?;
                 lease_writes(writes).try_for_each(|(id, record)| self.on_write(scene, id, &record))
@@ -111,12 +152,15 @@ impl LeaseChecker {
         operation: LeaseOperation,
     ) {
         let lease = self.leases.entry(id.clone()).or_default();
-        lease.end_asked |= operation == LeaseOperation::End;
+        if operation == LeaseOperation::End {
+            (lease.end_asked, lease.owed_until) = (true, Time::ZERO);
+        }
         if let LeaseOperation::Hold(Some(seconds)) = operation {
             lease.term = lease.term.max(Duration::from_secs(seconds));
         }
         lease.heard = (scene.now, self.served_min, self.takeovers);
         if lease.stored == Stored::Ended
+            && lease.ended_empty.is_none_or(|then| then == self.takeovers)
             && matches!(operation, LeaseOperation::Hold(_))
             && let Some(leader) = witness.leader()
         {
@@ -166,6 +210,7 @@ impl LeaseChecker {
                 // A term is measured on the clock of the ebb that acknowledged it.
                 let term = Duration::from_secs(report.ttl_seconds);
                 let term = if matches!(by, Writer::Rival(_)) { term * 100 / 101 } else { term };
+                lease.owed_until = lease.owed_until.max(scene.now + term);
                 lease.promised = (
                     lease.promised.0.max(scene.now + term),
                     lease.promised.1.max(self.served_max + term * 98 / 100),
@@ -176,26 +221,50 @@ impl LeaseChecker {
         }
     }
 
+    /// Only a process that has led all through a restore can know what was promised since the backup.
+    fn follow_restore(&mut self, now: Time, writer: Writer) {
+        let Some(restored) = self.restored.take() else { return };
+        let remembers =
+            !self.has_forgotten && self.last_write.is_some_and(|(last, _)| last == writer);
+        for (id, lease) in &mut self.leases {
+            lease.stored = restored.get(id).copied().unwrap_or_default();
+            (lease.created, lease.heard) = (Time::ZERO, (now, self.served_min, self.takeovers));
+            lease.ended_empty = Some(u32::MAX);
+            if !remembers {
+                (lease.promised, lease.owed_until) = Default::default();
+            }
+        }
+    }
+
     fn count_time(&mut self, scene: &Scene, writer: Writer) {
         let now = scene.now;
         let Some((last, at)) = self.last_write.replace((writer, now)) else { return };
-        self.served_max += (now - at).min(WINDOW + WINDOW / 99);
-        if last != writer {
+        let takes_over = std::mem::take(&mut self.has_forgotten) || last != writer;
+        if takes_over {
+            self.paused = Default::default();
+        }
+        let still_to_come = self.paused.1 - now;
+        let paused =
+            std::mem::replace(&mut self.paused.0, still_to_come).saturating_sub(still_to_come);
+        self.served_max += (now - at).saturating_sub(paused).min(WINDOW + WINDOW / 99);
+        if takes_over {
             self.takeovers += 1;
-        } else if now - at <= STEADY && at > scene.etcd_calm_from {
+        } else if now - at <= STEADY && at > scene.etcd_calm_from.max(scene.overloaded_until) {
             self.served_min += (now - at) * 99 / 100;
         }
     }
 
     fn on_write(&mut self, scene: &Scene, id: &str, record: &Value) -> Breach {
         let lease = self.leases.entry(id.into()).or_default();
-        let stored = match record["state"].as_str() {
-            Some("live") => Stored::Live,
-            Some(_) => Stored::Ended,
-            None => Stored::Absent,
-        };
+        let stored = Stored::of(record);
         let before = std::mem::replace(&mut lease.stored, stored);
+        if before == Stored::Live && stored != Stored::Live {
+            lease.owed_until = Time::ZERO;
+        }
         lease.job = record["job"] == true;
+        lease.ended_empty = (record["holding"] != true).then(|| {
+            lease.ended_empty.filter(|_| before == Stored::Ended).unwrap_or(self.takeovers)
+        });
         if stored == Stored::Live {
             if before != Stored::Live {
                 (lease.created, lease.promised) = (scene.now, Default::default());
@@ -262,16 +331,14 @@ impl LeaseChecker {
             .api
             .get(Kind::Function, &name.0)
             .filter(|function| Some(function.metadata.resource_version) == *version);
-        let ended = |function: &Object| {
-            let lease = function
-                .metadata
-                .labels
-                .get("ebb/lease")
-                .and_then(|id| self.leases.get(id.as_str()));
-            lease.is_some_and(|lease| lease.stored == Stored::Ended)
-        };
-        promise(function.is_none_or(ended), "L5", || {
+        let Some(function) = function else { return Ok(()) };
+        let lease =
+            function.metadata.labels.get("ebb/lease").and_then(|id| self.leases.get(id.as_str()));
+        promise(lease.is_some_and(|lease| lease.stored == Stored::Ended), "L5", || {
             format!("{name} was deleted with no record of its lease's end")
+        })?;
+        promise(lease.is_none_or(|lease| lease.owed_until <= scene.now), "L5", || {
+            format!("{name} was deleted on an end from before its lease was last renewed")
         })
     }
 

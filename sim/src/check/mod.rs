@@ -23,6 +23,7 @@ mod scaling;
 #[cfg(test)]
 mod tests;
 mod told;
+mod updates;
 mod witness;
 
 use calls::OpenCall;
@@ -40,9 +41,10 @@ use crate::world::Scene;
 type Verdict = Result<(), String>;
 type Promise = fn(&Witness, &Scene, &Moment<'_>) -> Verdict;
 
-const PROMISES: [(&str, Promise); 17] = [
+const PROMISES: [(&str, Promise); 21] = [
     ("F1", scaling::never_early),
     ("F1", scaling::never_under_a_follower),
+    ("F1", scaling::hurries_only_drained_pods),
     ("F2", scaling::never_under_a_router),
     ("F3", scaling::never_late),
     ("F4", scaling::only_to_the_minimum),
@@ -58,6 +60,9 @@ const PROMISES: [(&str, Promise); 17] = [
     ("F7", convergence::falls_silent),
     ("F7", convergence::restarts_no_pod_needlessly),
     ("F8", answers::whatever_can_start_serves),
+    ("F8", answers::each_function_gets_its_share),
+    ("F9", updates::a_failed_update_is_no_outage),
+    ("F9", updates::an_update_that_serves_is_kept),
 ];
 
 enum Moment<'a> {

@@ -144,8 +144,9 @@ impl Process {
                 {
                     let told = &mut self.told[case.index];
                     told.entitled |= matches!(request.verb, Verb::Create { .. });
-                    told.lowering_sent |=
-                        scaling(scene, request).is_some_and(|(from, to)| to < from);
+                    let lowers = scaling(scene, request).is_some_and(|(from, to)| to < from);
+                    told.lowering_sent |= lowers;
+                    told.lowering_was_sent |= lowers;
                 }
             }
             Command::Relay { id, call: Call::Traffic(_), .. } => {

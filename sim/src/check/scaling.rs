@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ebb_core::Time;
-use ebb_core::api::Kind;
+use ebb_core::api::{Kind, Verb};
 
 use super::allowance::{REPORTING, SILENCE, drift};
 use super::{Case, Moment, Process, Verdict, Witness, require};
@@ -69,6 +69,32 @@ pub(super) fn never_under_a_follower(
         require(idle >= policy.idle, || {
             format!("{case} was scaled down {idle:.1?} after its last request on a follower")
         })
+    })
+}
+
+/// A pod skips its drain hook only if no request that the hook would save can be in it.
+pub(super) fn hurries_only_drained_pods(
+    witness: &Witness,
+    scene: &Scene,
+    moment: &Moment<'_>,
+) -> Verdict {
+    let &Moment::Writing(by, request, Some(case)) = moment else { return Ok(()) };
+    if !matches!(request.verb, Verb::DeleteWithin { .. }) {
+        return Ok(());
+    }
+    require(!scene.config.routers, || {
+        format!("a pod of {case} was hurried, though routers may have requests in it")
+    })?;
+    require(by.told(case).lowering_was_sent, || {
+        format!("a pod of {case} was hurried with no scale-down")
+    })?;
+    let is_heard = |process: &&Process| {
+        let heard = by.reports.heard.get(&process.id);
+        process.id == by.id || heard.is_some_and(|&(at, _)| scene.now - at < REPORTING * 2)
+    };
+    let mut known = witness.processes.values().filter(is_heard);
+    require(case.truth.replicas != Some(0) || known.all(|it| it.told(case).carrying == 0), || {
+        format!("a pod of {case} was hurried while the gateway carried a request to it")
     })
 }
 

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use ebb_core::Time;
 use ebb_core::api::{Labels, Object, Version};
-use serde_json::Value;
 
 use super::case::{Policy, Truth, begins_transition, is_container_function, is_settled};
-use crate::fact::{Actor, Change, replicas};
+use crate::fact::{Actor, Change, record, replicas};
 use crate::world::Scene;
 
 #[derive(Default)]
@@ -18,8 +17,11 @@ pub(super) struct Told {
     pub(super) ours: Option<(bool, Time)>,
     /// Absent unless it is ours and decodable.
     pub(super) policy: Option<Policy>,
-    /// The `MinScale` on record on the HPA, which stands while the Function cannot be applied.
+    /// The `MinScale` on record, which stands while the Function cannot be applied.
     pub(super) applied_min: Option<u64>,
+    /// It is on record on the HPA, or on the Deployment of a function that has none.
+    min_on_autoscaler: Option<u64>,
+    min_on_deployment: Option<u64>,
     autoscaler_version: Version,
     deployment: Option<Object>,
     deployment_version: Version,
@@ -42,6 +44,8 @@ pub(super) struct Told {
     /// Since its last possible use, a scale-down has been sent, and one has landed.
     pub(super) lowering_sent: bool,
     pub(super) lowering_landed: bool,
+    /// It has sent one at some time.
+    pub(super) lowering_was_sent: bool,
     /// Something entitles it to a pod.
     pub(super) entitled: bool,
     /// Since when it has been owed a pod, and has had none.
@@ -165,6 +169,14 @@ impl Told {
         }
         self.deployment_version = deployment.metadata.resource_version;
         let before = std::mem::replace(&mut self.deployment, exists.then(|| deployment.clone()));
+        if before.as_ref().is_none_or(|it| {
+            !Arc::ptr_eq(&it.metadata.annotations, &deployment.metadata.annotations)
+        }) || !exists
+        {
+            self.min_on_deployment =
+                record(deployment, "ebb/applied")["minScale"].as_u64().filter(|_| exists);
+            self.follow_applied_min(now);
+        }
         if !exists || replicas(deployment) == 0 {
             self.starting = None;
             return;
@@ -190,12 +202,13 @@ impl Told {
             self.perhaps_use(now);
         }
         self.autoscaler_version = self.autoscaler_version.max(version);
-        let record = autoscaler
-            .metadata
-            .annotations
-            .get("ebb/applied")
-            .and_then(|text| serde_json::from_str::<Value>(text).ok());
-        let min = record.and_then(|record| record["minScale"].as_u64()).or(self.applied_min);
+        let min = record(autoscaler, "ebb/applied")["minScale"].as_u64();
+        self.min_on_autoscaler = min.or(self.min_on_autoscaler);
+        self.follow_applied_min(now);
+    }
+
+    fn follow_applied_min(&mut self, now: Time) {
+        let min = self.min_on_deployment.or(self.min_on_autoscaler);
         if std::mem::replace(&mut self.applied_min, min) != min {
             self.perhaps_use(now);
             self.entitled |= min > Some(0);

@@ -53,7 +53,7 @@ impl Witness {
                 if request.is_write() && request.kind != Kind::Lease =>
             {
                 let Some(by) = self.processes.get(&by) else { return [None, None] };
-                let case = self.cases.of_workload(&target(request));
+                let case = self.cases.of_object(request.kind, &target(request));
                 let scaling = case
                     .zip(scaling(scene, request))
                     .map(|(case, (from, to))| Moment::Scaling { by, case, from, to });
@@ -66,6 +66,7 @@ impl Witness {
     pub(super) fn note(&mut self, scene: &Scene, fact: &Fact<'_>) {
         match *fact {
             Fact::Stage(stage) => self.stage = Some(stage),
+            Fact::Tick => self.note_proven_revisions(scene),
             Fact::Started(id) => {
                 self.processes.insert(id, Process::new(id, scene.now, &self.cases));
                 if !scene.replicated {

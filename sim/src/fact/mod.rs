@@ -10,7 +10,7 @@ use ebb_core::api::{Name, ObjectName, Outcome, Request, RequestId};
 use ebb_core::etcd::Bytes;
 use ebb_core::{Answer, CallId, Command, Input, LeaseOperation};
 pub(crate) use reading::{
-    EVENTS, PatState, consumed_events, election, handed_out, holder, leader, lease_writes,
+    EVENTS, PatState, consumed_events, election, handed_out, holder, leader, lease_writes, record,
 };
 
 use crate::scenario::{ApiFault, Step};
@@ -53,6 +53,8 @@ pub(crate) enum Fact<'a> {
 
     /// A transaction takes effect in etcd.
     Committed(Writer, &'a [(Bytes, Option<Bytes>)]),
+    /// etcd now has these of ebb's keys, and no others.
+    Restored(&'a [(Bytes, Option<Bytes>)]),
     LeaseAsked {
         call: u64,
         lease: &'a Name,

@@ -19,6 +19,12 @@ pub(crate) fn holder(lease: &Object) -> Option<u32> {
     lease.spec["holderIdentity"].as_str()?.split(['/', ' ']).nth(1)?.parse().ok()
 }
 
+/// The JSON in one of ebb's annotations, or null.
+pub(crate) fn record(object: &Object, annotation: &str) -> Value {
+    let text = object.metadata.annotations.get(annotation);
+    text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+}
+
 pub(crate) const EVENTS: &str = "/sn/lease/";
 
 /// The ids and records of the leases in a transaction. A deletion's record is null.

@@ -9,7 +9,7 @@ use ebb_core::{Answer, Call, Command, Input, Notice, Reason};
 use strum::{VariantArray, VariantNames};
 
 use super::owner;
-use crate::fact::{Actor, Change, Fact, PatState, Writer};
+use crate::fact::{Actor, Change, Fact, PatState, Writer, record};
 use crate::scenario::{Action, ApiFault};
 use crate::world::{Scene, workload_at};
 
@@ -32,6 +32,12 @@ enum Path {
     DeadProcessScaledDown,
     AutoscalerScaled,
     Rollout,
+    UpdateFailed,
+    UpdateTriedAgain,
+    DrainedPodDeleted,
+    RequestOverItsShare,
+    ClientTurnedAway,
+    RestoreNoticed,
     InvalidFunctionWoken,
     ObjectDeletedByEbb,
     CreateFoundTheNameTaken,
@@ -130,6 +136,7 @@ impl Surveyor {
             Fact::Stopped { crashed, .. } => (std::mem::take(self).writes_in_flight > 0 && crashed)
                 .then_some(Path::CrashWithAWriteInFlight),
             Fact::Told(_, Input::Call { call, .. }, _) => self.on_call(scene, call),
+            Fact::Told(_, Input::Overloaded, _) => Some(Path::ClientTurnedAway),
             Fact::Told(_, Input::HangUp(_), _) => Some(Path::CallerHungUp),
             Fact::Told(_, Input::Response { response, .. }, Some(request)) => {
                 self.on_response(request, response)
@@ -212,6 +219,7 @@ impl Surveyor {
             }
             Command::Answer { answer: Answer::Failed(cause), .. } => match cause.reason {
                 Reason::StartTimedOut => Some(Path::CallerTimedOut),
+                Reason::Overloaded => Some(Path::RequestOverItsShare),
                 Reason::Unauthorized => Some(Path::RequestWithoutTheToken),
                 Reason::ImagePullFailed
                 | Reason::CrashLoop
@@ -224,6 +232,9 @@ impl Surveyor {
             },
             Command::Report(Notice::Problem(problem)) if problem.contains("expiry is held") => {
                 Some(Path::ExpiryHeldInSilence)
+            }
+            Command::Report(Notice::Problem(problem)) if problem.contains("has gone back") => {
+                Some(Path::RestoreNoticed)
             }
             Command::Report(Notice::Contested { .. }) => Some(Path::ObjectContested),
             Command::Report(Notice::Problem(problem)) => {
@@ -283,8 +294,18 @@ fn on_change(scene: &Scene, change: &Change, by: Actor) -> Option<Path> {
             Some(Path::FunctionReleased)
         }
         (Actor::Ebb, None) if change.after.is_none() => Some(Path::ObjectDeletedByEbb),
-        (Actor::Ebb, None) if change.rolls() => Some(Path::Rollout),
-        (Actor::Ebb, None) => {
+        (Actor::Ebb, None) if change.kind == Kind::Pod => Some(Path::DrainedPodDeleted),
+        (Actor::Ebb, None) if change.rolls() => {
+            let revisions = record(change.object(), "ebb/revisions");
+            Some(match &revisions["failure"] {
+                serde_json::Value::Null => Path::Rollout,
+                _ if revisions["previous"]["template"] == change.object().spec["template"] => {
+                    Path::UpdateFailed
+                }
+                _ => Path::UpdateTriedAgain,
+            })
+        }
+        (Actor::Ebb, None) if change.kind == Kind::Deployment => {
             (fence(&change.before) != fence(&change.after)).then_some(Path::ScaleDownFenced)
         }
         _ => None,

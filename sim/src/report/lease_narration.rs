@@ -30,6 +30,13 @@ impl LeaseNarrator {
                 let repeat = self.refused.replace(lease.clone()).as_ref() == Some(lease);
                 (!repeat).then(|| format!("a client is told {cause}"))
             }
+            Fact::Restored([]) => Some("etcd comes back empty".into()),
+            Fact::Restored(keys) => {
+                let states =
+                    lease_writes(keys).map(|(id, it)| (id.to_owned(), it["state"] == "live"));
+                self.stored = states.collect();
+                Some("etcd is restored from the backup".into())
+            }
             Fact::ManagerRuns(false) => Some("openYuanrong's manager stops".into()),
             Fact::Kill { accepted: true, .. } if self.stored.len() > CROWD => {
                 Some("the frontend kills a job".into())

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use ebb_core::api::{Kind, ObjectName, Outcome, Refusal, Request, Verb};
 use ebb_core::{Answer, Call, CallId, Command, Input, Notice, Time};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::lease_narration::LeaseNarrator;
 use super::owner;
-use crate::fact::{Actor, Change, Fact, Stage, replicas};
+use crate::fact::{Actor, Change, Fact, Stage, record, replicas};
 use crate::scenario::{Action, Ref, Step};
 use crate::world::Scene;
 
@@ -169,6 +169,9 @@ fn describe_change(change: &Change, by: Actor) -> Option<String> {
     let who = match by {
         Actor::User => return None,
         Actor::Cluster if change.kind == Kind::Pod => return describe_pod(change),
+        Actor::Ebb | Actor::DeadEbb if change.kind == Kind::Pod => {
+            return Some("ebb deletes a drained pod".to_owned());
+        }
         Actor::Cluster => {
             return change
                 .after
@@ -200,6 +203,11 @@ fn describe_change(change: &Change, by: Actor) -> Option<String> {
         {
             "fences its scale-down".to_owned()
         }
+        (Some(before), Some(after), _)
+            if record(before, "ebb/revisions") != record(after, "ebb/revisions") =>
+        {
+            describe_revisions(&record(after, "ebb/revisions"))
+        }
         (Some(before), Some(after), _) => {
             let changed = after
                 .spec
@@ -221,6 +229,14 @@ fn describe_change(change: &Change, by: Actor) -> Option<String> {
     Some(format!("{who} {what}"))
 }
 
+fn describe_revisions(revisions: &Value) -> String {
+    match revisions["failure"]["reason"].as_str() {
+        Some(reason) => format!("records that the update has failed ({reason})"),
+        None if revisions["onTrial"] == true => "keeps the revision that served".to_owned(),
+        None => "records that the update serves".to_owned(),
+    }
+}
+
 fn describe_pod(change: &Change) -> Option<String> {
     let Some(pod) = &change.after else { return Some("a pod is gone".to_owned()) };
     let (condition, waiting) =
@@ -229,6 +245,7 @@ fn describe_pod(change: &Change) -> Option<String> {
         _ if pod.metadata.deletion_timestamp.is_some() => None,
         (Some("Ready"), _) => Some("a pod is ready".to_owned()),
         (Some(_), _) => Some("a pod cannot be scheduled".to_owned()),
+        _ if pod.status["phase"] == "Running" => Some("a pod fails its probe".to_owned()),
         (_, reason) => reason.map(|reason| format!("a pod is in {reason}")),
     }
 }

@@ -72,6 +72,8 @@ pub(crate) enum Action {
     EndLease(Name),
     CutClients(Span),
     Etcd(EtcdTrouble),
+    RestoreEtcd(Restore),
+    Overload(Span),
     Rival(Span),
 
     // openYuanrong
@@ -193,13 +195,15 @@ pub(crate) enum ApiFault {
     StaleRelist,
 }
 
-/// A replica cannot reach the others.
+/// A replica cannot reach the others, or the API server, or either.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Partition {
     pub(crate) r#for: Span,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) from_api_too: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) from_api_only: bool,
 }
 
 /// A client who creates a lease, renews it three times a term, and then leaves.
@@ -238,7 +242,23 @@ pub(crate) enum EtcdFault {
     SilentWatch,
 }
 
+/// etcd is backed up now, and restored from that backup later.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Restore {
+    pub(crate) after: Span,
+    /// It comes back with no data at all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) empty: bool,
+}
+
 impl Action {
+    pub(crate) fn uses_gateway(&self) -> bool {
+        match self {
+            Self::Follower(action) => action.uses_gateway(),
+            other => matches!(other, Self::Gateway(_)),
+        }
+    }
     /// The setting that it needs and that is off.
     pub(crate) fn lacks(&self, ebb: &EbbSettings) -> Option<&'static str> {
         let (on, setting) = match self {
@@ -246,6 +266,8 @@ impl Action {
             | Self::EndLease(_)
             | Self::CutClients(_)
             | Self::Etcd(_)
+            | Self::RestoreEtcd(_)
+            | Self::Overload(_)
             | Self::Rival(_)
             | Self::Compact(_) => (ebb.has_leases(), "leases: true"),
             Self::Job(_) | Self::Event(_) | Self::Manager(_) | Self::Frontend(_) => {
@@ -287,6 +309,7 @@ impl Action {
             Self::Quota(span)
             | Self::StallController(span)
             | Self::CutClients(span)
+            | Self::Overload(span)
             | Self::Rival(span)
             | Self::Manager(span)
             | Self::Partition(Partition { r#for: span, .. })
@@ -301,7 +324,9 @@ impl Action {
             | Self::Api(ApiTrouble { r#for: span, .. })
             | Self::Crash(Crash { down: span, .. }) => Some(*span),
             Self::Follower(action) => action.fault_span(),
-            Self::BreakWatch { .. } | Self::ClockJump(_) => Some(Span::default()),
+            Self::BreakWatch { .. } | Self::ClockJump(_) | Self::RestoreEtcd(_) => {
+                Some(Span::default())
+            }
             _ => None,
         }
     }

@@ -35,6 +35,10 @@ impl Scenario {
             if self.ebb.replicas.is_some() && matches!(step.action, Action::Rival(_)) {
                 return Err((index, "this step is not modelled with `replicas`".into()));
             }
+            if (self.ebb.yuanrong || self.ebb.pats) && matches!(step.action, Action::RestoreEtcd(_))
+            {
+                return Err((index, "this step is not modelled with `yuanrong` or `pats`".into()));
+            }
             let span = step.until.unwrap_or(self.duration).min(self.duration).0 - step.at.0;
             repeats += step.every.map_or(1, |every| span.as_nanos() / every.0.as_nanos());
             if repeats > REPEATS_MAX {
@@ -121,10 +125,11 @@ fn check_action(action: &Action, known: &BTreeSet<(Kind, Ref)>) -> Result<(), St
             | Action::Pause(_)
             | Action::ClockJump(_)
             | Action::Partition(_)
+            | Action::Overload(_)
             | Action::Call(_)
             | Action::Gateway(_) => check_action(action, known),
             _ => {
-                Err("`follower` takes crash, restart, pause, clockJump, partition, call or gateway"
+                Err("`follower` takes crash, restart, pause, clockJump, partition, overload, call or gateway"
                     .into())
             }
         },

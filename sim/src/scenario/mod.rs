@@ -14,7 +14,8 @@ use std::fmt;
 use std::time::Duration;
 
 pub(crate) use action::{
-    Action, ApiFault, ApiTrouble, Crash, EtcdFault, EtcdTrouble, Holding, Passage, Target, Visit,
+    Action, ApiFault, ApiTrouble, Crash, EtcdFault, EtcdTrouble, Holding, Partition, Passage,
+    Restore, Target, Visit,
 };
 use ebb_core::api::Kind;
 pub(crate) use expectation::{Event, Expectation};
@@ -60,6 +61,13 @@ impl Scenario {
             steps: Vec::new(),
             expect: Vec::new(),
         }
+    }
+
+    /// The gateway runs if any step uses it.
+    pub(crate) fn config(&self) -> ebb_core::Config {
+        let mut config = self.ebb.config();
+        config.gateway |= self.steps.iter().any(|step| step.action.uses_gateway());
+        config
     }
 
     /// The same scenario, with every Function's `idletimeout` set to this many seconds. Its

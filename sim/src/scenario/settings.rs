@@ -30,6 +30,12 @@ pub(crate) struct EbbSettings {
     pub(crate) api_burst: Option<std::num::NonZeroU32>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) gateway_via_service: bool,
+    /// No router is expected, so ebb sees every request.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) gateway_only: bool,
+    /// How many requests may be at the gateway, and how many callers may wait.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) requests_max: Option<std::num::NonZeroU32>,
     /// With any number, they elect a leader.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) replicas: Option<std::num::NonZeroU8>,
@@ -58,6 +64,11 @@ impl EbbSettings {
             self.router_address_ttl.map_or(config.router_address_ttl, |ttl| ttl.0);
         config.start_asleep = self.start_asleep;
         config.gateway_via_service = self.gateway_via_service;
+        (config.gateway, config.routers) = (self.gateway_only, !self.gateway_only);
+        if let Some(max) = self.requests_max {
+            config.gateway_requests_max = max.get() as usize;
+            config.waiting_callers_max = max.get() as usize;
+        }
         config.allowed_service_accounts = self.allow_service_accounts.clone();
         config.owner_references = !self.disable_owner_references;
         config.api_rate = self.api_rate.map_or(config.api_rate, Into::into);
@@ -90,6 +101,9 @@ pub(crate) struct WorldSettings {
     pub(crate) jitter: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) page_size: Option<std::num::NonZeroU32>,
+    /// How many pods each function may have, those that are terminating included.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) pod_quota: Option<u8>,
 }
 
 impl Default for WorldSettings {
@@ -101,6 +115,7 @@ impl Default for WorldSettings {
             endpoint_slices: false,
             jitter: false,
             page_size: None,
+            pod_quota: None,
         }
     }
 }
@@ -124,6 +139,18 @@ pub(crate) enum PodFailure {
     ImagePull,
     CrashLoop,
     Unschedulable,
+    /// Only the pod's Events say so.
+    MissingVolume,
+    ProbeFailing,
+    /// The kubelet says that it pulls too often, which passes by itself.
+    BusyRegistry,
     #[serde(skip)]
     MissingReference,
+}
+
+impl PodFailure {
+    /// Whether ebb may wait for it to pass.
+    pub(crate) fn may_pass(self) -> bool {
+        matches!(self, Self::Unschedulable | Self::ProbeFailing | Self::BusyRegistry)
+    }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ebb_core::api::Name;
-use ebb_core::{Answer, Call, LeaseOperation, Reason, Time};
+use ebb_core::{Answer, Call, Input, LeaseOperation, Reason, Time};
 
 use super::{Caller, World};
 use crate::fact::{Fact, Writer};
@@ -105,6 +105,10 @@ impl World<'_> {
             self.call_rival(call, ticket);
         } else {
             self.focus_any();
+            if self.scene.now < self.process.overloaded_until {
+                self.tell(Input::Overloaded, None);
+                return self.on_lease_answer(ticket, None, false);
+            }
             let id = self.call(call, Caller::Client(ticket));
             self.hang_up_after(id, PATIENCE);
         }

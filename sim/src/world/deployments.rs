@@ -62,11 +62,9 @@ impl World<'_> {
         let Some(fleet) = self.scene.fleets.get_mut(&name) else { return };
         fleet.sync_pending = false;
         let (doomed, missing) = fleet.plan(deployment.as_ref());
-        let room = if now < self.faults.quota_until {
-            0
-        } else {
-            PODS_MAX.saturating_sub(fleet.pods.len())
-        };
+        let quota = self.scenario.world.pod_quota.map_or(PODS_MAX, Into::into);
+        let room =
+            if now < self.faults.quota_until { 0 } else { quota.saturating_sub(fleet.pods.len()) };
         let template = fleet.template.clone();
         if deployment.is_none() && fleet.pods.is_empty() {
             self.scene.fleets.remove(&name);

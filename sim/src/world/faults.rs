@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use ebb_core::Time;
 use ebb_core::api::{Kind, Request, Verb};
+use ebb_core::{Call, Input, Time};
 
 use super::{Scope, World};
 use crate::fact::leader;
@@ -13,6 +13,9 @@ use crate::scenario::{Action, ApiFault, ApiTrouble};
 const RECOVERY: Duration = Duration::from_secs(35);
 /// A process that resumes distrusts its view for a second, and its last report takes two to time out.
 const RESUMPTION: Duration = Duration::from_secs(3);
+
+/// The lease clock stands for two seconds after a client is turned away.
+const OVERLOAD_EFFECT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub(super) struct Faults {
@@ -106,6 +109,21 @@ impl World<'_> {
     pub(super) fn trouble_its_leases_for(&mut self, span: Duration) {
         if !self.scene.replicated || leader(&self.scene) == Some(self.process.life) {
             self.trouble_for(Scope::Leases, span);
+        }
+    }
+
+    /// A follower's word of an overload can reach the leader long after it.
+    pub(super) fn note_overload(&mut self, input: &Input) {
+        let holds_the_clock = match input {
+            Input::Call { call: Call::Traffic(report), .. } => {
+                self.scene.overloaded_until > Time::ZERO
+                    && serde_json::json!(report)["overloaded"] == true
+            }
+            other => *other == Input::Overloaded,
+        };
+        if holds_the_clock {
+            self.scene.overloaded_until = self.scene.now + OVERLOAD_EFFECT;
+            self.scene.troubles.add(Scope::Leases, self.scene.overloaded_until);
         }
     }
 

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use ebb_core::api::{Kind, ObjectName};
-use ebb_core::{Answer, Call, CallId, Input, Target, Time};
+use ebb_core::api::{Kind, Name, ObjectName, RequestId};
+use ebb_core::{Answer, Call, CallId, Dialled, Input, Target, Time};
 
 use super::process::STARTING;
 use super::{Caller, World, pod_at, workload_at};
-use crate::fact::Fact;
+use crate::fact::{Fact, Writer};
 use crate::scenario::Passage;
 
 pub(crate) struct Request {
@@ -24,6 +24,12 @@ pub(super) enum Event {
     /// For the replica of this number.
     Enter(usize, Passage),
     Dial(Request, Target),
+    /// A connection that this process makes by itself.
+    Probe {
+        life: u32,
+        request: RequestId,
+        address: Name,
+    },
     Finish {
         request: Request,
         pod: (ObjectName, u64),
@@ -80,6 +86,11 @@ impl World<'_> {
                 self.focus(replica);
                 self.enter_gateway(&passage);
             }
+            Event::Probe { life, request, address } => {
+                let outcome =
+                    self.dial_pod(&address).map_or(Dialled::Refused, |_| Dialled::Accepted);
+                self.tell_writer(Writer::Ebb(life), Input::Dialled { request, outcome });
+            }
             Event::Dial(request, target) => {
                 let id = request.call.0;
                 let Some(pod) = self.dial_pod(&target.address) else {
@@ -107,6 +118,10 @@ impl World<'_> {
                 self.tell(Input::HangUp(request.call.0), None);
             }
         }
+    }
+
+    pub(super) fn dial_for_ebb(&mut self, request: RequestId, address: Name) {
+        self.after_about(1, Event::Probe { life: self.process.life, request, address });
     }
 
     /// The pod that accepts the connection, if one does.

@@ -17,6 +17,8 @@ use crate::scenario::{Image, PodFailure};
 /// How long a process takes to exit once it is told to.
 const EXIT: Duration = Duration::from_secs(1);
 
+/// How long a pod takes to go when its drain hook is cut short.
+const HURRIED_EXIT: Duration = Duration::from_secs(2);
 /// A pod's id is the rest of its address.
 const POD_NETWORK: u128 = 0xfd00 << 112;
 
@@ -176,8 +178,14 @@ impl World<'_> {
             {
                 return;
             }
+            Event::Terminate(..) if pods[index].terminating => return,
             Event::Start(..) => {
                 pods[index].outcome = Some(fate);
+                if fate == Err(PodFailure::MissingVolume) {
+                    self.scene.api.pod_events.insert(name.name.clone(), failed_mount());
+                } else {
+                    self.scene.api.pod_events.remove(&name.name);
+                }
                 pods[index].listens_at = fate.ok().map(|()| self.scene.now + delay);
                 object.status = fate.map_or_else(
                     |failure| failure_status(failure, &template).into(),
@@ -194,6 +202,7 @@ impl World<'_> {
             }
             Event::Remove(..) => {
                 pods.remove(index);
+                self.scene.api.pod_events.remove(&name.name);
                 None
             }
         };
@@ -239,7 +248,22 @@ impl World<'_> {
         self.retry_failed_pods();
     }
 
-    pub(super) fn notify_kubelet(&mut self, change: &Change) {
+    /// ebb has deleted a pod with a short grace period, before the ReplicaSet did.
+    fn hurry(&mut self, pod: &ObjectName) {
+        let Some((fleet, id)) = pod.name.rsplit_once('-') else { return };
+        let name = ObjectName::new(pod.namespace.clone(), fleet);
+        let mut pods = self.scene.fleets.get_mut(&name).into_iter().flat_map(|it| &mut it.pods);
+        let Some(pod) = pods.find(|pod| id.parse() == Ok(pod.id)) else { return };
+        (pod.doomed, pod.terminating) = (true, true);
+        let removal = Event::Remove(name.clone(), pod.id);
+        self.after(HURRIED_EXIT, removal);
+        self.sync_soon(&name);
+    }
+
+    pub(super) fn notify_kubelet(&mut self, change: &Change, by: Actor) {
+        if change.kind == Kind::Pod && matches!(by, Actor::Ebb | Actor::DeadEbb) {
+            self.hurry(&change.name);
+        }
         if matches!(change.kind, Kind::Secret | Kind::ConfigMap) && change.before.is_none() {
             self.retry_failed_pods();
         }
@@ -267,12 +291,24 @@ fn pod_name(fleet: &ObjectName, id: u64) -> ObjectName {
     ObjectName::new(fleet.namespace.clone(), format!("{}-{id}", fleet.name))
 }
 
+fn failed_mount() -> Object {
+    let mut event = Object::default();
+    let message = r#"MountVolume.SetUp failed for volume "keys" : secret "keys" not found"#;
+    event.status = json!({"reason": "FailedMount", "message": message}).into();
+    event
+}
+
 fn failure_status(failure: PodFailure, template: &Template) -> Value {
     let (reason, message) = match failure {
         PodFailure::ImagePull => ("ImagePullBackOff", "not found"),
         PodFailure::CrashLoop => ("CrashLoopBackOff", "back-off restarting the container"),
         PodFailure::MissingReference => {
             ("CreateContainerConfigError", "a Secret or ConfigMap is not found")
+        }
+        PodFailure::BusyRegistry => ("ErrImagePull", "pull QPS exceeded"),
+        PodFailure::MissingVolume => ("ContainerCreating", ""),
+        PodFailure::ProbeFailing => {
+            return json!({"phase": "Running", "containerStatuses": [{"name": "app", "state": {"running": {}}}]});
         }
         PodFailure::Unschedulable => {
             return json!({"phase": "Pending", "conditions": [{"type": "PodScheduled", "status": "False", "message": "no node has room"}]});

@@ -100,7 +100,7 @@ impl<'a> World<'a> {
         let settings = &scenario.world;
         let scene = Scene {
             now: Time::ZERO,
-            config: scenario.ebb.config(),
+            config: scenario.config(),
             replicated: scenario.ebb.replicas.is_some(),
             api: ApiServer::new(settings.page_size.map_or(u32::MAX, Into::into)),
             fleets: BTreeMap::new(),
@@ -108,6 +108,7 @@ impl<'a> World<'a> {
             pod_start: settings.pod_start.0,
             troubles: troubles::Troubles::default(),
             etcd_calm_from: Time::ZERO,
+            overloaded_until: Time::ZERO,
         };
         Self {
             scenario,
@@ -198,7 +199,7 @@ impl<'a> World<'a> {
             self.observe(Fact::Changed(&change, by));
             self.broadcast(&change);
             self.notify_deployments(&change, by);
-            self.notify_kubelet(&change);
+            self.notify_kubelet(&change, by);
             self.notify_autoscaler(&change, by);
             self.notify_operator(&change);
             let orphaning = change.kind == Kind::Function && change.after.is_none();

@@ -29,6 +29,8 @@ pub(crate) struct Process {
     pub(super) has_been_ready: bool,
     armed: Option<Time>,
     paused_until: Time,
+    /// Until then it has no room for the connections of lease clients.
+    pub(super) overloaded_until: Time,
     /// What has arrived during a pause.
     inbox: Vec<(Input, Option<Rc<Request>>)>,
     open: BTreeSet<RequestId>,
@@ -132,6 +134,11 @@ impl World<'_> {
         self.remind(self.scene.now + span, Event::Resume);
     }
 
+    pub(super) fn overload(&mut self, span: Duration) {
+        let until = self.scene.now + span.min(self.storm_left());
+        self.process.overloaded_until = self.process.overloaded_until.max(until);
+    }
+
     pub(super) fn jump_clock(&mut self, seconds: i32) {
         self.process.clock_error += i64::from(seconds);
         self.tell(
@@ -203,6 +210,7 @@ impl World<'_> {
                 return;
             }
         }
+        self.note_overload(&input);
         self.observe(Fact::Told(life, &input, request.as_deref()));
         let (own_time, relays) = (self.own_time(), matches!(input, Input::Relayed { .. }));
         self.record(|recorder| recorder.input(own_time, &input));
@@ -253,6 +261,7 @@ impl World<'_> {
             Command::Relay { id, to, call } => self.relay(id, &to, call),
             Command::Report(Notice::Ready) => self.process.has_been_ready = true,
             Command::EndRelay(id) => self.end_relay(id),
+            Command::Dial { id, address, .. } => self.dial_for_ebb(id, address),
             Command::Exit { .. } => self.go_down(false, self.process.down_after_exit),
             other => self.perform_for_leases(Writer::Ebb(self.process.life), other),
         }

@@ -9,6 +9,7 @@ use ebb_core::{Answer, Call, CallId, Input, ReplicaConfig, Time};
 use super::process::Process;
 use super::{Caller, Scope, World, network};
 use crate::fact::{Fact, Writer, election, leader};
+use crate::scenario::Partition;
 
 const ONE_WAY_MILLIS: u64 = 1;
 
@@ -104,12 +105,14 @@ impl World<'_> {
         (0..self.replicas.others.len()).find(|&replica| self.replica(replica).life == life)
     }
 
-    pub(super) fn partition(&mut self, span: Duration, from_api_too: bool) {
-        let span = span.min(self.storm_left());
+    pub(super) fn partition(&mut self, partition: &Partition) {
+        let span = partition.r#for.0.min(self.storm_left());
         let (until, (peers, api)) =
             (self.scene.now + span, &mut self.replicas.cut[self.replicas.current]);
-        *peers = until.max(*peers);
-        if from_api_too {
+        if !partition.from_api_only {
+            *peers = until.max(*peers);
+        }
+        if partition.from_api_too || partition.from_api_only {
             *api = until.max(*api);
             for watch in self.disconnect(self.process.life) {
                 let end = Response::Done(Outcome::Unknown("connection reset".into()));

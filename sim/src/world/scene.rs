@@ -18,10 +18,12 @@ pub(crate) struct Scene {
     /// By the name of their Deployment.
     pub(crate) fleets: BTreeMap<ObjectName, deployments::Fleet>,
     pub(super) images: BTreeMap<String, Image>,
-    pub(super) pod_start: Duration,
+    pub(crate) pod_start: Duration,
     pub(crate) troubles: Troubles,
     /// From then on, no fault so far slows the way to etcd.
     pub(crate) etcd_calm_from: Time,
+    /// Until then the lease clock may stand, because clients have been turned away.
+    pub(crate) overloaded_until: Time,
 }
 
 impl Scene {

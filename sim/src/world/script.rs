@@ -87,15 +87,15 @@ impl World<'_> {
             Action::KillPod(function) => self.kill_pod(&function.0),
             Action::Hold(holding) => self.hold(holding),
             Action::EndLease(lease) => self.end_lease(lease),
+            Action::RestoreEtcd(restore) => self.back_up_etcd(restore),
+            Action::Overload(span) => self.overload(span.0),
             Action::Rival(span) => self.start_rival(span.0),
             Action::Job(job) => self.start_job(job),
             Action::Event(event) => self.write_event(event),
             Action::Manager(span) => self.start_manager(span.0),
             Action::Instance(instance) => self.schedule(instance),
             Action::Follower(action) => self.act(action),
-            Action::Partition(partition) => {
-                self.partition(partition.r#for.0, partition.from_api_too)
-            }
+            Action::Partition(partition) => self.partition(partition),
             Action::Crash(crash) => self.arm_crash(crash),
             Action::Restart(down) => self.terminate(down.0),
             Action::Pause(span) => self.pause(span.0),

@@ -23,9 +23,7 @@ impl table::Server for Real {
 
 #[test]
 fn the_real_api_server_gives_the_outcomes_in_the_table() {
-    if !crd_is_ebbs() {
-        return eprintln!("skipped: the model's Functions follow ebb's own CRD");
-    }
+    assert!(crd_is_ebbs(), "the model's Functions follow ebb's own CRD; pass `--skip conformance`");
     let site = Site::new();
     table::check(&mut Real, &site.namespace);
 }

@@ -23,8 +23,9 @@ struct Tally {
 }
 
 #[test]
+#[ignore = "needs a build of Fission in EBB_TEST_FISSION"]
 fn no_request_through_the_router_is_lost_around_a_scale_down() {
-    let Some(fission) = Fission::install() else { return };
+    let fission = Fission::install();
     println!("Fission's executor: {:?}", run(&fission, "stock"));
     fission.follow("Replace the executor");
     let tally = run(&fission, "ebb");

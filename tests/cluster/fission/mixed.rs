@@ -3,8 +3,9 @@ use serde_json::json;
 use crate::harness::{Audit, Fission, Load, pause, sample_image, until};
 
 #[test]
+#[ignore = "needs a build of Fission in EBB_TEST_FISSION"]
 fn beside_fissions_executor_each_serves_its_own_type() {
-    let Some(fission) = Fission::install() else { return };
+    let fission = Fission::install();
     let site = &fission.site;
     fission.cli(&format!("env create --name sample --image {} --version 3 --poolsize 1 --graceperiod 1 --runtime-env PORT=8888", sample_image()));
     fission.cli("fn create --name pooled --env sample --code README.md");

@@ -8,8 +8,9 @@ mod takeover;
 use crate::harness::{Fission, request, sample_image, until};
 
 #[test]
+#[ignore = "needs a build of Fission in EBB_TEST_FISSION"]
 fn fissions_commands_work_unchanged() {
-    let Some(fission) = Fission::install() else { return };
+    let fission = Fission::install();
     // v1.27's `fn test` signs nothing, and asks the public port for a route of the internal one. So,
     // whatever the executor, it works only with signatures off and when it is told that port.
     let router = if fission.is_old() {

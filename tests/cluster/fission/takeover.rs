@@ -65,8 +65,9 @@ fn load(fission: &Fission, names: &[&str]) -> Load {
 }
 
 #[test]
+#[ignore = "needs a build of Fission in EBB_TEST_FISSION"]
 fn a_takeover_and_the_way_back_lose_no_request_and_do_what_was_planned() {
-    let Some(fission) = Fission::install() else { return };
+    let fission = Fission::install();
     let (site, count) = (&fission.site, populate(&fission));
     let (before, pods) = (fields(site, &ALL), site.list("pods"));
     let summary = fission.follow("Look first");
@@ -124,8 +125,9 @@ fn a_takeover_and_the_way_back_lose_no_request_and_do_what_was_planned() {
 }
 
 #[test]
+#[ignore = "needs a build of Fission in EBB_TEST_FISSION"]
 fn each_difference_from_fissions_objects_is_in_the_guide() {
-    let Some(fission) = Fission::install() else { return };
+    let fission = Fission::install();
     let (site, count) = (&fission.site, populate(&fission));
     let theirs = fields(site, &BUILT);
     fission.shell(

@@ -10,6 +10,7 @@ use super::{Ebb, until};
 pub(crate) struct Etcd {
     folder: TempDir,
     secure: bool,
+    quota_bytes: u64,
     members: Vec<Member>,
 }
 
@@ -46,6 +47,7 @@ impl Etcd {
         let mut etcd = Self {
             folder: tempfile::tempdir().unwrap(),
             secure,
+            quota_bytes: 0,
             members: (0..count).map(member).collect(),
         };
         if secure {
@@ -103,6 +105,7 @@ impl Etcd {
         ]);
         command.args(["--listen-client-urls", url, "--advertise-client-urls", url]);
         command.args(["--listen-peer-urls", peer_url, "--initial-advertise-peer-urls", peer_url]);
+        command.arg(format!("--quota-backend-bytes={}", self.quota_bytes));
         if self.secure {
             command.args(["--client-cert-auth", "--trusted-ca-file", &self.file("ca.crt")]);
             command.args([
@@ -114,6 +117,13 @@ impl Etcd {
         }
         self.members[index].process =
             Some(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    }
+
+    /// Restarts its one member with another quota. 0 is etcd's default.
+    pub(crate) fn set_quota(&mut self, bytes: u64) {
+        self.kill(0);
+        self.quota_bytes = bytes;
+        self.revive(0);
     }
 
     /// Copies its one member's folder, as a snapshot of its volume would.

@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -23,13 +22,10 @@ pub(crate) fn guide(heading: &str) -> &'static str {
 }
 
 impl Fission {
-    pub(crate) fn install() -> Option<Self> {
-        let Some(folder) = std::env::var_os("EBB_TEST_FISSION").map(PathBuf::from) else {
-            // `eprintln!` would be captured.
-            let test = std::thread::current().name().unwrap().to_owned();
-            _ = writeln!(std::io::stderr(), "SKIPPED {test}: EBB_TEST_FISSION is not set");
-            return None;
-        };
+    pub(crate) fn install() -> Self {
+        let folder = PathBuf::from(
+            std::env::var_os("EBB_TEST_FISSION").expect("EBB_TEST_FISSION is not set"),
+        );
         static LOADED: Once = Once::new();
         LOADED.call_once(|| {
             ["fission-bundle", "fetcher"].into_iter().for_each(|it| load(&folder, it))
@@ -50,7 +46,7 @@ impl Fission {
         until("the webhook", || {
             kube().send("POST", &probe, &fission.manifest("probe", &json!({}))).status == 201
         });
-        Some(fission)
+        fission
     }
 
     /// Whether it is older than v1.23.

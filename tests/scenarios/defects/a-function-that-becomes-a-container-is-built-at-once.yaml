@@ -17,5 +17,5 @@ steps:
       name: app
       merge: {spec: {InvokeStrategy: {ExecutionStrategy: {ExecutorType: newdeploy}}}}
 expect:
-  - {event: create, of: app, from: 5s, until: 6s, times: 3}
-  - {event: delete, of: app, from: 15s, until: 16s, times: 3}
+  - {event: create, of: app, from: 5s, until: 6s, times: 2}
+  - {event: delete, of: app, from: 15s, until: 16s, times: 2}

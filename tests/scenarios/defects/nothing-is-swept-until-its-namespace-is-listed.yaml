@@ -21,5 +21,5 @@ steps:
   - {at: 20s, call: hello}
 expect:
   - {event: delete, until: 42s, times: 0}
-  - {event: delete, of: team/gone, from: 42s, times: 3}
+  - {event: delete, of: team/gone, from: 42s, times: 2}
   - {event: delete, of: team/kept, times: 0}

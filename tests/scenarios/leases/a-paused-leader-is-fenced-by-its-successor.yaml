@@ -1,6 +1,7 @@
 # Two of openYuanrong's managers kill each other's clients.
+# The rival knew of no Function, so ebb waits a default term before it acts on that end.
 version: 1
-duration: 2m
+duration: 7m
 ebb: {leases: true}
 files: [../hello.yaml]
 steps:
@@ -12,4 +13,4 @@ expect:
   - {event: leaseEnd, until: 1m 27s, times: 0}
   - {event: delete, until: 1m 27s, times: 0}
   - {event: leaseEnd, of: job, from: 1m 27s, until: 1m 28s}
-  - {event: delete, of: hello, with: Function, from: 1m 28s}
+  - {event: delete, of: hello, with: Function, from: 6m 38s}

@@ -18,5 +18,6 @@ steps:
       name: hello
       merge: {spec: {podspec: {containers: [{name: hello, image: "hello:1", ports: [{containerPort: 8080}]}]}}}
 expect:
-  - {event: condition, of: hello, with: StartTimedOut, from: 2m 10s, until: 2m 11s}
+  - {event: condition, of: hello, with: Unschedulable, from: 15s, until: 16s}
+  - {event: condition, of: hello, with: Available, from: 3m 10s, until: 3m 11s}
   - {event: address, of: hello, from: 3m, until: 3m 1s}

@@ -27,6 +27,7 @@ fn with_builder<T>(
     let (spec, identity) =
         (Spec::read(&function, config).unwrap(), Identity::of_function(&function));
     then(Builder {
+        fallback: None,
         config,
         identity: &identity,
         workload: &identity.workload(config),

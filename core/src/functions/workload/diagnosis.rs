@@ -53,6 +53,8 @@ impl Workload {
 
     /// Why an update should be given up for the revision before it.
     pub(super) fn update_failure(&self, cx: &Context) -> Option<Cause> {
+        // A stall of the template before must not count against one that is yet to be written.
+        self.current_pods().map(drop)?;
         let now = cx.env.now;
         let overdue = || {
             self.gives_up_at()

@@ -19,7 +19,7 @@ use crate::{Cause, Config, Time};
 /// An update stays on trial for this long after it first serves, in case it crashes soon after.
 const TRIAL_AFTER_SERVING: Duration = Duration::from_secs(10);
 
-const FALLBACK_IN_WORDS: &str = "while this update fails, ebb runs the last revision that served";
+const FALLBACK_IN_WORDS: &str = "; while this update fails, ebb runs the last revision that served";
 
 /// What is known of the Deployment's present pod template.
 #[derive(Default)]
@@ -65,7 +65,7 @@ impl Workload {
     pub(super) fn with_fallback_in_words(&self, cause: &Cause) -> Cause {
         let name = &self.function_name().name;
         let message = format!(
-            "{}; {FALLBACK_IN_WORDS}, and `ebb rollback {name}` returns to it",
+            "{}{FALLBACK_IN_WORDS}, and `ebb rollback {name}` returns to it",
             cause.message
         );
         Cause::new(cause.reason, message)
@@ -75,9 +75,12 @@ impl Workload {
     pub(super) fn adopt_revision(&mut self, now: Time) {
         let ready = self.function.as_ref().and_then(|function| function.conditions.ready.as_ref());
         let has_failed = ready.and_then(|ready| ready.fault.as_ref()).is_some_and(is_of_pods);
-        // The condition then speaks of the update, and not of the pods that run.
-        if self.is_on_trial() {
-            self.health.lingering.take_if(|fault| fault.message.contains(FALLBACK_IN_WORDS));
+        // Such a condition speaks of the update's pods, and so not of those that have taken their place.
+        if let Some(fault) = self.health.lingering.clone()
+            && let Some((of_update, _)) = fault.message.split_once(FALLBACK_IN_WORDS)
+        {
+            self.health.lingering =
+                (!self.runs_previous()).then(|| Cause::new(fault.reason, of_update));
         }
         if self.deployment.is_some() && !self.is_on_trial() && !has_failed {
             self.revision.served_since.get_or_insert(now);

@@ -6,7 +6,7 @@ use crate::base::Env;
 use crate::cluster::Sight;
 use crate::context::Context;
 use crate::functions::spec::Reference;
-use crate::{Hold, Notice, Reason, Time};
+use crate::{Config, Hold, Notice, Reason, Time};
 
 impl Workload {
     pub(in crate::functions) fn settle(&mut self, cx: &mut Context) {
@@ -19,6 +19,7 @@ impl Workload {
         }
         self.follow_references(cx);
         self.follow_port();
+        self.compare_deployment(&cx.config);
         self.time_starts(cx);
         self.follow_revision(cx);
         if !cx.duty.writes() {
@@ -159,6 +160,16 @@ impl Workload {
         if port != self.port {
             self.port = port;
             self.lanes[Job::Service].wanted_changed();
+        }
+    }
+
+    /// A diagnosis must know whether the pods are those of the Function as it is now.
+    fn compare_deployment(&mut self, config: &Config) {
+        let is_comparable =
+            self.is_buildable() && self.deployment.as_ref().is_some_and(|it| !it.managed.deleting);
+        if is_comparable && self.lanes[Job::Deployment].matches.is_none() {
+            self.lanes[Job::Deployment].matches =
+                Some(self.repair(Job::Deployment, config).is_none());
         }
     }
 

@@ -1,19 +1,18 @@
 //! `ebb doctor`. It changes nothing.
 
+mod autoscaling;
+mod etcd;
 mod network;
 mod permissions;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
-use ebb_core::LeaseConfig;
+use anyhow::{Context, Result, ensure};
 use ebb_core::api::{Kind, Request, Verb};
-use ebb_core::etcd::{self, Reply};
 
 use super::Settings;
 use super::cluster::{Cluster, Kubeconfig};
 use super::output::{print, text};
-use crate::etcd::{Access, Etcd};
 
 /// How a check that did not fail went.
 enum Finding {
@@ -47,13 +46,16 @@ pub(super) fn run(mut settings: Settings) -> ExitCode {
                 report(&format!("{kind} CRD"), check_crd(&cluster, *kind));
             }
             report("Permissions", permissions::check(&cluster, &settings));
+            if functions {
+                report("Autoscaling", autoscaling::check(&cluster, core));
+            }
             if settings.gateway.is_some() {
                 report("Pod network", network::check(&cluster, core));
             }
         }
     }
     if let Some((access, leases)) = etcd.zip(core.leases.as_ref()) {
-        report("etcd", check_etcd(access, leases));
+        report("etcd", etcd::check(access, leases));
     }
     if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
@@ -84,37 +86,4 @@ fn check_crd(cluster: &Cluster, kind: Kind) -> Result<Finding> {
     let argument = kind.to_string().to_lowercase();
     ensure!(served, "it is missing; install it with `ebb crd {argument} | kubectl create -f -`");
     Ok(Finding::Sound("it is served".into()))
-}
-
-fn check_etcd(mut access: Access, leases: &LeaseConfig) -> Result<Finding> {
-    let (endpoints, mut prefixes) =
-        (std::mem::take(&mut access.endpoints), vec![format!("{}/leader", leases.prefix)]);
-    if leases.yuanrong || leases.pats {
-        prefixes.push(format!("{}/sn/instance/", leases.az_prefix));
-    }
-    if leases.yuanrong {
-        prefixes.extend(["/sn/lease/", "/faas/state/recover/faasmanager"].map(str::to_owned));
-    }
-    let mut failures = Vec::new();
-    for endpoint in &endpoints {
-        let etcd = Etcd::new(Access { endpoints: vec![endpoint.clone()], ..access.clone() })?;
-        failures.extend(prefixes.iter().find_map(|key| {
-            let read = etcd::Request::Range {
-                start: key.clone().into(),
-                end: format!("{key}\0").into(),
-                limit: 1,
-            };
-            let Reply::Unknown(error) = smol::block_on(etcd.exchange(read, drop)) else {
-                return None;
-            };
-            Some(format!("cannot read {key} at {endpoint} ({error})"))
-        }));
-    }
-    let advice =
-        format!("{}\ncheck that it runs, and --etcd and its credentials", failures.join("\n"));
-    match failures.len() {
-        0 => Ok(Finding::Sound(format!("each endpoint lets ebb read {}", prefixes.join(", ")))),
-        count if count < endpoints.len() => Ok(Finding::Doubtful(advice)),
-        _ => bail!("{advice}"),
-    }
 }

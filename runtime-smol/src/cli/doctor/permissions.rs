@@ -27,7 +27,19 @@ const WHERE_THEY_RUN: [Rule; 5] = [
 const FOR_LEASES: Rule = ("fission.io", "functions", "delete");
 const FOR_PATS: Rule = ("patservice.cap.io", "pats", MANAGE);
 const FOR_REPLICAS: Rule = ("coordination.k8s.io", "leases", "get list watch create patch");
-const EXTRAS: [Rule; 2] = [("fission.io", "functions/status", "patch"), ("", "events", "create")];
+/// What ebb does without if it must, where Functions are and where they run, each with the cost.
+const EXTRAS_WHERE_FUNCTIONS_ARE: [(Rule, &str); 3] = [
+    (("fission.io", "functions/status", "patch"), "Functions get no Ready condition"),
+    (("", "events", "create"), "a fault gets no Event"),
+    (
+        ("fission.io", "functions/finalizers", "update"),
+        "a cluster like OpenShift refuses what ebb creates",
+    ),
+];
+const EXTRAS_WHERE_THEY_RUN: [(Rule, &str); 2] = [
+    (("", "pods", "delete"), "an idle pod waits out its drain hook"),
+    (("", "events", "list"), "a volume that cannot be mounted goes unnamed"),
+];
 
 pub(super) fn check(cluster: &Cluster, settings: &Settings) -> Result<Finding> {
     let config = &settings.core;
@@ -40,18 +52,25 @@ pub(super) fn check(cluster: &Cluster, settings: &Settings) -> Result<Finding> {
                 .map(|rule| (home, rule)),
         );
         needed.extend(WHERE_THEY_RUN.map(|rule| (here, rule)));
-        extras.extend(EXTRAS.map(|rule| (home, rule)));
+        extras.extend(EXTRAS_WHERE_FUNCTIONS_ARE.map(|extra| (home, extra)));
+        extras.extend(EXTRAS_WHERE_THEY_RUN.map(|extra| (here, extra)));
     }
     needed.extend(config.leases.iter().filter(|leases| leases.pats).map(|_| ("", FOR_PATS)));
     needed.extend(settings.election.iter().map(|it| (&*it.lease.namespace, FOR_REPLICAS)));
-    let (lacking, wanting) = (refused(cluster, needed)?, refused(cluster, extras)?);
+    let (mut lacking, mut wanting) = (String::new(), String::new());
+    for (namespace, rule) in needed {
+        lacking.extend(refused(cluster, namespace, rule)?.map(|refusal| refusal + "\n"));
+    }
+    for (namespace, (rule, cost)) in extras {
+        wanting.extend(
+            refused(cluster, namespace, rule)?.map(|refusal| format!("{refusal}, so {cost}\n")),
+        );
+    }
     let advice = "grant that to ebb's service account; the chart does so for its `namespaces`";
     ensure!(lacking.is_empty(), "{lacking}{advice}");
     Ok(match wanting.is_empty() {
         true => Finding::Sound("ebb has all that it needs".into()),
-        false => Finding::Doubtful(format!(
-            "{wanting}ebb does without, and then shows faults only in its own API and log"
-        )),
+        false => Finding::Doubtful(format!("{wanting}{advice}")),
     })
 }
 
@@ -65,26 +84,24 @@ pub(super) fn places(config: &Config) -> Vec<(&str, &str)> {
         .collect()
 }
 
-/// A line for each rule that is not granted in full.
-fn refused(cluster: &Cluster, rules: BTreeSet<(&str, Rule)>) -> Result<String> {
-    let mut lines = String::new();
-    for (namespace, (group, path, verbs)) in rules {
-        let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
-        let mut denied = Vec::new();
-        for verb in verbs.split(' ') {
-            let asked = json!({"namespace": namespace, "group": group, "resource": resource, "subresource": subresource, "verb": verb});
-            let review = json!({"spec": {"resourceAttributes": asked}});
-            let answer = cluster.send(
-                "POST",
-                "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-                &review,
-            )?;
-            denied.extend((answer.success()?["status"]["allowed"] != true).then_some(verb));
-        }
-        if !denied.is_empty() {
-            let scope = if namespace.is_empty() { "all namespaces" } else { namespace };
-            lines += &format!("ebb may not {} {path} in {scope}\n", denied.join(", "));
-        }
+/// Says what ebb may not do, unless the rule is granted in full.
+fn refused(
+    cluster: &Cluster,
+    namespace: &str,
+    (group, path, verbs): Rule,
+) -> Result<Option<String>> {
+    let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
+    let mut denied = Vec::new();
+    for verb in verbs.split(' ') {
+        let asked = json!({"namespace": namespace, "group": group, "resource": resource, "subresource": subresource, "verb": verb});
+        let review = json!({"spec": {"resourceAttributes": asked}});
+        let answer = cluster.send(
+            "POST",
+            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+            &review,
+        )?;
+        denied.extend((answer.success()?["status"]["allowed"] != true).then_some(verb));
     }
-    Ok(lines)
+    let scope = if namespace.is_empty() { "all namespaces" } else { namespace };
+    Ok((!denied.is_empty()).then(|| format!("ebb may not {} {path} in {scope}", denied.join(", "))))
 }

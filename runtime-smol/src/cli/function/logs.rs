@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use ebb_core::api::{Name, ObjectName};
 use http_body_util::BodyExt;
 use serde_json::Value;
 
-use super::describe;
 use super::place::{Functions, Place};
 use crate::cli::cluster::{Cluster, Reply};
 use crate::cli::output::{print, text};
@@ -49,12 +48,11 @@ struct Source {
 impl Arguments {
     pub(super) fn run(self) -> Result<()> {
         let functions = self.place.functions()?;
-        let function = functions.get(&self.name)?;
+        let function = functions.require(&self.name)?;
         let Functions { cluster, namespace } = functions;
-        let function = function.with_context(|| {
-            format!("there is no function {} in namespace {namespace}", self.name)
-        })?;
-        let pods = format!("/api/v1/namespaces/{}/pods", self.home(namespace));
+        let namespace =
+            self.place.workload_namespace(&ObjectName::new(namespace, self.name.clone()));
+        let pods = format!("/api/v1/namespaces/{namespace}/pods");
         let selection =
             format!("{pods}?labelSelector=functionUid%3D{}", text(&function["metadata"]["uid"]));
         let list = || Ok::<_, anyhow::Error>(self.sources(&cluster.get(&selection)?.success()?));
@@ -86,17 +84,6 @@ impl Arguments {
                     .unwrap_or_else(|_| seen.clone());
             }
         })
-    }
-
-    /// Its pods may run in another namespace, which only ebb knows.
-    fn home(&self, namespace: Name) -> Name {
-        let function = ObjectName::new(namespace, self.name.clone());
-        let report = (&*function.namespace == "default")
-            .then(|| describe(&self.place.client, &function).ok()?.success().ok());
-        let elsewhere = report
-            .flatten()
-            .and_then(|report| name(text(&report["address"]).split('.').nth(1)?).ok());
-        elsewhere.unwrap_or(function.namespace)
     }
 
     fn sources(&self, pods: &Value) -> BTreeSet<Source> {

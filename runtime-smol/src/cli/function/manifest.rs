@@ -16,6 +16,8 @@ pub(super) const TOKEN: &str = "ebb/token-sha256";
 const CPU_DEFAULT: &str = "100m";
 /// What a pod gets to exit in, after the drain hook. Many images ignore SIGTERM, and use it all.
 const EXIT_SECONDS: u64 = 10;
+/// What it gets if ebb cuts the hook short. A grace period that leaves more than the usual prevents that.
+const HURRIED_EXIT_SECONDS: u64 = 2;
 
 #[derive(clap::Args)]
 pub(super) struct Wishes {
@@ -33,6 +35,10 @@ pub(super) struct Wishes {
     /// How long it may take to begin a response
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = seconds)]
     timeout: u64,
+    /// The least time that it gets to exit after SIGTERM
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = seconds)]
+    exit_time: u64,
+
     /// The pods that it keeps when idle
     #[arg(long, value_name = "PODS", default_value_t = 0)]
     min: u16,
@@ -59,7 +65,7 @@ pub(super) struct Wishes {
     memory: Option<String>,
     /// Delete it when this lease ends
     #[arg(long, value_name = "ID")]
-    lease: Option<String>,
+    pub(super) lease: Option<String>,
     /// It speaks HTTP/2 alone. gRPC needs no flag
     #[arg(long)]
     h2c: bool,
@@ -86,6 +92,10 @@ impl Wishes {
         ensure!(max >= self.min, "--max is below --min");
         ensure!(self.timeout > 0, "--timeout must be 1s or more");
         let cpu = self.cpu.as_deref().or((max > 1).then_some(CPU_DEFAULT));
+        let exit_seconds = match self.exit_time {
+            ..=HURRIED_EXIT_SECONDS => EXIT_SECONDS,
+            seconds => seconds.max(EXIT_SECONDS + 1),
+        };
         let named =
             |names: &[String]| Value::from_iter(names.iter().map(|name| json!({"name": name})));
         let secret = |name| json!({"name": name, "namespace": function.namespace});
@@ -107,7 +117,7 @@ impl Wishes {
                 "functionTimeout": self.timeout,
                 "secrets": Value::from_iter(self.secret.iter().map(secret)),
                 "resources": {"requests": {"cpu": cpu, "memory": self.memory}, "limits": {"memory": self.memory}},
-                "podspec": {"terminationGracePeriodSeconds": self.timeout + EXIT_SECONDS, "containers": [self.container()?], "imagePullSecrets": named(&self.pull_secret)},
+                "podspec": {"terminationGracePeriodSeconds": self.timeout + exit_seconds, "containers": [self.container()?], "imagePullSecrets": named(&self.pull_secret)},
             },
         }));
         // Fission's CRD requires these two.

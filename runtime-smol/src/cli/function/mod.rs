@@ -1,10 +1,13 @@
-//! The commands about functions. `run`, `delete` and `logs` go to Kubernetes, and the rest to ebb.
+//! The commands about functions. Those that write, and `logs`, go to Kubernetes, and the rest to ebb.
 
 mod delete;
+mod differences;
 mod list;
 mod logs;
 mod manifest;
+mod outcome;
 mod place;
+mod rollback;
 mod run;
 mod why;
 
@@ -22,6 +25,9 @@ use super::values::name;
 pub(crate) enum Command {
     /// Create or update a function from an image, and print its URL
     Run(Box<run::Arguments>),
+    /// Return a function to the last revision that served before its latest update
+    #[command(after_help = "Example:\n  ebb rollback hello")]
+    Rollback(rollback::Arguments),
     /// List functions, and what each is doing
     #[command(
         visible_alias = "ls",
@@ -62,6 +68,7 @@ impl Command {
     pub(super) fn run(self) -> Result<()> {
         match self {
             Self::Run(arguments) => arguments.run(),
+            Self::Rollback(arguments) => arguments.run(),
             Self::List(arguments) => arguments.run(),
             Self::Logs(arguments) => arguments.run(),
             Self::Delete(arguments) => arguments.run(),

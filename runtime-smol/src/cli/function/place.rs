@@ -1,11 +1,13 @@
 //! The namespace that a command is about, and its Functions in Kubernetes.
 
-use anyhow::{Result, anyhow, ensure};
-use ebb_core::api::Name;
+use anyhow::{Context, Result, anyhow, ensure};
+use ebb_core::api::{Name, ObjectName};
 use serde_json::Value;
 
+use super::describe;
 use crate::cli::client::Client;
 use crate::cli::cluster::Cluster;
+use crate::cli::output::text;
 use crate::cli::values::name;
 
 #[derive(clap::Args)]
@@ -33,6 +35,16 @@ impl Place {
         }
     }
 
+    /// A function's pods may run in another namespace, which only ebb knows.
+    pub(super) fn workload_namespace(&self, function: &ObjectName) -> Name {
+        let report = (&*function.namespace == "default")
+            .then(|| describe(&self.client, function).ok()?.success().ok());
+        let elsewhere = report
+            .flatten()
+            .and_then(|report| name(text(&report["address"]).split('.').nth(1)?).ok());
+        elsewhere.unwrap_or_else(|| function.namespace.clone())
+    }
+
     pub(super) fn functions(&self) -> Result<Functions> {
         Ok(Functions {
             cluster: Cluster::connect(&self.client.kubeconfig)?,
@@ -44,6 +56,11 @@ impl Place {
 impl Functions {
     pub(super) fn path(&self, name: &str) -> String {
         format!("/apis/fission.io/v1/namespaces/{}/functions/{name}", self.namespace)
+    }
+
+    pub(super) fn require(&self, name: &str) -> Result<Value> {
+        self.get(name)?
+            .with_context(|| format!("there is no function {name} in namespace {}", self.namespace))
     }
 
     /// Refuses one of another executor's.

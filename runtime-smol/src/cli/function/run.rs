@@ -1,20 +1,18 @@
 //! `ebb run`.
 
-use std::time::{Duration, Instant};
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use ebb_core::api::ObjectName;
 use serde_json::Value;
 
 use super::manifest::{TOKEN, Wishes};
+use super::outcome::Waiting;
 use super::place::Place;
-use super::{Format, describe, wake};
+use super::{Format, differences};
+use crate::cli::lease;
 use crate::cli::output::{print, text};
 
-const POLL: Duration = Duration::from_millis(100);
-/// For ebb's watch to show the Function.
-const SEEN_WITHIN: Duration = Duration::from_secs(10);
-const READY_WITHIN: Duration = Duration::from_secs(300);
+/// The name under which the API server records the fields that this command sets.
+pub(super) const MANAGER: &str = "ebb-run";
 
 #[derive(clap::Args)]
 #[command(
@@ -31,9 +29,8 @@ pub(crate) struct Arguments {
     /// Print the manifest, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Return once the Function is stored, without asking ebb how it fares
-    #[arg(long)]
-    no_wait: bool,
+    #[command(flatten)]
+    waiting: Waiting,
     /// Print ebb's report, or the manifest, in this form
     #[arg(long, short, value_name = "FORMAT")]
     output: Option<Format>,
@@ -56,22 +53,19 @@ impl Arguments {
             });
             return Ok(());
         }
+        if let Some(id) = self.wishes.lease.as_ref().filter(|_| !self.waiting.no_wait) {
+            self.require_live_lease(id)?;
+        }
         let (stored, updated) = self.apply(manifest)?;
-        let mut report =
-            if self.no_wait { stored.clone() } else { self.await_ready(&function, &stored)? };
-        // Only a pod can show that an update works.
-        if updated && report["phase"] == "asleep" {
-            report = wake(&self.place.client, &function)?;
-        }
-        match report["url"].as_str() {
-            _ if self.output.is_some() => _ = print(&format!("{report:#}\n")),
-            Some(url) => _ = print(&format!("{url}\n")),
-            None if report["exposed"] == true => {
-                eprintln!("it has no URL, since ebb was started without --gateway-listen")
-            }
-            None => {}
-        }
-        Ok(())
+        self.waiting.report(&self.place.client, &stored, updated, self.output)
+    }
+
+    /// With an unknown lease the function would never be deleted, and with an ended one at once.
+    fn require_live_lease(&self, id: &str) -> Result<()> {
+        let reply = self.place.client.send("GET", &lease::path(id, ""), &Value::Null)?;
+        reply.success().map(drop).with_context(|| {
+            format!("nothing was stored, because --lease needs a live lease (`ebb lease new {id}`)")
+        })
     }
 
     /// Returns what is stored, and whether that is a new spec for an old Function.
@@ -88,7 +82,10 @@ impl Arguments {
         {
             manifest["metadata"]["annotations"][TOKEN] = token.clone();
         }
-        let path = functions.path(name) + "?fieldManager=ebb-run&force=true&fieldValidation=Strict";
+        let path = format!(
+            "{}?fieldManager={MANAGER}&force=true&fieldValidation=Strict",
+            functions.path(name)
+        );
         let mut reply = functions.cluster.send("PATCH", &path, &manifest)?;
         // Fission's old CRD requires the empty name that its new one refuses.
         if text(&reply.body["message"]).contains("spec.environment.name: Required") {
@@ -109,35 +106,10 @@ impl Arguments {
         } else {
             "updated"
         };
-        eprintln!("function {name} is {fate}");
+        let changes = before.as_ref().map(|before| differences::between(before, &stored));
+        eprint!("function {name} is {fate}\n{}", changes.unwrap_or_default());
         let updated =
             before.is_some() && metadata["generation"] != stored["metadata"]["generation"];
         Ok((stored, updated))
-    }
-
-    fn await_ready(&self, function: &ObjectName, stored: &Value) -> Result<Value> {
-        let (began, metadata) = (Instant::now(), &stored["metadata"]);
-        loop {
-            let reply = describe(&self.place.client, function)
-                .context("the Function is stored, but its state is unknown")?;
-            let unseen = matches!(reply.status, 404 | 503) && began.elapsed() < SEEN_WITHIN;
-            let report = if unseen { Ok(Value::Null) } else { reply.success() };
-            let report =
-                report.context("the Function stays stored, but ebb has no report on it")?;
-            let current = report["uid"] == metadata["uid"]
-                && report["generation"].as_u64() >= metadata["generation"].as_u64()
-                && report["exposed"] == (metadata["annotations"]["ebb/expose"] == "true");
-            if current && report["reason"].is_string() {
-                bail!("{}: {}", text(&report["reason"]), text(&report["message"]));
-            } else if current && report["upToDate"] == true && report["phase"] != "waking" {
-                return Ok(report);
-            }
-            ensure!(
-                began.elapsed() < READY_WITHIN,
-                "it is not ready yet; see `ebb why {}`",
-                function.name
-            );
-            std::thread::sleep(POLL);
-        }
     }
 }

@@ -23,6 +23,12 @@ pub(super) fn explain(report: &Value) -> String {
         "Fault:",
         report["reason"].as_str().map(|reason| format!("{reason}: {}", text(&report["message"]))),
     );
+    let is_said =
+        |delay: &&str| report["refusingPort"].is_u64() || text(&report["message"]).contains(delay);
+    add(
+        "Waiting:",
+        report["waitingFor"].as_str().filter(|delay| !is_said(delay)).map(str::to_owned),
+    );
     add("Port:", report["refusingPort"].as_u64().map(|port| format!("its pod is ready, but refuses connections on port {port}; is that the one it listens on?")));
     for hold in report["heldBy"].as_array().into_iter().flatten() {
         add("Held by:", Some(hold_in_words(text(hold), report)));

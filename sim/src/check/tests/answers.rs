@@ -123,3 +123,11 @@ fn a_panic_is_reported() {
     let broken = verdict(&mut Rig::awake().world, |_| panic!("out of bounds"));
     assert_eq!(broken, Some(("F8", "a panic: out of bounds".to_owned())));
 }
+
+#[test]
+fn a_refusal_of_a_functions_only_request_is_reported() {
+    Rig::asleep()
+        .takes(forward(hello()))
+        .answers(failed("Overloaded"))
+        .breaks("F8", "for want of room");
+}

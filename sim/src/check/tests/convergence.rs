@@ -134,3 +134,13 @@ fn a_needless_rollout_is_reported() {
     let template = json!({"template": {"metadata": {"annotations": {"restarted": "now"}}}});
     Rig::awake().lands(spec(Kind::Deployment, &template)).breaks("F7", "no edit called for it");
 }
+
+#[test]
+fn an_hpa_that_can_do_nothing_is_reported() {
+    let single = json!({"spec": {"InvokeStrategy": {"ExecutionStrategy": {"MaxScale": 1}}}});
+    let observed =
+        json!({"conditions": [{"type": "Ready", "reason": "Available", "observedGeneration": 2}]});
+    let mut rig = Rig::asleep();
+    rig.ignores(Patch(Kind::Function, single)).ignores(Status(observed));
+    rig.falls_quiet().breaks("F7", "an HPA that can do nothing");
+}

@@ -1,5 +1,5 @@
 use ebb_core::api::Kind;
-use ebb_core::{Answer, LeaseOperation};
+use ebb_core::{Answer, Input, LeaseOperation};
 use serde_json::{Value, json};
 
 use super::Write::Delete;
@@ -48,6 +48,21 @@ fn an_early_expiry_is_reported_with_one_process_and_with_replicas() {
 fn an_expiry_for_time_in_which_nobody_served_is_reported() {
     let mut rig = Rig::after(200, "leases: true", &[HOLD, "{at: 195s, cutClients: 5m}"]);
     rig.waits(31).stores("a", &ended()).breaks("L2", "was not serving");
+}
+
+#[test]
+fn an_expiry_for_time_in_which_clients_were_turned_away_is_reported() {
+    let mut rig = Rig::after(200, "leases: true", &[HOLD, "{at: 195s, overload: 5m}"]);
+    (0..40).for_each(|_| _ = rig.is_told(&Input::Overloaded).waits(1).beats());
+    rig.stores("a", &ended()).breaks("L2", "was not serving");
+}
+
+#[test]
+fn a_release_on_an_end_that_a_restore_has_brought_back_is_reported() {
+    let mut rig = held();
+    let backup = [("/ebb/leases/a".to_owned().into(), Some(ended().to_string().into()))];
+    rig.observe(Fact::Restored(&backup)).beats().sends(Delete(Kind::Function));
+    rig.breaks("L5", "an end from before its lease was last renewed");
 }
 
 #[test]

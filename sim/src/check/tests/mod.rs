@@ -9,6 +9,7 @@ mod jobs;
 mod leases;
 mod pats;
 mod scaling;
+mod updates;
 
 use std::time::Duration;
 

@@ -1,7 +1,8 @@
 use ebb_core::Input;
+use ebb_core::api::{Kind, Verb};
 
 use super::Write::Scale;
-use super::{CALL, MINIMUM_OF_ONE, NO_IDLE_TIME, Rig, forward, hello, target};
+use super::{CALL, MINIMUM_OF_ONE, NO_IDLE_TIME, Rig, Write, forward, hello, target};
 
 #[test]
 fn a_scale_down_within_the_idle_time_is_reported() {
@@ -56,6 +57,34 @@ fn a_scale_down_soon_after_a_request_that_a_follower_has_yet_to_report_is_report
     let service = target(&format!("{}:80", rig.address()));
     rig.other().takes(forward(hello())).answers(service).is_told(&Input::HangUp(CALL));
     rig.other().sends(Scale(0)).breaks("F1", "its last request on a follower");
+}
+
+fn hurries_a_pod(rig: &mut Rig) -> &mut Rig {
+    let name = format!("{}-1", rig.workload.name);
+    rig.sends(Write::raw(
+        Kind::Pod,
+        Verb::DeleteWithin { name: name.into(), uid: "".into(), seconds: 1 },
+    ))
+}
+
+#[test]
+fn a_pod_that_skips_its_hook_beside_routers_is_reported() {
+    hurries_a_pod(&mut Rig::asleep()).breaks("F1", "routers may have requests");
+}
+
+#[test]
+fn a_pod_that_is_deleted_with_no_scale_down_is_reported() {
+    hurries_a_pod(&mut Rig::after(30, "gatewayOnly: true", &[])).breaks("F1", "with no scale-down");
+}
+
+#[test]
+fn a_pod_that_skips_its_hook_under_a_request_is_reported() {
+    let mut rig = Rig::after(
+        200,
+        "gatewayOnly: true",
+        &["{at: 190s, gateway: {function: hello, lasting: 5m}}"],
+    );
+    hurries_a_pod(rig.ignores(Scale(0))).breaks("F1", "while the gateway carried");
 }
 
 #[test]

@@ -20,6 +20,7 @@ const LEASES: Makers = (
         |d| json!({"pause": d.span(15)}),
         |d| json!({"crash": {"down": d.span(3)}, "every": d.pick([None, Some("9s")])}),
         |d| json!({"cutClients": d.span(60)}),
+        |d| json!({"overload": d.span(60)}),
     ],
 );
 
@@ -61,6 +62,24 @@ impl Dice {
         }
         steps.extend(self.scatter(LEASES, storm));
         steps
+    }
+
+    /// Takes etcd back once. Half the time the backup has the end of a lease that is then created again.
+    pub(super) fn restore(&mut self, scenario: &Scenario, storm: u64) -> Vec<Value> {
+        if scenario.ebb.yuanrong || scenario.ebb.pats || self.random.u8(..3) == 0 {
+            return Vec::new();
+        }
+        let restore = json!({"after": self.span(100), "empty": self.random.u8(..4) == 0});
+        if self.random.bool() {
+            return vec![json!({"at": self.span(storm), "restoreEtcd": restore})];
+        }
+        let label = json!({"metadata": {"labels": {"ebb/lease": "again"}}});
+        vec![
+            json!({"at": "5s", "hold": {"lease": "again", "term": "5s", "for": "1s", "ends": true}}),
+            json!({"at": "15s", "restoreEtcd": restore}),
+            json!({"at": "16s", "hold": {"lease": "again", "term": "20s", "for": "200s"}}),
+            json!({"at": "17s", "patch": {"name": self.function(), "merge": label}}),
+        ]
     }
 
     /// Terms and a Pat's waits are minutes long, so the storm is made longer.

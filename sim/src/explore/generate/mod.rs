@@ -15,7 +15,8 @@ use crate::scenario::{ApiFault, Scenario, Span};
 type Maker = fn(&mut Dice) -> Value;
 
 /// Each makes one action. A new kind of step needs only a line here to be explored.
-const MAKERS: [Maker; 24] = [
+const MAKERS: [Maker; 25] = [
+    |d| json!({"patch": {"name": d.function(), "merge": {"spec": {"podspec": {"containers": [d.container_of("broken")]}}}}}),
     |d| json!({"gateway": {"function": d.function(), "lasting": d.pick(["0s", "3s", "400s"]), "hangUpAfter": d.pick([None, None, Some("1s")]), "token": d.pick([None, Some("a")])}}),
     |d| json!({"patch": {"name": d.function(), "merge": {"metadata": {"annotations": {"ebb/expose": d.pick(["true", "true", "no"]), "ebb/token-sha256": d.pick([None, Some("a")])}}}}}),
     |d| json!({"request": {"function": d.function(), "lasting": d.pick(["0s", "0s", "3s", "90s"])}}),
@@ -88,9 +89,13 @@ pub(super) fn generate(seed: u64) -> Scenario {
     if d.random.u8(..3) == 0 {
         steps.extend(d.race(&mut scenario));
     }
+    if d.random.u8(..8) == 0 {
+        steps.extend(d.flood(&mut scenario, storm));
+    }
     if d.random.u8(..4) == 0 {
         steps.extend(d.leases(&mut scenario, storm));
         steps.extend(d.yuanrong(&mut scenario));
+        steps.extend(d.restore(&scenario, storm));
     }
     if d.random.u8(..4) == 0 {
         d.replicate(&mut scenario, &mut steps);
@@ -164,6 +169,7 @@ impl Dice {
             "routerAddressTtl": self.pick([None, None, Some("0s"), Some("10s")]),
             "startAsleep": self.random.bool(),
             "gatewayViaService": self.random.u8(..5) == 0,
+            "gatewayOnly": self.random.u8(..3) == 0,
             "disableOwnerReferences": self.random.bool(),
             "apiRate": rate,
             "apiBurst": burst,
@@ -173,7 +179,7 @@ impl Dice {
     fn world(&mut self) -> Value {
         json!({
             "podStart": self.pick(["50ms", "2s", "2s", "20s"]),
-            "images": {"app:1": {"listensAfter": self.pick(["0s", "0s", "300ms", "8s"])}, "slow": {"start": self.pick(["100s", "150s"])}, "broken": {"fails": self.pick(["imagePull", "crashLoop", "unschedulable"])}},
+            "images": {"app:1": {"listensAfter": self.pick(["0s", "0s", "300ms", "8s"])}, "slow": {"start": self.pick(["100s", "150s"])}, "broken": {"fails": self.pick(["imagePull", "crashLoop", "unschedulable", "missingVolume", "probeFailing", "busyRegistry"])}},
             "routers": self.random.u8(1..=3),
             "endpointSlices": self.random.bool(),
             "jitter": true,
@@ -183,8 +189,9 @@ impl Dice {
 
     fn manifest(&mut self, function: &str) -> Value {
         let (namespace, name) = function.split_once('/').unwrap_or(("default", function));
+        let min = self.pick([0, 0, 0, 1, 2]);
         let mut manifest = strategy(
-            json!({"ExecutorType": "container", "MinScale": self.pick([0, 0, 0, 1, 2]), "MaxScale": self.pick([2, 6])}),
+            json!({"ExecutorType": "container", "MinScale": min, "MaxScale": self.pick([min.max(1), 2, 6, 6])}),
         );
         (manifest["kind"], manifest["metadata"]) = (
             json!("Function"),
@@ -220,20 +227,38 @@ impl Dice {
     fn container(&mut self) -> Value {
         let image =
             self.pick(["app:1", "app:1", "app:1", "app:1", "app:2", "app:2", "slow", "broken"]);
+        self.container_of(image)
+    }
+
+    fn container_of(&mut self, image: &str) -> Value {
         let mut container = json!({"name": "app", "image": image, "ports": [{"containerPort": self.pick([80, 80, 80, 9090])}]});
         match self.random.u8(..6) {
             0 => container["env"] = json!([{"name": "MODE", "value": self.pick(["a", "b", ""])}]),
             1 => container["args"] = json!(["--mode", self.pick(["a", "b"])]),
+            2 => container["readinessProbe"] = json!({"httpGet": {"path": "/", "port": 80}}),
             _ => {}
         }
         container
+    }
+
+    /// More requests or calls for one function than ebb has room for.
+    fn flood(&mut self, scenario: &mut Scenario, storm: u64) -> Vec<Value> {
+        scenario.ebb.requests_max = std::num::NonZeroU32::new(200);
+        let (at, function) = (self.span(storm), self.function());
+        let mut step = self.pick([
+            json!({"gateway": {"function": function, "lasting": "100s"}}),
+            json!({"call": function}),
+        ]);
+        (step["at"], step["every"]) = (json!(at), json!("1ms"));
+        step["until"] = json!(Span(at.0 + Duration::from_millis(250)));
+        vec![step]
     }
 
     fn edit(&mut self) -> Value {
         let some = self.pick([None, Some("1"), Some("2")]);
         match self.random.u8(..10) {
             0 => strategy(
-                json!({"MinScale": self.pick([0, 0, 1, 2]), "MaxScale": self.pick([2, 6])}),
+                json!({"MinScale": self.pick([0, 0, 1, 2]), "MaxScale": self.pick([1, 2, 2, 6, 6])}),
             ),
             1 => {
                 strategy(json!({"ExecutorType": self.pick(["poolmgr", "container", "container"])}))

@@ -15,6 +15,10 @@ const REPLICAS: Makers = (
         |d| json!({"gateway": d.function(), "every": d.pick(["5s 400ms", "31s", "600ms"])}),
         |d| json!({"partition": {"for": d.span(40), "fromApiToo": d.random.bool()}}),
         |d| json!({"follower": {"partition": {"for": d.span(30), "fromApiToo": d.random.bool()}}}),
+        |d| {
+            let cut = json!({"partition": {"for": d.span(60), "fromApiOnly": true}});
+            d.pick([json!({"follower": cut}), cut])
+        },
         |d| json!({"follower": {d.pick(["pause", "restart"]): d.span(20)}}),
         |d| json!({"follower": {"crash": {"down": d.span(120)}}}),
         |d| json!({d.pick(["pause", "restart"]): d.span(60)}),
@@ -26,6 +30,10 @@ impl Dice {
         scenario.ebb.replicas = std::num::NonZeroU8::new(self.pick([2, 2, 3]));
         steps.retain(|step| step["rival"].is_null());
         steps.extend(self.scatter(REPLICAS, scenario.duration.0.as_secs()));
+        if scenario.ebb.leases && self.random.bool() {
+            let at = self.span(scenario.duration.0.as_secs());
+            steps.push(json!({"at": at, "follower": {"overload": self.span(60)}}));
+        }
         if self.random.bool() {
             steps.extend(self.follower_race(scenario));
         }

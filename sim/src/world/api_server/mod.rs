@@ -26,6 +26,8 @@ pub(crate) struct ApiServer {
     history: VecDeque<Rc<Change>>,
     /// Changes that the rest of the world has yet to hear of.
     pub(super) news: VecDeque<Rc<Change>>,
+    /// By a pod's UID, the Event that says why it does not start.
+    pub(super) pod_events: BTreeMap<Name, Object>,
     version: u64,
     page_size: u32,
     /// Seconds since the world began, for stamps.
@@ -38,6 +40,7 @@ impl ApiServer {
             objects: BTreeMap::new(),
             history: VecDeque::new(),
             news: VecDeque::new(),
+            pod_events: BTreeMap::new(),
             version: FIRST_VERSION,
             page_size,
             clock: 0,
@@ -86,6 +89,12 @@ impl ApiServer {
             }
             Verb::Delete { name, uid, .. } => {
                 self.delete(kind, &named(name), Some(uid)).map(|()| None)
+            }
+            Verb::DeleteWithin { name, uid, .. } => {
+                self.terminate(&named(name), uid).map(|()| None)
+            }
+            Verb::PodEvents { uid } => {
+                return vec![Response::Done(Outcome::Applied(self.pod_events.get(uid).cloned()))];
             }
             _ => Err(Rejection::new(Refusal::Invalid, "the model lacks this verb")),
         };

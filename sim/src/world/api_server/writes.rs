@@ -101,6 +101,20 @@ impl ApiServer {
         Ok(())
     }
 
+    /// Marks a pod as being deleted. Its kubelet removes it.
+    pub(super) fn terminate(&mut self, name: &ObjectName, uid: &Name) -> Result<(), Rejection> {
+        let mut pod = self.existing(Kind::Pod, name)?.clone();
+        if pod.metadata.uid != *uid {
+            return Err(Rejection::new(
+                Refusal::Conflict,
+                "the UID in the precondition is another",
+            ));
+        }
+        pod.metadata.deletion_timestamp.get_or_insert_with(|| self.stamp());
+        self.update(Kind::Pod, pod);
+        Ok(())
+    }
+
     /// A write that changes nothing makes no new version.
     pub(in crate::world) fn update(&mut self, kind: Kind, mut after: Object) -> Object {
         let before = self.get(kind, &after.name()).expect("only an existing object is updated");

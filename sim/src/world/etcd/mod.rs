@@ -13,7 +13,7 @@ use watches::{SILENCE_MAX, Watch};
 
 use super::{Scope, World};
 use crate::fact::{Fact, Writer};
-use crate::scenario::{EtcdFault, EtcdTrouble};
+use crate::scenario::{EtcdFault, EtcdTrouble, Restore};
 
 const ONE_WAY_MILLIS: u64 = 2;
 
@@ -30,6 +30,7 @@ pub(super) enum Event {
     Arrive(Writer, RequestId, Request, Option<Duration>),
     Deliver(Writer, RequestId, Reply),
     Ping,
+    Restore(Box<Store>),
     Compact {
         until: Time,
     },
@@ -46,6 +47,11 @@ impl World<'_> {
         if trouble.fault == EtcdFault::Outage {
             self.cut_watches();
         }
+    }
+
+    pub(super) fn back_up_etcd(&mut self, restore: &Restore) {
+        let backup = if restore.empty { Store::default() } else { self.etcd.store.clone() };
+        self.after(restore.after.0.min(self.storm_left()), Event::Restore(backup.into()));
     }
 
     /// Compacts now, and several times a second until then.
@@ -134,6 +140,12 @@ impl World<'_> {
                 self.after(SILENCE_MAX.min(self.etcd.silent_until - self.scene.now), Event::Ping);
             }
             Event::Ping => self.feed_watches(),
+            Event::Restore(backup) => {
+                self.etcd.store = *backup;
+                self.trouble_for(Scope::Leases, Duration::ZERO);
+                let keys = self.etcd_keys("/ebb/").into_iter().map(|it| (it.key, Some(it.value)));
+                self.observe(Fact::Restored(&Vec::from_iter(keys)));
+            }
             Event::Compact { until } => self.compact(until),
         }
     }

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use ebb_core::etcd::{Bytes, Change, Entry};
 
-pub(super) struct Store {
+#[derive(Clone)]
+pub(in crate::world) struct Store {
     keys: BTreeMap<Bytes, Entry>,
     pub(super) revision: i64,
     /// Each change with what it replaced. Nobody looks back at ebb's own keys, so they are left out.

@@ -1,0 +1,10 @@
+//! Pods that do not start, and updates that fail.
+
+crate::scenarios! { "starts":
+    a_bad_image_falls_back_to_the_last_revision_that_served,
+    a_busy_registry_fails_no_request,
+    a_failed_update_is_remembered_through_a_restart,
+    a_failed_update_serves_once_its_image_is_pushed,
+    a_wrong_port_falls_back_to_the_last_revision_that_served,
+    each_cause_is_named_within_seconds,
+}
