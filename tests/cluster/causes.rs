@@ -36,7 +36,7 @@ fn a_wrong_port_fails_the_command_and_each_later_request_at_once() {
     let (shell, words) = (Shell(&site, &ebb), "accepts no connection on port 80");
     shell.run(&format!("run deaf --image {} --port 80", sample_image()), 1, words);
     assert_named(&shell, "deaf", "NotListening", words);
-    request("GET", &ebb.url("deaf/"), &[], "").assert(503, "NotListening");
+    request("GET", &ebb.url("deaf/"), &[], "").assert(504, "accepts no connection");
 }
 
 #[test]

@@ -110,6 +110,15 @@ fn an_install_two_upgrades_and_an_uninstall_lose_no_request_function_pod_or_leas
         !Command::new("curl").args(["-sk", "--noproxy", "*", &etcd]).status().unwrap().success()
     );
 
+    // These are the steps for a full etcd, in docs/operations.md.
+    for step in ["defrag", "alarm disarm"] {
+        let home = &release.home.namespace;
+        let line = format!(
+            "exec -n {home} r-etcd-0 -- etcdctl --endpoints https://r-etcd.{home}.svc:2379 --cacert /tls/ca.crt --cert /tls/tls.crt --key /tls/tls.key {step}"
+        );
+        output_of(Command::new("kubectl").args(line.split(' ')));
+    }
+
     let before = release.state();
     let token = BASE64_STANDARD.decode(before[4]["apiToken"].as_str().unwrap()).unwrap();
     let token = String::from_utf8(token).unwrap();

@@ -158,7 +158,7 @@ fn a_replica_that_is_cut_off_turns_unready_and_holds_no_request() {
     site.workload("asleep");
     link.cut();
     until("the follower to turn unready", || follower.get("/readyz").status == 503);
-    request("GET", &follower.url("asleep/"), &[], "").assert(503, "Unavailable");
+    request("GET", &follower.url("asleep/"), &[], "").assert(503, "cut off");
     leader.get("/readyz").assert(200, "");
     request("GET", &leader.url("asleep/"), &[], "").assert(200, "");
 }

@@ -53,7 +53,7 @@ fn a_running_ebb_puts_the_live_leases_back_into_a_restored_etcd() {
         site.get("functions", "dead").is_null()
     });
     assert!(site.get("functions", "x").is_object());
-    assert_eq!(ebb.await_log("etcd has gone back")["level"], "ERROR");
+    assert_eq!(ebb.log_lines("etcd has gone back")[0]["level"], "ERROR");
     assert_eq!(etcd.value("/ebb/leases/x")["state"], "live");
 }
 
