@@ -60,8 +60,12 @@ impl Stage {
         }
         let (address, response) = std::thread::scope(|scope| {
             let address = scope.spawn(|| ebb.address(&self.function("sleeper")));
-            let response = request("GET", &ebb.url("sleeper/"), &[], "");
-            (address.join().unwrap(), response)
+            let response = scope.spawn(|| request("GET", &ebb.url("sleeper/"), &[], ""));
+            while !(address.is_finished() && response.is_finished()) {
+                ebb.post("/v1/leases/client/keepalive", "").assert(200, "");
+                pause(1);
+            }
+            (address.join().unwrap(), response.join().unwrap())
         });
         address.assert(200, "container-sleeper");
         response.assert(200, "");

@@ -93,7 +93,9 @@ fn a_lone_ebb_that_is_restarted_with_the_restore_believes_the_client_and_not_the
     end_back_up_and_create_again(&site, &mut etcd, &ebb);
     drop(ebb);
     etcd.restore();
-    let ebb = start(&site, &etcd, &[("EBB_LEASE_TERM", "6s")]);
+    // The lease's own term counts, where it is longer than the default.
+    let ebb = start(&site, &etcd, &[("EBB_LEASE_TERM", "1s")]);
+    pause(2);
     for _ in 0..8 {
         pause(1);
         assert!(matches!(hold(&ebb, "x", 6), 200 | 201));

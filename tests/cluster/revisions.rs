@@ -52,3 +52,30 @@ fn an_update_to_a_wrong_port_or_a_missing_command_is_undone() {
         site.await_condition("web", reason);
     }
 }
+
+#[test]
+fn a_failed_update_that_changes_the_protocol_is_no_outage() {
+    let site = Site::new();
+    let ebb = site.start(&[("RUNTIME_IMAGE_PULL_POLICY", "Never")]);
+    let shell = Shell(&site, &ebb);
+    let speaks_http_1 = format!("--image {} -e ODD=http1", sample_image());
+    let answers = || request("GET", &ebb.url("web/"), &[], "").assert(200, "");
+    shell.run(&format!("run web --port 8080 {speaks_http_1}"), 0, "is created");
+    shell.run("run web --port 8080 --image absent:1 --h2c", 1, "added    --h2c");
+    answers();
+    shell.run("rollback web", 0, "dropped  --h2c");
+    answers();
+}
+
+#[test]
+fn an_update_that_is_slow_to_pass_its_probe_gets_the_time_that_is_asked_for() {
+    let site = Site::new();
+    let ebb = site.start(&[]);
+    let shell = Shell(&site, &ebb);
+    let run = format!("run web --image {} --port 8080 --ready-path / --wait 2m", sample_image());
+    shell.run(&run, 0, "is created");
+    shell.run(&format!("{run} -e LISTEN_AFTER_MS=35000 -e GREETING=slow"), 0, "ProbeFailing");
+    until("the update to answer", || {
+        request("GET", &ebb.url("web/"), &[], "").body.contains("slow")
+    });
+}

@@ -3,8 +3,6 @@
 //! The files in `v1` were written by the binaries of commit `317cfbc`, and must never be edited.
 //! `tests/cluster/released.rs` checks those of them that need real servers.
 
-#![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
-
 use std::time::Duration;
 
 use ebb_core::api::{Request, Response, Verb};
@@ -51,11 +49,7 @@ fn the_objects_of_a_released_ebb_are_taken_over_with_no_write_but_to_drop_a_usel
     let writes =
         writes_on(&serde_json::from_str::<Vec<_>>(include_str!("v1/objects.json")).unwrap());
     let sent = Vec::from_iter(writes.iter().map(Request::permission));
-    assert_eq!(
-        sent,
-        [("patch", "deployments"), ("delete", "horizontalpodautoscalers")]
-            .map(|(verb, resource)| (verb, resource.into()))
-    );
+    assert_eq!(sent, [("patch", "deployments"), ("delete", "horizontalpodautoscalers")]);
     assert!(writes.iter().all(|write| write.name().unwrap().starts_with("container-single-")));
     let Verb::Patch { patch, .. } = &writes[0].verb else { unreachable!() };
     assert_eq!(patch["spec"], Value::Null);

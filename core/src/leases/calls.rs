@@ -252,9 +252,12 @@ impl Leases {
         expired: bool,
         trace: Option<Name>,
     ) {
-        let is_job = matches!(self.table.state(id), Some(State::Live(Live { job: true, .. })));
+        let (seconds, is_job) = match self.table.state(id) {
+            Some(State::Live(live)) => (Some(live.seconds), live.job),
+            _ => (None, false),
+        };
         let killing = self.config.yuanrong || is_job;
-        self.table.turn(id, State::Ending { killing }, since);
+        self.table.turn(id, State::Ending { seconds, killing }, since);
         if self.config.yuanrong {
             self.frontend.kills.expect(id, trace.clone());
         }

@@ -117,7 +117,7 @@ impl Leases {
 
     /// Returns whether the [`Standing`] of any number of leases has just changed.
     pub(crate) fn poll_all_changed(&mut self) -> bool {
-        self.restore.relax(self.clock)
+        self.restore.relax(self.clock, &mut self.changed)
     }
 
     /// Until then this process alone decides on leases, and knows them all.

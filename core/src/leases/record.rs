@@ -45,6 +45,9 @@ pub(super) enum Record {
     },
     Ended {
         ended_ms: Millis,
+        /// The term that it had. A lease that follows it under the same id is likely to have that too.
+        #[serde(default, skip_serializing_if = "is_default")]
+        ttl_seconds: Option<NonZeroU32>,
         /// The frontend has yet to accept the kill of its job.
         #[serde(default, skip_serializing_if = "is_default")]
         killing: bool,
@@ -141,7 +144,7 @@ mod tests {
             r#"{"v":1,"state":"ended","endedMs":5}"#,
             r#"{"v":1,"state":"live","ttlSeconds":30,"ceilingMs":61000,"nonce":7,"job":true,"since":4}"#,
             r#"{"v":1,"state":"ended","endedMs":5,"killing":true,"since":4}"#,
-            r#"{"v":1,"state":"ended","endedMs":5,"holding":true}"#,
+            r#"{"v":1,"state":"ended","endedMs":5,"ttlSeconds":30,"holding":true}"#,
         ] {
             let stored = Bytes::from(text.to_owned());
             assert_eq!(encode(&decode::<Record>(&stored).unwrap()), stored);

@@ -6,6 +6,7 @@
 //! the leader key. A lone ebb that was restarted along with the store has seen none, so every new
 //! leader is also wary of the ends that it inherits.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Leases;
@@ -24,15 +25,20 @@ pub(super) struct Restore {
     remembered: Vec<(Name, Live, Duration)>,
     /// Until then, an inherited end releases only what it was already releasing.
     wary_until: Option<Time>,
+    /// The same for each inherited end of a lease whose term was longer than the default.
+    wary_for_longer: BTreeMap<Name, Time>,
+    /// When the first of those runs out.
+    next_review: Option<Time>,
 }
 
 impl Restore {
-    pub(super) fn is_wary(&self) -> bool {
-        self.wary_until.is_some()
-    }
-
-    /// Returns whether it has just ceased to be wary.
-    pub(super) fn relax(&mut self, clock: Time) -> bool {
+    /// Returns whether it has just ceased to be wary of most ends. Single ones are added to `changed`.
+    pub(super) fn relax(&mut self, clock: Time, changed: &mut Vec<Name>) -> bool {
+        if self.next_review.is_some_and(|review| review <= clock) {
+            let over = self.wary_for_longer.extract_if(.., |_, until| *until <= clock);
+            changed.extend(over.map(|(id, _)| id));
+            self.next_review = self.wary_for_longer.values().min().copied();
+        }
         self.wary_until.take_if(|until| *until <= clock).is_some()
     }
 }
@@ -50,8 +56,8 @@ impl Leases {
     /// Comes before the keys are loaded. What is remembered counts only if no other process has led since.
     pub(super) fn take_over_from(&mut self, restored: Option<Time>, is_first_since_restore: bool) {
         let remembered = std::mem::take(&mut self.restore.remembered);
-        (self.restore.at, self.restore.wary_until) =
-            (restored, Some(self.clock + self.config.term));
+        let wary_until = Some(self.clock + self.config.term);
+        self.restore = Restore { at: restored, wary_until, ..Restore::default() };
         if !is_first_since_restore {
             return;
         }
@@ -64,6 +70,14 @@ impl Leases {
     /// Follows the loading of one key. A lease from before a restore gets a full term after it, and
     /// an end from before one releases nothing.
     pub(super) fn allow_for_restore(&mut self, id: &Name, record: Option<Record>) {
+        if let Some(Record::Ended { ttl_seconds: Some(seconds), holding: false, .. }) = record {
+            let until = self.clock + Duration::from_secs(seconds.get().into());
+            if self.restore.wary_until < Some(until) {
+                self.restore.wary_for_longer.insert(id.clone(), until);
+                self.restore.next_review =
+                    self.restore.next_review.into_iter().chain([until]).min();
+            }
+        }
         let Some(restored) = self.restore.at else { return };
         match (self.table.state(id), record) {
             (Some(State::Live(live)), _) => {
@@ -79,7 +93,7 @@ impl Leases {
 
     /// Whether the lease's end may be older than a Function that names it.
     pub(super) fn doubts_end(&self, id: &str) -> bool {
-        self.restore.is_wary()
+        (self.restore.wary_until.is_some() || self.restore.wary_for_longer.contains_key(id))
             && matches!(
                 self.table.state(id),
                 Some(State::Ended { holdings: Holdings::NoneBeforeTakeover, .. })
@@ -97,21 +111,28 @@ impl Leases {
     /// Keeps on record whether an ended lease still has Functions. A successor then knows whether
     /// one that it finds is an old one, which it may delete at once.
     pub(crate) fn note_holdings(&mut self, id: &Name, holds_any: bool) {
-        let Some(State::Ended { forget_at, killing, holdings }) = self.table.state(id) else {
+        let Some(State::Ended { forget_at, seconds, killing, holdings }) = self.table.state(id)
+        else {
             return;
         };
         if !self.doubts_end(id) && holds_any != (holdings == Holdings::Some) {
-            self.table.set(id, State::Ended { forget_at, killing, holdings: holds_any.into() });
+            self.table
+                .set(id, State::Ended { forget_at, seconds, killing, holdings: holds_any.into() });
             self.table.write_soon(id);
         }
     }
 
     /// A caller has ended the lease again, so there is no more doubt about it.
     pub(super) fn confirm_end(&mut self, id: &Name) {
-        if let Some(State::Ended { forget_at, killing, holdings: Holdings::NoneBeforeTakeover }) =
-            self.table.state(id)
+        if let Some(State::Ended {
+            forget_at,
+            seconds,
+            killing,
+            holdings: Holdings::NoneBeforeTakeover,
+        }) = self.table.state(id)
         {
-            self.table.set(id, State::Ended { forget_at, killing, holdings: Holdings::None });
+            self.table
+                .set(id, State::Ended { forget_at, seconds, killing, holdings: Holdings::None });
             self.changed.push(id.clone());
         }
     }

@@ -49,10 +49,13 @@ pub(super) enum State {
     Live(Live),
     /// It has been decided, and is not yet durable.
     Ending {
+        seconds: Option<NonZeroU32>,
         killing: bool,
     },
     Ended {
         forget_at: Time,
+        /// The term that it had, if that is known.
+        seconds: Option<NonZeroU32>,
         killing: bool,
         holdings: Holdings,
     },
@@ -126,7 +129,8 @@ impl State {
                 nonce,
                 stored: Some((ttl_seconds, ceiling_ms.into())),
             }),
-            Some(Record::Ended { ended_ms, killing, holding, .. }) => Self::Ended {
+            Some(Record::Ended { ended_ms, ttl_seconds, killing, holding, .. }) => Self::Ended {
+                seconds: ttl_seconds,
                 forget_at: Time::from(ended_ms) + REMEMBERED,
                 killing,
                 holdings: holding.into(),
@@ -265,16 +269,18 @@ impl Table {
                     job: live.job,
                     since,
                 }),
-                State::Ending { killing } => Some(Record::Ended {
+                State::Ending { seconds, killing } => Some(Record::Ended {
+                    ttl_seconds: seconds,
                     ended_ms: clock.into(),
                     killing,
                     holding: releasing(&id),
                     since,
                 }),
-                State::Ended { forget_at, killing, holdings } => {
+                State::Ended { forget_at, seconds, killing, holdings } => {
                     let ended = Time::ZERO + (forget_at - Time::ZERO).saturating_sub(REMEMBERED);
                     Some(Record::Ended {
                         ended_ms: ended.into(),
+                        ttl_seconds: seconds,
                         killing,
                         holding: holdings == Holdings::Some,
                         since,

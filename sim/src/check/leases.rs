@@ -1,10 +1,10 @@
-//! L1 to L6, judged by what clients are told and what reaches etcd.
+//! L1 to L7, judged by what clients are told and what reaches etcd.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use ebb_core::api::{Kind, Name, Object, Request, Verb};
-use ebb_core::{Answer, Command, Input, LeaseOperation, Notice, Time};
+use ebb_core::{Answer, Command, Input, LeaseOperation, Notice, Reason, Time};
 use serde_json::Value;
 
 use super::allowance::drift;
@@ -38,6 +38,8 @@ pub(super) struct LeaseChecker {
     restored: Option<BTreeMap<Name, Stored>>,
     /// The last writer has stepped down since, and forgotten the leases.
     has_forgotten: bool,
+    /// The open calls for a lease that was within an acknowledged term when they were made.
+    owed_calls: BTreeSet<u64>,
     takeovers: u32,
     crowded: bool,
     /// For each open creation, the leader and the Functions whose release should make it wait.
@@ -155,6 +157,9 @@ impl LeaseChecker {
         if operation == LeaseOperation::End {
             (lease.end_asked, lease.owed_until) = (true, Time::ZERO);
         }
+        if lease.owed_until > scene.now {
+            self.owed_calls.insert(call);
+        }
         if let LeaseOperation::Hold(Some(seconds)) = operation {
             lease.term = lease.term.max(Duration::from_secs(seconds));
         }
@@ -185,9 +190,15 @@ impl LeaseChecker {
     ) -> Breach {
         let leads = answer.is_some_and(|(by, _)| self.leads(by, scene.now));
         let blocked = self.blocked.remove(&call);
+        let was_owed = self.owed_calls.remove(&call);
         let lease = self.leases.entry(id.clone()).or_default();
         lease.heard = (scene.now, self.served_min, self.takeovers);
         match answer {
+            Some((_, Answer::Failed(cause))) if cause.reason == Reason::NotFound => {
+                promise(!was_owed || lease.owed_until <= scene.now, "L7", || {
+                    format!("lease {id} is unknown, within a term that was acknowledged")
+                })
+            }
             // A reply that is slow in coming may tell of an end after which another leader has gone on.
             Some((by, Answer::Done)) if self.last_write.is_some_and(|(last, _)| last == by) => {
                 promise(lease.stored == Stored::Ended, "L4", || {

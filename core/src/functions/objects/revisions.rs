@@ -20,6 +20,8 @@ pub(in crate::functions) struct Revisions {
     pub(in crate::functions) previous: Packed,
     /// A digest of its pod template.
     pub(in crate::functions) template: u64,
+    /// Its pods speak HTTP/2 alone.
+    pub(in crate::functions) h2c: bool,
     /// The update that followed it has yet to serve.
     pub(in crate::functions) on_trial: bool,
     pub(in crate::functions) failure: Option<Failure>,
@@ -35,6 +37,8 @@ pub(in crate::functions) struct Previous {
     pub(in crate::functions) shape: Option<String>,
     /// The Function's fields that it was made from, for `ebb rollback`. Null if ebb never saw them.
     pub(in crate::functions) spec: Value,
+    /// The Function had `ebb/protocol: h2c`.
+    pub(in crate::functions) h2c: bool,
 }
 
 /// Why an update does not serve. It holds until the Function, or a Secret or ConfigMap of it, changes.
@@ -74,6 +78,7 @@ impl Revisions {
         Self {
             previous: Packed::new(previous),
             template: digest(&previous.template),
+            h2c: previous.h2c,
             on_trial: true,
             failure: None,
         }

@@ -109,7 +109,7 @@ impl Workload {
     }
 
     /// Absent while the Deployment's status and pods may speak of an earlier template.
-    fn current_pods(&self) -> Option<impl Iterator<Item = &Pod>> {
+    pub(super) fn current_pods(&self) -> Option<impl Iterator<Item = &Pod>> {
         let deployment =
             self.deployment.as_ref().filter(|it| it.replicas > 0 && it.is_observed())?;
         let lane = &self.lanes[Job::Deployment];

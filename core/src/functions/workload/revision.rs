@@ -11,8 +11,10 @@ use serde_json::Value;
 
 use super::health::is_of_pods;
 use super::{Job, References, Workload};
+use crate::api::ObjectName;
 use crate::context::Context;
 use crate::functions::objects::{Failure, Previous, Revisions, applied_shape};
+use crate::functions::observed::Pod;
 use crate::functions::packed::Packed;
 use crate::{Cause, Config, Time};
 
@@ -24,15 +26,38 @@ const FALLBACK_IN_WORDS: &str = "; while this update fails, ebb runs the last re
 /// What is known of the Deployment's present pod template.
 #[derive(Default)]
 pub(super) struct Revision {
-    /// The Function's generation and fields that it was made from.
-    source: Option<(u64, Arc<Packed>)>,
+    source: Option<Source>,
     /// Since when it is known, or presumed, to work.
     served_since: Option<Time>,
     /// The stored template is wanted in its place.
     pub(super) falls_back: bool,
 }
 
+/// The Function as it was when a template was made from it.
+struct Source {
+    generation: u64,
+    pod_fields: Arc<Packed>,
+    h2c: bool,
+}
+
 impl Workload {
+    /// Whether a pod speaks HTTP/2 alone. One from before an update keeps the protocol of its own revision.
+    pub(super) fn speaks_h2c(&self, pod: &Pod) -> bool {
+        let wanted = self.wants_h2c();
+        let stored = self.revisions().map_or(wanted, |stored| stored.h2c);
+        let at_source = self.revision.source.as_ref().map_or(wanted, |source| source.h2c);
+        if stored == wanted && at_source == wanted {
+            return wanted;
+        }
+        let is_from_before_the_update = if self.runs_previous() {
+            !self.is_built_from_function()
+        } else {
+            self.current_pods()
+                .map_or(!self.has_served(), |mut current| !current.any(|it| it.uid == pod.uid))
+        };
+        if is_from_before_the_update { stored } else { at_source }
+    }
+
     pub(super) fn revisions(&self) -> Option<&Revisions> {
         self.deployment.as_ref()?.revisions.as_deref()
     }
@@ -63,9 +88,9 @@ impl Workload {
 
     /// Adds what ebb does about an update that fails.
     pub(super) fn with_fallback_in_words(&self, cause: &Cause) -> Cause {
-        let name = &self.function_name().name;
+        let ObjectName { namespace, name } = self.function_name();
         let message = format!(
-            "{}{FALLBACK_IN_WORDS}, and `ebb rollback {name}` returns to it",
+            "{}{FALLBACK_IN_WORDS}, and `ebb rollback {name} -n {namespace}` returns to it",
             cause.message
         );
         Cause::new(cause.reason, message)
@@ -99,12 +124,19 @@ impl Workload {
 
     /// Comes after the Deployment has been compared with the Function.
     pub(super) fn note_source(&mut self) {
-        let is_built = self.lanes[Job::Deployment].matches == Some(true)
-            && self.is_buildable()
-            && !self.revision.falls_back;
-        if let (true, Some(function)) = (is_built, &self.function) {
-            self.revision.source = Some((function.generation, function.spec.pod_fields.clone()));
+        if let Some(function) = self.function.as_ref().filter(|_| self.is_built_from_function()) {
+            self.revision.source = Some(Source {
+                generation: function.generation,
+                pod_fields: function.spec.pod_fields.clone(),
+                h2c: self.wants_h2c(),
+            });
         }
+    }
+
+    fn is_built_from_function(&self) -> bool {
+        self.lanes[Job::Deployment].matches == Some(true)
+            && self.is_buildable()
+            && !self.revision.falls_back
     }
 
     pub(super) fn follow_revision(&mut self, cx: &Context) {
@@ -164,7 +196,7 @@ impl Workload {
         let is_stored = self.runs_previous() && self.is_on_trial();
         if is_stored
             || !self.has_served()
-            || source.is_some_and(|(_, fields)| *fields == function.spec.pod_fields)
+            || source.is_some_and(|source| source.pod_fields == function.spec.pod_fields)
         {
             return None;
         }
@@ -181,13 +213,14 @@ impl Workload {
         }
         let mut content = deployment.managed.content.unpack();
         Some(Previous {
-            generation: source.map(|&(generation, _)| generation),
+            generation: source.map(|source| source.generation),
+            h2c: source.map_or(self.wants_h2c(), |source| source.h2c),
             shape: applied_shape(&content),
             template: content
                 .pointer_mut("/spec/template")
                 .filter(|it| it.is_object())
                 .map(Value::take)?,
-            spec: source.map(|(_, fields)| fields.unpack()).unwrap_or_default(),
+            spec: source.map(|source| source.pod_fields.unpack()).unwrap_or_default(),
         })
     }
 

@@ -97,15 +97,17 @@ impl Workload {
             self.function.as_ref().filter(|_| !self.is_barred(cx))?.spec.blueprint.as_ref();
         let response_timeout = blueprint
             .map_or(RESPONSE_TIMEOUT_DEFAULT, |it| Duration::from_secs(it.pod.request_seconds));
-        let (route, address) = if via_service {
+        let (route, address, h2c) = if via_service {
             let open = self.can_serve() && self.traffic.service.is_open(now);
-            open.then(|| (Route(None), format!("{}:80", self.address)))?
+            let ready = self.pods.iter().find(|pod| pod.ready);
+            let h2c = ready.map_or(self.wants_h2c(), |pod| self.speaks_h2c(pod));
+            open.then(|| (Route(None), format!("{}:80", self.address), h2c))?
         } else {
             let place = |index: usize| (index + self.traffic.turn) % self.pods.len();
             let open = self.routable().filter(|(_, pod, _)| pod.door.is_open(now));
             let (_, pod, address) =
                 open.min_by_key(|&(index, pod, _)| (pod.door.requests, place(index)))?;
-            (Route(Some(pod.name.clone())), address.to_string())
+            (Route(Some(pod.name.clone())), address.to_string(), self.speaks_h2c(pod))
         };
         let door = self.door(&route)?;
         door.requests += 1;
@@ -117,7 +119,7 @@ impl Workload {
         let target = Target {
             address: address.into(),
             service_era: via_service.then_some(self.traffic.departures),
-            h2c: self.annotation(PROTOCOL) == Some("h2c"),
+            h2c,
             guarded: self.annotation(TOKEN).is_some(),
             scout,
             connect_timeout: CONNECT_TIMEOUT,
@@ -128,6 +130,10 @@ impl Workload {
                     || self.pods.iter().any(|pod| pod.ready && now - pod.stage_since < MESH_LAG)),
         };
         Some((route, target))
+    }
+
+    pub(super) fn wants_h2c(&self) -> bool {
+        self.annotation(PROTOCOL) == Some("h2c")
     }
 
     pub(in crate::functions) fn leave(&mut self, route: &Route) {

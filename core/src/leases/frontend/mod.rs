@@ -210,8 +210,8 @@ impl Leases {
 
     pub(crate) fn on_killed(&mut self, env: &mut Env, request: RequestId, error: Option<String>) {
         let Some(id) = self.frontend.kills.on_reply(env, request, error) else { return };
-        if let Some(State::Ended { forget_at, holdings, .. }) = self.table.state(&id) {
-            self.table.set(&id, State::Ended { forget_at, killing: false, holdings });
+        if let Some(State::Ended { forget_at, seconds, holdings, .. }) = self.table.state(&id) {
+            self.table.set(&id, State::Ended { forget_at, seconds, killing: false, holdings });
             self.table.write_soon(&id);
         }
         if self.frontend.waiting.contains_key(&id) {

@@ -11,7 +11,7 @@ const CONTAINER: &str = "/spec/podspec/containers/0";
 const STRATEGY: &str = "/spec/InvokeStrategy/ExecutionStrategy";
 
 /// The settings whose values may be printed: a name, and a JSON pointer in two parts.
-const SHOWN: [(&str, &str, &str); 12] = [
+const SHOWN: [(&str, &str, &str); 11] = [
     ("--image", CONTAINER, "/image"),
     ("--port", CONTAINER, "/ports/0/containerPort"),
     ("--ready-path", CONTAINER, "/readinessProbe/httpGet/path"),
@@ -23,7 +23,6 @@ const SHOWN: [(&str, &str, &str); 12] = [
     ("--memory", "/spec/resources", "/limits/memory"),
     ("--lease", "/metadata/labels", "/ebb~1lease"),
     ("ebb/expose", "/metadata/annotations", "/ebb~1expose"),
-    ("ebb/protocol", "/metadata/annotations", "/ebb~1protocol"),
 ];
 
 /// The lists of which each item has a name. A variable's value may be a secret.
@@ -84,7 +83,8 @@ fn settings(mut function: Value) -> BTreeMap<String, Setting> {
     }
     let token = take("/metadata/annotations", "/ebb~1token-sha256");
     let (container, pod) = (take(CONTAINER, ""), take("/spec/podspec", ""));
-    let mut rest = vec![("its token".to_owned(), token)];
+    let protocol = take("/metadata/annotations", "/ebb~1protocol");
+    let mut rest = vec![("its token".to_owned(), token), ("--h2c".to_owned(), protocol)];
     for (owner, fields) in
         [("its container's", container), ("its pod's", pod), ("its", take("/spec", ""))]
     {

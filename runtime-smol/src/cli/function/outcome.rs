@@ -27,7 +27,7 @@ pub(super) struct Waiting {
     pub(super) no_wait: bool,
 
     /// How long a pod may take to get a node, to listen or to pass its probe [default: 30s for a
-    /// container that runs]
+    /// container that runs]. An update that is slow to listen also needs --ready-path
     #[arg(long, value_name = "DURATION", conflicts_with = "no_wait", value_parser = humantime::parse_duration)]
     wait: Option<Duration>,
 }
@@ -129,16 +129,22 @@ impl Watch<'_> {
             text(&report["lease"])
         );
         let delay = report["waitingFor"].as_str();
-        self.late_since = delay.map(|_| self.late_since.unwrap_or_else(Instant::now));
+        // ebb tries such an update again beside the last revision, so it may yet succeed.
+        let is_retried = report["reason"] == "ProbeFailing";
+        self.late_since =
+            (delay.is_some() || is_retried).then(|| self.late_since.unwrap_or_else(Instant::now));
         let Some(reason) = report["reason"].as_str() else { return Ok(()) };
         let fault = format!("{reason}: {}", text(&report["message"]));
         let is_only_late = matches!(
             reason,
             "NotListening" | "ProbeFailing" | "Unschedulable" | "ContainerFailed" | "StartTimedOut"
         );
-        let Some(late_since) =
-            self.late_since.filter(|_| is_only_late && report["fallingBack"] != true)
-        else {
+        let is_given_up = report["fallingBack"] == true && !is_retried;
+        ensure!(
+            !(is_given_up && reason == "NotListening"),
+            "{fault}\nif it is only slow, add --ready-path: the old pod then serves until the new one is ready"
+        );
+        let Some(late_since) = self.late_since.filter(|_| is_only_late && !is_given_up) else {
             bail!(fault);
         };
         let usual = if matches!(reason, "NotListening" | "ProbeFailing") {

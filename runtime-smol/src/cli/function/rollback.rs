@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use ebb_core::api::{Name, ObjectName};
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::outcome::Waiting;
@@ -13,6 +14,15 @@ use crate::cli::values::name;
 
 /// The annotation on a function's Deployment. docs/functions.md describes it.
 const REVISIONS: &str = "ebb/revisions";
+const PROTOCOL: &str = "ebb/protocol";
+
+/// What the last revision that served was made from.
+#[derive(Deserialize)]
+struct Previous {
+    /// Fields of the Function's spec. An absent one is null.
+    spec: Map<String, Value>,
+    h2c: bool,
+}
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -38,8 +48,8 @@ impl Arguments {
     pub(super) fn run(self) -> Result<()> {
         let (functions, name) = (self.place.functions()?, &self.name);
         let before = functions.require(name)?;
-        let fields = self.previous_fields(&functions, &before)?;
-        let wanted = with_fields(before.clone(), &fields);
+        let previous = self.previous(&functions, &before)?;
+        let wanted = previous.applied_to(before.clone());
         ensure!(wanted != before, "function {name} is at its earlier revision already");
         if self.dry_run {
             eprint!(
@@ -56,7 +66,7 @@ impl Arguments {
             stored =
                 functions.cluster.send("PATCH", &path, &as_run_would_apply(&wanted))?.success()?;
         }
-        let exact = with_fields(stored.clone(), &fields);
+        let exact = previous.applied_to(stored.clone());
         if exact != stored {
             stored = functions.cluster.send("PUT", &path, &exact)?.success()?;
         }
@@ -64,12 +74,7 @@ impl Arguments {
         self.waiting.report(&self.place.client, &stored, true, self.output)
     }
 
-    /// The fields of the spec from which the last revision that served was made. An absent one is null.
-    fn previous_fields(
-        &self,
-        functions: &Functions,
-        function: &Value,
-    ) -> Result<Map<String, Value>> {
+    fn previous(&self, functions: &Functions, function: &Value) -> Result<Previous> {
         let name = &self.name;
         let path = format!(
             "/apis/apps/v1/namespaces/{}/deployments?labelSelector=functionUid%3D{}",
@@ -83,7 +88,7 @@ impl Arguments {
             .with_context(|| format!("function {name} has no earlier revision that served"))?;
         let revisions: Value = serde_json::from_str(stored).unwrap_or_default();
         ensure!(revisions["v"] == 1, "{REVISIONS} on its Deployment is damaged, or of a newer ebb");
-        revisions["previous"]["spec"].as_object().cloned().with_context(|| {
+        Previous::deserialize(&revisions["previous"]).ok().with_context(|| {
             format!(
                 "function {name} was edited while no ebb ran, so its earlier spec is not known; the pod \
                  template that served is in the annotation {REVISIONS} of its Deployment"
@@ -92,12 +97,20 @@ impl Arguments {
     }
 }
 
-fn with_fields(mut function: Value, fields: &Map<String, Value>) -> Value {
-    if let Some(spec) = function["spec"].as_object_mut() {
-        spec.extend(fields.clone());
-        spec.retain(|_, value| !value.is_null());
+impl Previous {
+    fn applied_to(&self, mut function: Value) -> Value {
+        if let Some(spec) = function["spec"].as_object_mut() {
+            spec.extend(self.spec.clone());
+            spec.retain(|_, value| !value.is_null());
+        }
+        let metadata = &mut function["metadata"];
+        if self.h2c {
+            metadata["annotations"][PROTOCOL] = "h2c".into();
+        } else if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+            annotations.remove(PROTOCOL);
+        }
+        function
     }
-    function
 }
 
 fn is_managed_by_run(function: &Value) -> bool {

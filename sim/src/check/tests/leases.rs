@@ -52,7 +52,7 @@ fn an_expiry_for_time_in_which_nobody_served_is_reported() {
 
 #[test]
 fn an_expiry_for_time_in_which_clients_were_turned_away_is_reported() {
-    let mut rig = Rig::after(200, "leases: true", &[HOLD, "{at: 195s, overload: 5m}"]);
+    let mut rig = Rig::after(200, "leases: true", &[HOLD, "{at: 185s, overload: 5m}"]);
     (0..40).for_each(|_| _ = rig.is_told(&Input::Overloaded).waits(1).beats());
     rig.stores("a", &ended()).breaks("L2", "was not serving");
 }
@@ -63,6 +63,14 @@ fn a_release_on_an_end_that_a_restore_has_brought_back_is_reported() {
     let backup = [("/ebb/leases/a".to_owned().into(), Some(ended().to_string().into()))];
     rig.observe(Fact::Restored(&backup)).beats().sends(Delete(Kind::Function));
     rig.breaks("L5", "an end from before its lease was last renewed");
+}
+
+#[test]
+fn a_lease_that_a_leader_forgets_after_a_restore_is_reported() {
+    let mut rig = held();
+    rig.observe(Fact::Restored(&[])).beats();
+    is_asked(&mut rig, LeaseOperation::Get);
+    replies(&mut rig, Writer::Ebb(1), "a", &super::failed("NotFound")).breaks("L7", "is unknown");
 }
 
 #[test]

@@ -241,7 +241,7 @@ impl Dice {
         container
     }
 
-    /// More requests or calls for one function than ebb has room for.
+    /// More requests or calls for one function than ebb has room for, and then one for any function.
     fn flood(&mut self, scenario: &mut Scenario, storm: u64) -> Vec<Value> {
         scenario.ebb.requests_max = std::num::NonZeroU32::new(200);
         let (at, function) = (self.span(storm), self.function());
@@ -251,7 +251,8 @@ impl Dice {
         ]);
         (step["at"], step["every"]) = (json!(at), json!("1ms"));
         step["until"] = json!(Span(at.0 + Duration::from_millis(250)));
-        vec![step]
+        let soon_after = Span(at.0 + Duration::from_millis(300));
+        vec![step, json!({"at": soon_after, "gateway": {"function": self.function()}})]
     }
 
     fn edit(&mut self) -> Value {
