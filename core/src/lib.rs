@@ -39,21 +39,21 @@
 //! assert_eq!(core.poll_timeout(), None, "nothing polls");
 //! ```
 
-pub mod api;
 mod base;
-mod cluster;
 mod context;
-pub mod etcd;
-mod functions;
-mod instances;
+mod election;
 mod interface;
+mod kube;
 mod leases;
 mod machine;
-mod pats;
 pub mod recording;
-mod replicas;
+mod routing;
+mod scaler;
+mod sources;
+mod yuanrong;
 
-pub use base::Time;
 pub use interface::*;
-pub use leases::Export;
 pub use machine::Core;
+pub use routing::{Attempts, Resend, Unanswered};
+pub use sources::fission::{RouterError, RouterRequest};
+pub use yuanrong::Export;

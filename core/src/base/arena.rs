@@ -1,3 +1,5 @@
+//! A slab whose keys carry a generation.
+
 use slab::Slab;
 
 /// Names one occupant of an [`Arena`] slot, so that a late reply never reaches the next one.
@@ -20,8 +22,19 @@ impl<T> Default for Arena<T> {
 
 impl<T> Arena<T> {
     pub(crate) fn insert(&mut self, value: T) -> Key {
+        self.insert_with(|_| value)
+    }
+
+    /// Inserts a value that needs to know its own key.
+    pub(crate) fn insert_with(&mut self, make: impl FnOnce(Key) -> T) -> Key {
         self.generation += 1;
-        Key { slot: self.slots.insert((self.generation, value)), generation: self.generation }
+        let key = Key { slot: self.slots.vacant_key(), generation: self.generation };
+        self.slots.insert((key.generation, make(key)));
+        key
+    }
+
+    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.slots.iter_mut().map(|(_, (_, value))| value)
     }
 
     pub(crate) fn get(&self, key: Key) -> Option<&T> {

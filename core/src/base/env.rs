@@ -1,11 +1,12 @@
-use std::collections::VecDeque;
+//! Stands in for the outside world. Code in the core reads the time here, sets timers here, and
+//! queues its commands here for the runtime to perform.
 
-use super::Time;
 use super::timers::Timers;
 use crate::api::RequestId;
-use crate::{Answer, CallId, Command, Notice, etcd};
+use crate::{Answer, CallId, Command, Notice, Time, etcd};
+use std::collections::VecDeque;
 
-/// The present moment, and the means to act on it.
+/// The present moment, and the means to act in it.
 pub(crate) struct Env {
     pub(crate) now: Time,
     pub(crate) timers: Timers,
@@ -51,10 +52,10 @@ impl Env {
         self.wall = (unix_seconds, self.now);
     }
 
-    /// The wall time in RFC 3339, to write on objects. No decision may depend on it.
-    pub(crate) fn stamp(&self) -> String {
+    /// The wall time, for the timestamps of objects. No decision may depend on it.
+    pub(crate) fn wall_time(&self) -> jiff::Timestamp {
         let (seconds, read_at) = self.wall;
         let seconds = seconds.saturating_add_unsigned((self.now - read_at).as_secs());
-        jiff::Timestamp::from_second(seconds).unwrap_or_default().to_string()
+        jiff::Timestamp::from_second(seconds).unwrap_or_default()
     }
 }

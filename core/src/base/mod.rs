@@ -1,16 +1,16 @@
-//! What every module builds on: time, timers, back-off, keyed storage and the outbox.
+//! The small tools that every other module builds on: the present moment with its timers and its
+//! outbox, backoff, and keyed storage.
 
 mod arena;
 mod backoff;
 mod env;
-pub(crate) mod go_json;
+mod etcd_cursor;
 mod share;
-mod time;
 mod timers;
 
 pub(crate) use arena::{Arena, Key};
 pub(crate) use backoff::Backoff;
 pub(crate) use env::Env;
+pub(crate) use etcd_cursor::Cursor;
 pub(crate) use share::has_fair_room;
-pub use time::Time;
 pub(crate) use timers::Timer;

@@ -1,3 +1,5 @@
+//! Shares a limited number of places among workloads.
+
 /// Whether a workload that has `own` of the `total` places in use may take one more of `capacity`.
 ///
 /// Three quarters go to whoever comes first. In the last quarter a workload gets a place only while

@@ -1,21 +1,24 @@
+//! Keeps every deadline of the core in one ordered structure, so that nothing has to poll or scan.
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Key, Time};
-use crate::CallId;
+use super::Key;
+use crate::{CallId, Time};
 
-/// Whom a deadline belongs to. Each has one at most.
+/// Names a deadline. A timer has at most one, and timers that are due together fire in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Timer {
-    Handshake,
-    Feed(usize),
+    VersionCheck,
+    Reflector(Key),
     Problems,
-    Thaw,
+    CatchUpAfterFreeze,
     Budget,
     Workload(Key),
     Caller(CallId),
-    Visit(CallId),
+    Request(CallId),
     Leases,
     LeaseCaller(CallId),
+    Frontend,
     LeaseEvents,
     Instances,
     Pat(Key),
@@ -24,14 +27,12 @@ pub(crate) enum Timer {
     Election,
     Report,
     Relay(CallId),
-    Closings,
+    Pauses,
     Finalizers,
     PodEvents,
     Linger,
     Drain,
 }
-
-/// Every deadline of the core, in order.
 #[derive(Default)]
 pub(crate) struct Timers {
     queue: BTreeSet<(Time, Timer)>,
@@ -60,7 +61,10 @@ impl Timers {
     }
 
     pub(crate) fn pop_due(&mut self, now: Time) -> Option<Timer> {
-        let &(_, timer) = self.queue.first().filter(|&&(deadline, _)| deadline <= now)?;
+        let &(deadline, timer) = self.queue.first()?;
+        if deadline > now {
+            return None;
+        }
         self.set(timer, None);
         Some(timer)
     }

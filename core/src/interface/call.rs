@@ -1,8 +1,11 @@
+//! The questions that callers put to the core, and their answers.
+
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Name, ObjectName};
 use crate::{
-    Cause, FunctionPage, FunctionReport, LeaseOperation, LeaseReport, Orders, Target, Traffic,
+    Cause, Destination, FollowerReport, FunctionPage, FunctionReport, LeaderReply, LeaseOperation,
+    LeaseReport,
 };
 
 /// Names an open call. The runtime picks it.
@@ -33,7 +36,7 @@ pub enum Call {
         /// The caller's trace id, for the log.
         trace: Option<Name>,
     },
-    /// No connection could be made to the [`Target`] that this call's id last got. Gets another.
+    /// No connection could be made to the [`Destination`] that this call last got. Gets another.
     Reroute,
     /// Counts as use of the functions at these addresses. Gets [`Answer::Done`].
     Tap(Vec<Name>),
@@ -76,7 +79,7 @@ pub enum Call {
     /// A follower passes on a caller's question.
     Relayed(Box<Call>),
     /// A follower reports. Gets [`Answer::Orders`].
-    Traffic(Traffic),
+    Traffic(FollowerReport),
     /// Gets [`Answer::Done`] if ebb should be sent traffic.
     Ready,
 }
@@ -89,7 +92,7 @@ pub enum Answer {
     /// The host name of a Service with a ready pod behind it, on port 80.
     Address(Name),
     /// Where to send a request.
-    Target(Target),
+    Target(Destination),
     /// The state of one function.
     Function(Box<FunctionReport>),
     /// The state of several.
@@ -106,7 +109,7 @@ pub enum Answer {
     /// openYuanrong's `PatResponseInfo`, as JSON.
     PatPods(String),
     /// What a follower is to do.
-    Orders(Orders),
+    Orders(LeaderReply),
     /// Success, with nothing to add.
     Done,
     /// Failure.

@@ -1,3 +1,5 @@
+//! The causes of failed calls, and of faults in workloads.
+
 use std::fmt;
 use std::sync::Arc;
 

@@ -1,3 +1,5 @@
+//! The settings of the core.
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -87,6 +89,11 @@ impl Default for Config {
 impl Config {
     pub(crate) fn watches(&self, namespace: &str) -> bool {
         self.namespaces.as_ref().is_none_or(|watched| watched.contains(namespace))
+    }
+
+    /// Whether this process can open connections to pods.
+    pub(crate) fn reaches_pods(&self) -> bool {
+        self.gateway && !self.gateway_via_service
     }
 
     pub(crate) fn workload_namespace<'a>(&'a self, function_namespace: &'a Name) -> &'a Name {

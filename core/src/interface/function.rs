@@ -1,9 +1,11 @@
+//! The state of a function, as `/v1/functions` and the command line show it.
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Name, ObjectName};
-use crate::{Reason, Standing};
+use crate::{LeaseState, Reason};
 
 /// One page of functions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,7 +47,7 @@ pub struct FunctionReport {
     /// The lease that its label names.
     pub lease: Option<Name>,
     /// What is known of that lease.
-    pub lease_standing: Option<Standing>,
+    pub lease_standing: Option<LeaseState>,
     /// What keeps it up.
     pub held_by: Vec<Hold>,
     /// The requests that the gateway is carrying to it.

@@ -1,3 +1,5 @@
+//! What the core tells the gateway about one request.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,17 +10,18 @@ use crate::api::Name;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct Target {
+pub struct Destination {
     /// A pod's IP address or a Service's host name, with the port.
     pub address: Name,
-    /// Present for a Service. A connection that was made in another era may lead to a pod that is
-    /// terminating.
+    /// For a Service, this number changes whenever a pod leaves it. A connection that was opened under
+    /// another number may lead to a terminating pod, and must not be reused.
     pub service_era: Option<u64>,
-    /// The function speaks HTTP/2 alone.
+    /// The pod speaks only HTTP/2.
     pub h2c: bool,
-    /// The request's token was ebb's to check, and is not passed on.
+    /// ebb has checked the request's token, so the gateway must not pass it on.
     pub guarded: bool,
-    /// Other requests wait to hear [`Input::Connected`](crate::Input::Connected) of this one.
+    /// The port has refused the last connection, and this request finds out whether it still does.
+    /// Other requests wait until the runtime sends [`Input::Connected`](crate::Input::Connected) for it.
     pub scout: bool,
     /// When to give up on making a connection.
     pub connect_timeout: Duration,
@@ -26,8 +29,8 @@ pub struct Target {
     pub response_timeout: Duration,
     /// If the request was held, for how much of that time ebb was waiting for the cluster.
     pub cluster_wait: Option<Duration>,
-    /// The address is a Service's, and its pod is so new that a mesh may not know it yet. A sidecar's
-    /// word that it has no pod then counts as a refused connection.
+    /// The address is a Service's, and its pod is so new that a mesh may not know it yet. If the
+    /// sidecar answers that it has no healthy upstream, that counts as a refused connection.
     #[serde(default)]
     pub mesh_may_lag: bool,
 }

@@ -1,3 +1,5 @@
+//! The settings of client leases, and the calls and reports about them.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -36,6 +38,13 @@ impl Default for LeaseConfig {
     }
 }
 
+impl LeaseConfig {
+    /// Whether another system's clients hold leases here, through a bridge to that system.
+    pub(crate) fn has_bridge(&self) -> bool {
+        self.yuanrong
+    }
+}
+
 /// What to do with one lease. The first four get an [`Answer::Lease`](crate::Answer::Lease), and
 /// the rest [`Answer::Done`](crate::Answer::Done).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,7 +53,7 @@ impl Default for LeaseConfig {
 pub enum LeaseOperation {
     /// Renews it, or creates it if its id is a label value. The term is in seconds.
     Hold(Option<u64>),
-    /// Renews it, or creates it whatever its id. With [`LeaseConfig::yuanrong`] it is a job's.
+    /// Renews it, or creates it whatever its id. With [`LeaseConfig::yuanrong`] it is the lease of an openYuanrong job.
     HoldAnyId,
     /// Renews it if it is live.
     Renew,
@@ -52,7 +61,7 @@ pub enum LeaseOperation {
     Get,
     /// Ends it, known or not, and so releases what it holds.
     End,
-    /// The same, unless it is live.
+    /// Ends it unless it is live.
     EndIfUnknown,
 }
 
@@ -67,7 +76,7 @@ pub struct LeaseReport {
     pub ttl_seconds: u64,
     /// The serving time that it has left.
     pub remaining_seconds: u64,
-    /// Tells it from other leases that have had, or will have, its id.
+    /// A random number that tells this lease apart from earlier and later ones with the same id.
     pub nonce: u64,
     /// Whether this call created it.
     pub created: bool,
@@ -77,7 +86,7 @@ pub struct LeaseReport {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub enum Standing {
+pub enum LeaseState {
     /// This ebb is not serving leases, or cannot read that one.
     #[default]
     Unsure,

@@ -1,3 +1,5 @@
+//! The inputs that a runtime gives the core, and the commands that it gets back.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -52,7 +54,7 @@ pub enum Input {
     /// The caller left and needs no answer, or its forwarded request is over. What it set in motion
     /// goes on.
     HangUp(CallId),
-    /// A [scout](crate::Target::scout) has got a connection.
+    /// A request whose destination had [`scout`](crate::Destination::scout) set has got a connection.
     Connected(CallId),
     /// Finish the open calls and writes, then [`Command::Exit`].
     Shutdown,
@@ -135,4 +137,6 @@ pub enum Command {
         /// When to give up.
         timeout: Duration,
     },
+    /// Close this watch on the API server. It needs no further response, and any that comes is ignored.
+    Cancel(RequestId),
 }

@@ -1,21 +1,41 @@
-//! The values that pass between the core and a runtime.
+//! The values that pass between the core and a runtime. This is the crate's public API, and it
+//! depends on no other part of the crate.
 
+pub mod api;
 mod call;
 mod cause;
 mod config;
+pub mod etcd;
 mod function;
 mod gateway;
 mod lease;
 mod message;
 mod notice;
 mod replica;
+mod time;
 
 pub use call::{Answer, Call, CallId};
 pub use cause::{Cause, Reason};
 pub use config::{Config, PullPolicy};
 pub use function::{FunctionPage, FunctionReport, Hold, Phase};
-pub use gateway::{Dialled, Target};
-pub use lease::{LeaseConfig, LeaseOperation, LeaseReport, Standing};
+pub use gateway::{Destination, Dialled};
+// A type alias could be marked as deprecated, but `use Standing::Live` would not compile with one.
+/// Deprecated: this is the earlier name of [`LeaseState`].
+pub use lease::LeaseState as Standing;
+pub use lease::{LeaseConfig, LeaseOperation, LeaseReport, LeaseState};
 pub use message::{Command, Input};
 pub use notice::{Notice, Severity};
-pub use replica::{Orders, ReplicaConfig, Traffic};
+pub use replica::{FollowerReport, LeaderReply, ReplicaConfig};
+pub use time::Time;
+
+/// The earlier name of [`Destination`].
+#[deprecated = "use `Destination`"]
+pub type Target = Destination;
+
+/// The earlier name of [`FollowerReport`].
+#[deprecated = "use `FollowerReport`"]
+pub type Traffic = FollowerReport;
+
+/// The earlier name of [`LeaderReply`].
+#[deprecated = "use `LeaderReply`"]
+pub type Orders = LeaderReply;

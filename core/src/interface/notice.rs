@@ -1,3 +1,5 @@
+//! What the core reports for the log and the metrics.
+
 use std::fmt;
 use std::time::Duration;
 

@@ -1,3 +1,5 @@
+//! The settings of a replica, and the messages between a follower and the leader.
+
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Name, ObjectName, Version};
@@ -23,26 +25,29 @@ impl ReplicaConfig {
 /// What a follower tells the leader of its gateway. A runtime only carries it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Traffic {
+pub struct FollowerReport {
     pub(crate) replica: Name,
     /// The functions that have had a request since its last report, or have one now.
     pub(crate) used: Vec<ObjectName>,
-    /// Those whose address it has given out, for want of a leader.
+    /// The functions whose address it has given to a router, because it could reach no leader.
     pub(crate) addressed: Vec<ObjectName>,
-    /// Those to which it sends nothing, each with the ticket that closed it.
-    pub(crate) closed: Vec<(ObjectName, u64)>,
+    /// The functions that it has paused, each with the leader's ticket.
+    #[serde(rename = "closed")]
+    pub(crate) paused: Vec<(ObjectName, u64)>,
     /// It has no request open, and will take no other.
     pub(crate) leaving: bool,
     /// It has had to turn away callers since its last report.
     pub(crate) overloaded: bool,
 }
 
-/// The leader's answer to [`Traffic`]. A runtime only carries it.
+/// The leader's answer to a [`FollowerReport`]. A runtime only carries it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Orders {
+pub struct LeaderReply {
     /// The functions that it means to scale down, each with a ticket.
-    pub(crate) close: Vec<(ObjectName, u64)>,
-    /// Those that may have requests again, once their Deployment is seen at this version.
-    pub(crate) reopen: Vec<(ObjectName, Version)>,
+    #[serde(rename = "close")]
+    pub(crate) pause: Vec<(ObjectName, u64)>,
+    /// The functions that may get requests again, once their Deployment is seen at this version.
+    #[serde(rename = "reopen")]
+    pub(crate) resume: Vec<(ObjectName, Version)>,
 }

@@ -1,3 +1,6 @@
+//! Holds expiry back while no lease at all is being renewed through a channel. The fault is then
+//! more likely to be on the way to ebb than with every client at once.
+
 use std::time::Duration;
 
 use super::record::Heard;
@@ -7,10 +10,10 @@ use crate::{Notice, Time};
 /// With fewer leases, all their clients may well have gone together.
 const LEASES_MIN: usize = 20;
 
-/// Holds expiry while nothing at all is renewed by one route: the fault is then more likely on the
-/// way to ebb than with every client. All times are on the lease clock.
+/// All times here are on the lease clock.
 #[derive(Default)]
 pub(super) struct Silence {
+    /// When the last renewal came.
     heard: Time,
     /// The term of the lease that was last renewed, which says how soon the next renewal is due.
     pace: Duration,
@@ -34,18 +37,19 @@ impl Silence {
         Heard { heard_ms: self.heard.into(), resumed_ms: self.resumed.map(Into::into) }
     }
 
-    pub(super) fn hear(&mut self, env: &mut Env, clock: Time, term: Duration) {
-        (self.heard, self.pace) = (clock, term);
+    pub(super) fn on_renewal(&mut self, env: &mut Env, clock: Time, term: Duration) {
+        self.heard = clock;
+        self.pace = term;
         if self.end(env, "leases are being renewed again") {
             self.resumed = Some(clock);
         }
     }
 
-    /// The later deadline of a lease that is past its own, if it must wait.
+    /// Returns a later deadline for a lease that is past its own, if its expiry must wait.
     ///
     /// Half a term of silence is enough to begin: by the end of a whole one, every lease but the
     /// last to be renewed would have expired already.
-    pub(super) fn spares(
+    pub(super) fn extension(
         &mut self,
         env: &mut Env,
         clock: Time,
@@ -56,8 +60,10 @@ impl Silence {
         if let Some(respite) = self.resumed.map(|resumed| resumed + term).filter(|&it| it > clock) {
             return Some(respite);
         }
-        let (silent, until) = (clock - self.heard, self.heard + term + grace);
-        // Or the ordinary pauses between slow clients would keep a dead quick one for ever.
+        let silent = clock - self.heard;
+        let until = self.heard + term + grace;
+        // Just after a silence, a longer one is needed to begin the next. Otherwise the ordinary pauses
+        // between the renewals of long-term leases would keep a dead client's short-term lease for ever.
         let has_had_respite = self.resumed.is_some_and(|resumed| clock < resumed + term * 2);
         let usual = if has_had_respite { term.max(self.pace) } else { term } / 2;
         if live < LEASES_MIN || grace.is_zero() || silent < usual || clock >= until {
@@ -80,7 +86,7 @@ impl Silence {
         }
     }
 
-    /// Returns whether expiry was being held.
+    /// This returns true if expiry was being held.
     pub(super) fn end(&mut self, env: &mut Env, why: &str) -> bool {
         self.holding.take().inspect(|_| env.report(Notice::Mended(why.into()))).is_some()
     }

@@ -1,70 +1,116 @@
-//! The leases in memory, and which of them etcd has yet to be told of.
+//! The leases in memory: the state of each, when each must be looked at again, and which of them have
+//! yet to be written to the store.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::num::NonZeroU32;
-use std::ops::Bound;
+use std::ops::{Bound, Index, IndexMut};
 use std::time::Duration;
 
 use slab::Slab;
 
-use super::fence::WINDOW;
 use super::record::{Record, Since};
+use super::{HoldsAnything, WINDOW};
 use crate::api::Name;
 use crate::{CallId, Time};
 
-/// How long the record of an end is kept, for Functions that arrive late.
+/// How long the record of an end is kept, for objects that get the lease's label late.
 const REMEMBERED: Duration = Duration::from_secs(3600);
 
 /// All times here are on the lease clock.
 #[derive(Default)]
 pub(super) struct Table {
-    /// Apart from their index, since the nodes of a tree are half empty.
+    /// The leases are kept apart from their index, because the nodes of a B-tree are half empty.
     leases: Slab<Lease>,
     slots: BTreeMap<Name, u32>,
-    /// Those who wait for a lease's next write.
+    /// The callers who wait for each lease's next write.
     callers: BTreeMap<Name, Vec<CallId>>,
-    /// When to look at each again. A renewal leaves its entry, which is moved when it comes up.
+    /// When to look at each lease again. A renewal leaves the entry as it is, and it is moved when it is due.
     reviews: BTreeSet<(Time, Name)>,
     unwritten: VecDeque<Name>,
-    /// That line has more in it than renewals.
+    /// That queue holds something more urgent than renewals.
     urgent: bool,
-    /// How many have left it.
+    /// How many leases have left that queue.
     taken: usize,
-    /// How many live leases are not jobs, and how many are.
-    pub(super) live: [usize; 2],
+    /// The leases whose holders must look at their state again.
+    changed: Vec<Name>,
+    /// The number of live leases.
+    pub(super) live: PerChannel<usize>,
 }
 
-/// There are millions, so each byte counts.
+/// How a lease's renewals reach ebb. Each channel can fail on its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Channel {
+    /// The client calls ebb's API.
+    Direct,
+    /// A [bridge](super::bridge) passes them on.
+    Bridged,
+}
+
+impl Channel {
+    pub(super) const ALL: [Self; 2] = [Self::Direct, Self::Bridged];
+}
+
+#[derive(Default)]
+pub(super) struct PerChannel<T> {
+    pub(super) direct: T,
+    pub(super) bridged: T,
+}
+
+impl<T> Index<Channel> for PerChannel<T> {
+    type Output = T;
+
+    fn index(&self, channel: Channel) -> &T {
+        match channel {
+            Channel::Direct => &self.direct,
+            Channel::Bridged => &self.bridged,
+        }
+    }
+}
+
+impl<T> IndexMut<Channel> for PerChannel<T> {
+    fn index_mut(&mut self, channel: Channel) -> &mut T {
+        match channel {
+            Channel::Direct => &mut self.direct,
+            Channel::Bridged => &mut self.bridged,
+        }
+    }
+}
+
+/// There can be millions of these, so each byte counts.
 pub(super) struct Lease {
     state: State,
     review: Time,
     unwritten: bool,
     /// It has begun or ended since its last write left, so that write says nothing of it.
-    turned: bool,
+    began_or_ended: bool,
     since: Since,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum State {
     Live(Live),
-    /// It has been decided, and is not yet durable.
+    /// The end has been decided, but it is not stored yet.
     Ending {
         seconds: Option<NonZeroU32>,
-        killing: bool,
+        awaits_bridge: bool,
     },
-    Ended {
-        forget_at: Time,
-        /// The term that it had, if that is known.
-        seconds: Option<NonZeroU32>,
-        killing: bool,
-        holdings: Holdings,
-    },
+    Ended(Ended),
+    /// Its key is about to be deleted.
     Forgetting,
-    /// Its key is left as it is.
+    /// Its key cannot be decoded, and is left as it is.
     Unreadable,
 }
 
-/// Whether Functions still name an ended lease, as its record says.
+#[derive(Clone, Copy)]
+pub(super) struct Ended {
+    pub(super) forget_at: Time,
+    /// The term that it had, if that is known.
+    pub(super) seconds: Option<NonZeroU32>,
+    pub(super) awaits_bridge: bool,
+    pub(super) holdings: Holdings,
+}
+
+/// Whether an ended lease still holds any objects, according to its record.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Holdings {
     Some,
@@ -84,9 +130,8 @@ pub(super) struct Live {
     pub(super) seconds: NonZeroU32,
     pub(super) deadline: Time,
     pub(super) nonce: u64,
-    /// It is one of openYuanrong's.
-    pub(super) job: bool,
-    /// The term and the ceiling that are in etcd.
+    pub(super) channel: Channel,
+    /// The term and the ceiling that are in the store.
     pub(super) stored: Option<(NonZeroU32, Time)>,
 }
 
@@ -95,19 +140,24 @@ impl Live {
         Duration::from_secs(self.seconds.get().into())
     }
 
+    /// A deadline only ever moves forward.
+    pub(super) fn renewed(self, clock: Time) -> Self {
+        Self { deadline: self.deadline.max(clock + self.term()), ..self }
+    }
+
     /// Whether a successor would honour a renewal that is acknowledged now.
-    pub(super) fn is_covered(self, clock: Time) -> bool {
+    pub(super) fn is_below_ceiling(self, clock: Time) -> bool {
         self.stored.is_some_and(|(seconds, ceiling)| {
             seconds == self.seconds && self.needs(clock) <= ceiling
         })
     }
 
-    /// A successor's clock may run up to 1% fast.
+    /// The ceiling that a renewal needs now. It has a margin, because a successor's clock may run up to 1% fast.
     fn needs(self, clock: Time) -> Time {
         clock + self.term() + self.term() / 50
     }
 
-    /// Far enough ahead that most renewals need no write, and that the write itself cannot outlast it.
+    /// The ceiling to store. It is so far ahead that most renewals need no write, and that the write cannot outlast it.
     fn ceiling(self, clock: Time) -> Time {
         let ceiling =
             (clock + self.term() * 2).max(self.needs(clock) + WINDOW + Duration::from_millis(1));
@@ -122,27 +172,39 @@ impl Live {
 impl State {
     pub(super) fn stored(record: Option<Record>) -> Self {
         match record {
-            Some(Record::Live { ttl_seconds, ceiling_ms, nonce, job, .. }) => Self::Live(Live {
-                job,
-                seconds: ttl_seconds,
-                deadline: ceiling_ms.into(),
-                nonce,
-                stored: Some((ttl_seconds, ceiling_ms.into())),
-            }),
-            Some(Record::Ended { ended_ms, ttl_seconds, killing, holding, .. }) => Self::Ended {
-                seconds: ttl_seconds,
-                forget_at: Time::from(ended_ms) + REMEMBERED,
-                killing,
-                holdings: holding.into(),
-            },
+            Some(Record::Live { ttl_seconds, ceiling_ms, nonce, is_bridged, .. }) => {
+                Self::Live(Live {
+                    channel: if is_bridged { Channel::Bridged } else { Channel::Direct },
+                    seconds: ttl_seconds,
+                    deadline: ceiling_ms.into(),
+                    nonce,
+                    stored: Some((ttl_seconds, ceiling_ms.into())),
+                })
+            }
+            Some(Record::Ended { ended_ms, ttl_seconds, awaits_bridge, holding, .. }) => {
+                Self::Ended(Ended {
+                    seconds: ttl_seconds,
+                    forget_at: Time::from(ended_ms) + REMEMBERED,
+                    awaits_bridge,
+                    holdings: holding.into(),
+                })
+            }
             None => Self::Unreadable,
         }
+    }
+
+    pub(super) fn awaits_bridge(self) -> bool {
+        matches!(
+            self,
+            Self::Ending { awaits_bridge: true, .. }
+                | Self::Ended(Ended { awaits_bridge: true, .. })
+        )
     }
 
     fn review_at(self) -> Time {
         match self {
             Self::Live(live) => live.deadline,
-            Self::Ended { forget_at, .. } => forget_at,
+            Self::Ended(ended) => ended.forget_at,
             Self::Ending { .. } | Self::Forgetting | Self::Unreadable => Time::NEVER,
         }
     }
@@ -155,6 +217,27 @@ impl Table {
 
     pub(super) fn state(&self, id: &str) -> Option<State> {
         self.get(id).map(|lease| lease.state)
+    }
+
+    pub(super) fn live(&self, id: &str) -> Option<Live> {
+        if let Some(State::Live(live)) = self.state(id) { Some(live) } else { None }
+    }
+
+    pub(super) fn mark_changed(&mut self, id: &Name) {
+        self.changed.push(id.clone());
+    }
+
+    pub(super) fn poll_changed(&mut self) -> Option<Name> {
+        self.changed.pop()
+    }
+
+    pub(super) fn set_holdings(&mut self, id: &Name, holds_anything: bool) {
+        if let Some(State::Ended(ended)) = self.state(id)
+            && holds_anything != (ended.holdings == Holdings::Some)
+        {
+            self.set(id, State::Ended(Ended { holdings: holds_anything.into(), ..ended }));
+            self.write_soon(id);
+        }
     }
 
     pub(super) fn after(&self, id: Option<Name>) -> impl Iterator<Item = (&Name, State)> {
@@ -172,21 +255,21 @@ impl Table {
         self.get(id).map_or(Some(0), |lease| lease.since)
     }
 
-    /// Takes a key that was last written at this revision.
+    /// Handles a key that was last written at this revision.
     pub(super) fn load(&mut self, id: &Name, record: Option<Record>, revision: i64) {
         let since =
             record.and_then(|(Record::Live { since, .. } | Record::Ended { since, .. })| since);
         let mut state = State::stored(record);
-        if let State::Ended { holdings: holdings @ Holdings::None, .. } = &mut state {
+        if let State::Ended(Ended { holdings: holdings @ Holdings::None, .. }) = &mut state {
             *holdings = Holdings::NoneBeforeTakeover;
         }
         self.set(id, state).since = since.or(Some(revision));
     }
 
-    /// Begins or ends a lease.
-    pub(super) fn turn(&mut self, id: &Name, state: State, since: Since) {
+    pub(super) fn begin_or_end(&mut self, id: &Name, state: State, since: Since) {
         let lease = self.set(id, state);
-        (lease.turned, lease.since) = (true, since);
+        lease.began_or_ended = true;
+        lease.since = since;
         self.write_soon(id);
     }
 
@@ -196,17 +279,17 @@ impl Table {
                 state: State::Forgetting,
                 review: Time::NEVER,
                 unwritten: false,
-                turned: false,
+                began_or_ended: false,
                 since: None,
             };
             self.leases.insert(blank).try_into().expect("there is no room for billions")
         });
         let lease = &mut self.leases[slot as usize];
         if let State::Live(before) = std::mem::replace(&mut lease.state, state) {
-            self.live[usize::from(before.job)] -= 1;
+            self.live[before.channel] -= 1;
         }
         if let State::Live(after) = state {
-            self.live[usize::from(after.job)] += 1;
+            self.live[after.channel] += 1;
         }
         let wanted = state.review_at();
         if wanted < lease.review || wanted == Time::NEVER {
@@ -214,19 +297,21 @@ impl Table {
             if before < Time::NEVER {
                 self.reviews.remove(&(before, id.clone()));
             }
-            self.reviews.extend((wanted < Time::NEVER).then(|| (wanted, id.clone())));
+            if wanted < Time::NEVER {
+                self.reviews.insert((wanted, id.clone()));
+            }
         }
         lease
     }
 
-    /// Puts a lease in line for a batch that is to leave as soon as it can.
+    /// Queues a lease for a batch that is to leave as soon as it can.
     pub(super) fn write_soon(&mut self, id: &Name) {
-        self.line_up(id);
+        self.enqueue(id);
         self.urgent = true;
     }
 
     pub(super) fn await_write(&mut self, id: &Name, call: CallId) {
-        self.line_up(id);
+        self.enqueue(id);
         self.callers.entry(id.clone()).or_default().push(call);
     }
 
@@ -234,54 +319,50 @@ impl Table {
         self.unwritten.len()
     }
 
-    pub(super) fn is_urgent(&self) -> bool {
+    pub(super) fn has_urgent_write(&self) -> bool {
         self.urgent
     }
 
-    /// Once [`Self::taken`] has reached this, all that is now in line has been given out.
-    pub(super) fn end_of_line(&self) -> usize {
-        self.taken + self.unwritten.len()
-    }
-
-    pub(super) fn taken(&self) -> usize {
+    pub(super) fn writes_begun(&self) -> usize {
         self.taken
     }
 
-    /// What to store for the next lease in line. `None` within is a deletion.
+    /// Removes the next lease from the queue, with the record to store for it. No record means a deletion.
     pub(super) fn next_write(
         &mut self,
         clock: Time,
         with_since: bool,
-        releasing: impl Fn(&str) -> bool,
+        holds_anything: HoldsAnything<'_>,
     ) -> Option<(Name, Option<Record>)> {
         loop {
             let id = self.unwritten.pop_front()?;
             self.taken += 1;
             self.urgent &= !self.unwritten.is_empty();
             let Some(lease) = self.get_mut(&id) else { continue };
-            (lease.unwritten, lease.turned) = (false, false);
-            let since = lease.since.filter(|_| with_since);
+            lease.unwritten = false;
+            lease.began_or_ended = false;
+            let since = if with_since { lease.since } else { None };
             let record = match lease.state {
                 State::Live(live) => Some(Record::Live {
                     ttl_seconds: live.seconds,
                     ceiling_ms: live.ceiling(clock).into(),
                     nonce: live.nonce,
-                    job: live.job,
+                    is_bridged: live.channel == Channel::Bridged,
                     since,
                 }),
-                State::Ending { seconds, killing } => Some(Record::Ended {
+                State::Ending { seconds, awaits_bridge } => Some(Record::Ended {
                     ttl_seconds: seconds,
                     ended_ms: clock.into(),
-                    killing,
-                    holding: releasing(&id),
+                    awaits_bridge,
+                    holding: holds_anything(&id),
                     since,
                 }),
-                State::Ended { forget_at, seconds, killing, holdings } => {
+                State::Ended(Ended { forget_at, seconds, awaits_bridge, holdings }) => {
                     let ended = Time::ZERO + (forget_at - Time::ZERO).saturating_sub(REMEMBERED);
                     Some(Record::Ended {
                         ended_ms: ended.into(),
                         ttl_seconds: seconds,
-                        killing,
+                        awaits_bridge,
                         holding: holdings == Holdings::Some,
                         since,
                     })
@@ -293,14 +374,14 @@ impl Table {
         }
     }
 
-    /// Notes that a write is durable, and returns those who waited for it.
-    pub(super) fn written(
+    /// Notes that a write is durable, and returns the callers who waited for it.
+    pub(super) fn on_written(
         &mut self,
         id: &Name,
         record: Option<Record>,
         revision: i64,
     ) -> Vec<CallId> {
-        let Some(lease) = self.get_mut(id).filter(|lease| !lease.turned) else {
+        let Some(lease) = self.get_mut(id).filter(|lease| !lease.began_or_ended) else {
             return Vec::new();
         };
         lease.since.get_or_insert(revision);
@@ -320,17 +401,23 @@ impl Table {
         self.callers.remove(id).unwrap_or_default()
     }
 
-    pub(super) fn next_review(&self) -> Option<(Time, &Name)> {
-        self.reviews.first().map(|(at, id)| (*at, id))
+    pub(super) fn next_review(&self) -> Option<Time> {
+        self.reviews.first().map(|&(at, _)| at)
     }
 
-    /// Drops the first review. The lease gets another when it is next set.
-    pub(super) fn drop_first_review(&mut self) {
-        let Some((_, id)) = self.reviews.pop_first() else { return };
-        self.get_mut(&id).expect("a review is of a known lease").review = Time::NEVER;
+    /// Returns a lease that must be looked at now. It gets another review when it is next [set](Self::set).
+    pub(super) fn pop_due_review(&mut self, clock: Time) -> Option<(Name, State)> {
+        if self.next_review()? > clock {
+            return None;
+        }
+        let (_, id) = self.reviews.pop_first()?;
+        let lease = self.get_mut(&id).expect("a review is of a known lease");
+        lease.review = Time::NEVER;
+        let state = lease.state;
+        Some((id, state))
     }
 
-    fn line_up(&mut self, id: &Name) {
+    fn enqueue(&mut self, id: &Name) {
         let lease = self.get_mut(id).expect("only a known lease is written");
         if !std::mem::replace(&mut lease.unwritten, true) {
             self.unwritten.push_back(id.clone());

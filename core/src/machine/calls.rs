@@ -1,93 +1,136 @@
-//! Gives each call to the module that answers it.
+//! Gives each call to the part that answers it, or holds it for the leader.
 
-use super::{Core, Stage, shutting_down};
-use crate::functions::Functions;
-use crate::leases::Asking;
-use crate::replicas::{Duty, cut_off};
+use std::time::Duration;
+
+use super::Core;
+use super::shutdown::{Stage, shutting_down};
+use crate::election::{Role, cut_off, no_leader};
+use crate::leases::LeaseCall;
+use crate::sources::fission;
 use crate::{Answer, Call, CallId, Cause, Reason};
 
 const PAGE_MAX: usize = 1_000;
+/// How long a new leader's calls wait for it to load the leases. The store's own takeover is shorter.
+const LOADING_MAX: Duration = Duration::from_secs(4);
 
 impl Core {
     pub(super) fn on_call(&mut self, id: CallId, call: Call) {
-        let cx = &mut self.cx;
-        let answer = match call {
-            _ if self.stage == Stage::Exited => Answer::Failed(shutting_down()),
-            Call::Address { function, uid, trace } => {
-                return self.functions.address(cx, id, function, uid, trace);
-            }
-            Call::Forward { function, token, trace } => {
-                return self.functions.forward(cx, id, &function, token.as_deref(), trace.as_ref());
-            }
-            Call::Reroute => return self.functions.reroute(cx, id),
-            Call::Tap(addresses) => self.functions.tap(cx, &addresses),
-            Call::Describe(function) => self.functions.describe(cx, &function),
+        let (call, is_from_follower) = match call {
+            Call::Relayed(call) if !is_answered_by_any_replica(&call) => (*call, true),
+            Call::Traffic(_) => (call, true),
+            call => (call, false),
+        };
+        if is_answered_by_any_replica(&call)
+            || self.can_answer_as_leader(&call)
+            || self.stage == Stage::Exited
+        {
+            return self.answer(id, call);
+        }
+        match &mut self.replica {
+            // A call is relayed only once, so that it cannot go round in a circle.
+            Some(_) if is_from_follower => self.cx.env.answer(id, Answer::Failed(no_leader())),
+            Some(replica) => replica.overloaded |= !replica.relay.hold(&mut self.cx.env, id, call),
+            None => self.answer(id, call),
+        }
+    }
+
+    pub(super) fn can_answer_as_leader(&self, call: &Call) -> bool {
+        let cx = &self.cx;
+        let needs_leases =
+            matches!(call, Call::Lease { .. } | Call::Leases { .. } | Call::Pat { .. });
+        let is_loading_leases = self.leases.is_some()
+            && cx.leases_known_until <= cx.env.now
+            && cx.env.now - self.role_since < LOADING_MAX;
+        cx.role.writes() && !(needs_leases && is_loading_leases)
+    }
+
+    pub(super) fn answer(&mut self, id: CallId, call: Call) {
+        if let Err(cause) = self.dispatch(id, call) {
+            self.cx.env.answer(id, Answer::Failed(cause));
+        }
+    }
+
+    fn dispatch(&mut self, id: CallId, call: Call) -> Result<(), Cause> {
+        let Self { cx, functions, leases, yuanrong, .. } = self;
+        let leases_are_off =
+            || Cause::new(Reason::BadCall, "leases are off; start ebb with --etcd");
+        match call {
+            _ if self.stage == Stage::Exited => return Err(shutting_down()),
             Call::List { limit, .. } | Call::Leases { limit, .. }
                 if !(1..=PAGE_MAX).contains(&limit) =>
             {
-                Answer::Failed(Cause::new(
+                return Err(Cause::new(
                     Reason::BadCall,
                     format!("limit must be from 1 to {PAGE_MAX}"),
-                ))
+                ));
             }
-            Call::List { namespace, after, limit } => {
-                self.functions.list(cx, namespace, after, limit)
-            }
+            Call::Address { .. }
+            | Call::Forward { .. }
+            | Call::Reroute
+            | Call::Tap(_)
+            | Call::Describe(_)
+            | Call::List { .. } => functions.on_call(cx, id, call),
             Call::Lease { id: lease, operation, nonce, trace } => {
-                let Some(leases) = &mut self.leases else {
-                    return cx.env.answer(id, leases_are_off());
+                let call = LeaseCall { id: lease, operation, nonce, trace };
+                let holds_anything = |lease: &str| functions.may_be_held_by(&cx.kube, lease);
+                leases.as_mut().ok_or_else(leases_are_off)?.on_call(
+                    &mut cx.env,
+                    id,
+                    &call,
+                    &holds_anything,
+                )?;
+            }
+            Call::Leases { after, limit } => {
+                let page =
+                    leases.as_ref().ok_or_else(leases_are_off)?.list(&cx.env, after, limit)?;
+                cx.env.answer(id, page);
+            }
+            Call::Pat { request, trace } => {
+                let (Some(pats), Some(leases)) = (&mut yuanrong.pats, leases) else {
+                    return Err(Cause::new(Reason::BadCall, "Pats are off; start ebb with --pats"));
                 };
-                let asking = Asking { id: lease, operation, nonce, trace };
-                let releasing = || self.functions.may_name(&cx.cluster, &asking.id);
-                return leases.call(&mut cx.env, id, &asking, releasing);
+                leases.readiness(&cx.env)?;
+                pats.on_call(cx, id, &request, trace);
             }
-            Call::Leases { after, limit } => self
-                .leases
-                .as_ref()
-                .map_or_else(leases_are_off, |leases| leases.list(&cx.env, after, limit)),
-            Call::Pat { request, trace } => match self.pats.as_mut().zip(self.leases.as_ref()) {
-                None => Answer::Failed(Cause::new(
-                    Reason::BadCall,
-                    "Pats are off; start ebb with --pats",
-                )),
-                Some((pats, leases)) => match leases.readiness(&cx.env) {
-                    Ok(()) => return pats.call(cx, id, &request, trace),
-                    Err(cause) => Answer::Failed(cause),
-                },
-            },
-            Call::Traffic(report) if cx.peers.hear(cx.env.now, &report) => {
-                if report.overloaded {
-                    self.leases.iter_mut().for_each(|leases| leases.on_overload(cx.env.now));
+            Call::Traffic(ref report) => {
+                if !cx.followers.hear(cx.env.now, report) {
+                    return Err(Cause::new(Reason::Overloaded, "there are too many replicas"));
                 }
-                Answer::Orders(self.functions.on_traffic(cx, &report))
-            }
-            Call::Traffic(_) => {
-                Answer::Failed(Cause::new(Reason::Overloaded, "there are too many replicas"))
+                if report.overloaded
+                    && let Some(leases) = leases
+                {
+                    leases.on_overload(cx.env.now);
+                }
+                functions.on_call(cx, id, call);
             }
             Call::Relayed(_) => {
-                Answer::Failed(Cause::new(Reason::BadCall, "that call cannot be relayed"))
+                return Err(Cause::new(Reason::BadCall, "that call cannot be relayed"));
             }
-            Call::Ready => self.readiness().map_or_else(Answer::Failed, |()| Answer::Done),
-        };
-        self.cx.env.answer(id, answer);
+            Call::Ready => {
+                self.readiness()?;
+                self.cx.env.answer(id, Answer::Done);
+            }
+        }
+        Ok(())
     }
 
     fn readiness(&self) -> Result<(), Cause> {
         let cx = &self.cx;
-        if self.stage == Stage::Draining {
-            return Err(shutting_down());
-        } else if cx.cut_off {
-            return Err(cut_off());
-        } else if cx.duty == Duty::Joining {
-            return Err(Cause::new(Reason::Unavailable, "this replica has yet to meet the leader"));
+        let has_only_leases =
+            cx.config.namespaces.as_ref().is_some_and(|watched| watched.is_empty());
+        match &self.leases {
+            _ if self.stage.is_draining() => Err(shutting_down()),
+            _ if cx.cut_off => Err(cut_off()),
+            _ if cx.role == Role::Joining => {
+                Err(Cause::new(Reason::Unavailable, "this replica has yet to meet the leader"))
+            }
+            // Trouble with etcd must not take an ebb that also runs functions out of service.
+            Some(leases) if has_only_leases => leases.readiness(&cx.env),
+            _ => fission::readiness(cx),
         }
-        // Trouble with etcd must not take an ebb that runs functions out of service.
-        let alone = cx.config.namespaces.as_ref().is_some_and(|watched| watched.is_empty());
-        let leases = self.leases.as_ref().filter(|_| alone);
-        leases.map_or_else(|| Functions::readiness(cx), |leases| leases.readiness(&cx.env))
     }
 }
 
-fn leases_are_off() -> Answer {
-    Answer::Failed(Cause::new(Reason::BadCall, "leases are off; start ebb with --etcd"))
+fn is_answered_by_any_replica(call: &Call) -> bool {
+    matches!(call, Call::Forward { .. } | Call::Reroute | Call::Ready | Call::Relayed(_))
 }

@@ -1,181 +1,105 @@
+//! Joins the parts of the core. [`Core::handle`] gives an input to the part that it concerns, fires
+//! the timers that are due, and then lets each part do the work that follows. One such round is
+//! called a *turn*.
+
 mod calls;
 mod leadership;
+mod shutdown;
 
 use std::time::Duration;
 
-use crate::api::Kind;
-use crate::base::{Env, Timer};
-use crate::cluster::{Cluster, Event};
-use crate::context::Context;
-use crate::functions::Functions;
-use crate::instances::Instances;
-use crate::leases::Leases;
-use crate::pats::Pats;
-use crate::replicas::{Duty, Peers, Replica};
-use crate::{Cause, Command, Config, Input, Notice, Reason, Time};
+use shutdown::Stage;
 
-/// Timers fired by one [`Core::handle`], so that a mass of them holds up no caller.
+use crate::api::{Kind, Request};
+use crate::base::{Env, Timer};
+use crate::context::Context;
+use crate::election::{Followers, Replica, Role};
+use crate::kube::{Event, Kube};
+use crate::leases::Leases;
+use crate::sources::fission::{self, Functions};
+use crate::yuanrong::Yuanrong;
+use crate::{Command, Config, Input, Notice, Time};
+
+/// One turn fires no more timers than this, so that a great many of them hold up no caller.
 const TIMERS_PER_TURN_MAX: usize = 128;
 
-/// A timer this late means that the process stood still. Taps and events may then be waiting unread.
+/// A timer that is this late shows that the process was frozen. Inputs may then be waiting unread.
 const FROZEN_AFTER: Duration = Duration::from_millis(500);
-
-/// A replica that is stopping serves for at least this long, while its clients move to another.
-const LINGER: Duration = Duration::from_secs(2);
 
 /// ebb's state machine.
 pub struct Core {
     cx: Context,
     functions: Functions,
-    /// Only a process that writes has them.
+    /// This is `None` if leases are off, and on a follower.
     leases: Option<Leases>,
-    instances: Instances,
-    pats: Option<Pats>,
+    yuanrong: Yuanrong,
+    /// This is `None` if there is only one replica.
     replica: Option<Replica>,
-    /// When it last began or ceased to lead.
-    duty_since: Time,
+    /// When this replica last began or ceased to lead.
+    role_since: Time,
     stage: Stage,
-    lingers_until: Time,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    Starting,
-    Serving,
-    Draining,
-    Exited,
 }
 
 impl Core {
     /// Starts up. There are commands to poll at once.
     pub fn new(now: Time, config: Config) -> Self {
         let mut env = Env::new(now, config.seed);
-        let pats = config.leases.as_ref().is_some_and(|leases| leases.pats).then(Pats::default);
-        let watched =
-            Functions::watched(&config).into_iter().chain(pats.as_ref().map(|_| (Kind::Pat, None)));
+        let yuanrong = Yuanrong::new(config.leases.as_ref());
         let election =
             config.replica.as_ref().map(|it| (Kind::Lease, Some(it.lease.namespace.clone())));
-        let cluster = Cluster::new(&mut env, &config, watched.chain(election));
+        let mut kube = Kube::new(&config);
+        for (kind, namespace) in
+            fission::watches(&config).into_iter().chain(yuanrong.watch()).chain(election)
+        {
+            kube.watch(&mut env, kind, namespace);
+        }
         let replica = config.replica.as_ref().map(|config| Replica::new(&mut env, config));
-        let duty = if replica.is_some() { Duty::Joining } else { Duty::Alone };
-        let instances = Instances::new(config.leases.clone().unwrap_or_default().az_prefix);
-        let leases = config
-            .leases
-            .clone()
-            .filter(|_| duty.writes())
-            .map(|config| Leases::new(&mut env, config, 0));
+        let (role, leases) = match replica {
+            Some(_) => (Role::Joining, None),
+            None => (
+                Role::Standalone,
+                config.leases.clone().map(|config| Leases::new(&mut env, config, 0)),
+            ),
+        };
         let cx = Context {
             config,
             env,
-            cluster,
+            kube,
             leases_known_until: Time::ZERO,
-            duty,
+            role,
             cut_off: false,
-            peers: Peers::default(),
+            followers: Followers::default(),
         };
         let mut core = Self {
             cx,
             functions: Functions::new(now),
             leases,
-            instances,
-            pats,
+            yuanrong,
             replica,
-            duty_since: now,
+            role_since: now,
             stage: Stage::Starting,
-            lingers_until: now,
         };
         core.work_on_leases();
         core
     }
 
-    /// Takes one input. A `now` earlier than the last does not move the clock back.
+    /// Handles one input. A `now` that is earlier than the last does not move the clock back.
     pub fn handle(&mut self, now: Time, input: Input) {
-        let cx = &mut self.cx;
-        let since_last_input = now - cx.env.now;
-        cx.env.now = cx.env.now.max(now);
-        let late = cx.env.timers.next().map(|deadline| cx.env.now - deadline).unwrap_or_default();
-        let frozen = late > FROZEN_AFTER;
-        if late.min(since_last_input) > FROZEN_AFTER {
-            cx.env.report(Notice::Frozen { lasted: late.min(since_last_input) });
-        }
-        if frozen {
-            cx.cluster.on_freeze(&mut cx.env);
-            cx.peers.doubt(cx.env.now);
-            self.replica.iter_mut().for_each(|replica| replica.on_freeze(cx.env.now));
-        }
-        self.leases.iter_mut().for_each(|leases| leases.advance(cx.env.now, frozen));
-        self.settle_duty();
+        self.advance_clock(now);
+        self.update_role();
         self.take(input);
         self.fire_timers();
-        self.settle_duty();
+        self.update_role();
         self.work_on_leases();
-        self.work_on_relays();
+        self.work_on_relayed_calls();
         self.work_on_pats();
         self.functions.work(&mut self.cx);
-        // That work may have answered the last caller.
+        // That work may have answered the last caller, and the leases can then be handed over.
         if self.is_leaving() {
             self.work_on_leases();
         }
         self.work_as_replica();
-        let handed_over = self.leases.as_ref().is_none_or(Leases::has_left)
-            && self.replica.as_ref().is_none_or(Replica::has_left);
-        if self.is_leaving() && handed_over {
-            self.exit();
-        }
-    }
-
-    fn take(&mut self, input: Input) {
-        let cx = &mut self.cx;
-        match input {
-            Input::Relayed { request, answer } => self.on_relayed(request, answer),
-            Input::Timeout => {}
-            Input::WallClock(unix_seconds) => cx.env.set_wall_clock(unix_seconds),
-            Input::Response { request, response } => {
-                cx.cluster.on_response(&mut cx.env, request, response);
-                self.deliver_events();
-            }
-            Input::Call { id, call } => self.route(id, call),
-            Input::Etcd { request, reply } => {
-                let reply = self.instances.on_reply(&mut cx.env, request, reply);
-                if let Some((leases, reply)) = self.leases.as_mut().zip(reply) {
-                    leases.on_reply(&mut cx.env, request, reply);
-                }
-            }
-            Input::Killed { request, error } => {
-                if let Some(leases) = &mut self.leases {
-                    leases.on_killed(&mut cx.env, request, error);
-                }
-            }
-            Input::HangUp(id) => {
-                self.functions.hang_up(cx, id);
-                self.functions.end_visit(cx, id);
-                self.replica.iter_mut().for_each(|replica| replica.relay.hang_up(&mut cx.env, id));
-                self.pats.iter_mut().for_each(|pats| pats.hang_up(cx, id));
-                self.leases.iter_mut().for_each(|leases| _ = leases.hang_up(&mut cx.env, id));
-            }
-            Input::Connected(id) => self.functions.on_connected(id),
-            Input::Dialled { request, outcome } => self.functions.on_dialled(cx, request, outcome),
-            Input::Overloaded => self.on_overload(),
-            Input::Shutdown if matches!(self.stage, Stage::Draining | Stage::Exited) => {}
-            Input::Shutdown => {
-                self.stage = Stage::Draining;
-                self.functions.drain();
-                if self.replica.is_some() {
-                    self.lingers_until = cx.env.now + LINGER;
-                    cx.env.timers.set(Timer::Linger, Some(self.lingers_until));
-                }
-                cx.env.timers.set(Timer::Drain, Some(cx.env.now + cx.config.drain_timeout));
-            }
-        }
-    }
-
-    /// A follower has no leases of its own, and tells the leader.
-    fn on_overload(&mut self) {
-        match (&mut self.leases, &mut self.replica) {
-            (Some(leases), _) => leases.on_overload(self.cx.env.now),
-            (None, Some(replica)) => replica.overloaded = true,
-            (None, None) => {}
-        }
+        self.exit_if_handed_over();
     }
 
     /// The next thing to do. Commands queue up until they are polled.
@@ -188,134 +112,181 @@ impl Core {
         self.cx.env.timers.next()
     }
 
-    /// A write that has not left by then must be dropped, since another replica may lead soon after.
-    /// That does not hold for writes of a [`Kind::Lease`].
+    /// When this replica's leadership may lapse. The runtime must drop any write that is still unsent
+    /// at that time, except for those of a [`Kind::Lease`].
     pub fn writes_expire_at(&self) -> Option<Time> {
         self.replica.as_ref().map(Replica::leads_until)
     }
 
-    fn is_leaving(&self) -> bool {
-        self.stage == Stage::Draining
-            && self.cx.env.now >= self.lingers_until
-            && self.functions.is_drained()
-            && self.pats.as_ref().is_none_or(Pats::is_drained)
-            && self.replica.as_ref().is_none_or(|replica| replica.relay.is_empty())
+    /// The time after which this request must not leave, if [`Self::writes_expire_at`] applies to it.
+    pub fn expiry_of(&self, request: &Request) -> Option<Time> {
+        if request.is_write() && request.kind != Kind::Lease {
+            self.writes_expire_at()
+        } else {
+            None
+        }
     }
 
-    /// Joins the two halves: leases learn what is still held, and Functions how their leases stand.
+    fn advance_clock(&mut self, now: Time) {
+        let cx = &mut self.cx;
+        let since_last_input = now - cx.env.now;
+        cx.env.now = cx.env.now.max(now);
+        let late = cx.env.timers.next().map(|deadline| cx.env.now - deadline).unwrap_or_default();
+        if late.min(since_last_input) > FROZEN_AFTER {
+            cx.env.report(Notice::Frozen { lasted: late.min(since_last_input) });
+        }
+        let was_frozen = late > FROZEN_AFTER;
+        if was_frozen {
+            cx.kube.on_freeze(&mut cx.env);
+            cx.followers.doubt(cx.env.now);
+            if let Some(replica) = &mut self.replica {
+                replica.on_freeze(cx.env.now);
+            }
+        }
+        if let Some(leases) = &mut self.leases {
+            leases.advance_clock(cx.env.now, was_frozen);
+        }
+    }
+
+    fn take(&mut self, input: Input) {
+        let Self { cx, functions, leases, yuanrong, replica, .. } = self;
+        match input {
+            Input::Timeout => {}
+            Input::WallClock(unix_seconds) => cx.env.set_wall_clock(unix_seconds),
+            Input::Response { request, response } => {
+                cx.kube.on_response(&mut cx.env, request, response);
+                self.deliver_events();
+            }
+            Input::Call { id, call } => self.on_call(id, call),
+            Input::Relayed { request, answer } => self.on_leader_answer(request, answer),
+            Input::Etcd { request, reply } => {
+                if let Some(reply) = yuanrong.on_etcd_reply(&mut cx.env, request, reply)
+                    && let Some(leases) = leases
+                {
+                    leases.on_store_reply(&mut cx.env, request, reply);
+                    yuanrong.frontend.follow(&mut cx.env, leases);
+                }
+            }
+            Input::Killed { request, error } => {
+                if let Some(leases) = leases {
+                    yuanrong.frontend.on_killed(&mut cx.env, leases, request, error);
+                }
+            }
+            Input::HangUp(id) => {
+                functions.hang_up(cx, id);
+                yuanrong.pats.iter_mut().for_each(|pats| pats.hang_up(cx, id));
+                replica.iter_mut().for_each(|replica| replica.relay.hang_up(&mut cx.env, id));
+                leases.iter_mut().for_each(|leases| leases.hang_up(&mut cx.env, id));
+            }
+            Input::Connected(id) => functions.on_connected(id),
+            Input::Dialled { request, outcome } => functions.on_dialled(cx, request, outcome),
+            Input::Overloaded => match (leases, replica) {
+                (Some(leases), _) => leases.on_overload(cx.env.now),
+                // A follower has no leases, so it tells the leader in its next report.
+                (None, Some(replica)) => replica.overloaded = true,
+                (None, None) => {}
+            },
+            Input::Shutdown => self.begin_shutdown(),
+        }
+    }
+
+    /// Joins the leases to what they hold. The leases learn whether anything is still held, and the
+    /// functions learn the state of their leases.
     fn work_on_leases(&mut self) {
-        let leaving = self.is_leaving() || !self.cx.duty.writes();
-        let Self { cx, functions, leases, instances, stage, .. } = self;
-        let Some(leases) = leases.as_mut().filter(|_| *stage != Stage::Exited) else {
-            while functions.poll_named_lease().is_some() {}
+        let leaving = self.is_leaving() || !self.cx.role.writes();
+        let Self {
+            cx,
+            functions,
+            leases: Some(leases),
+            yuanrong,
+            stage: Stage::Starting | Stage::Serving | Stage::Draining { .. },
+            ..
+        } = self
+        else {
+            while self.functions.poll_lease_to_check().is_some() {}
             return;
         };
-        let for_yuanrong = cx.config.leases.as_ref().is_some_and(|it| it.yuanrong || it.pats);
-        let serving = cx.env.now < leases.serving_until();
-        instances.follow(&mut cx.env, for_yuanrong && leases.is_leading(), serving);
-        leases
-            .work(&mut cx.env, instances, leaving, |lease| functions.may_name(&cx.cluster, lease));
-        let until = std::mem::replace(&mut cx.leases_known_until, leases.serving_until());
-        let lapsed =
-            until != cx.leases_known_until && until.min(cx.leases_known_until) <= cx.env.now;
-        if leases.poll_all_changed() || lapsed {
-            functions.reconsider_leases();
+        yuanrong.work_with(&mut cx.env, leases, leaving, &|lease| {
+            functions.may_be_held_by(&cx.kube, lease)
+        });
+
+        let known_before = std::mem::replace(&mut cx.leases_known_until, leases.serving_until());
+        let had_lapsed = known_before != cx.leases_known_until
+            && known_before.min(cx.leases_known_until) <= cx.env.now;
+        if leases.poll_all_changed() || had_lapsed {
+            functions.check_all_leases();
         }
-        while let Some(lease) = leases.poll_changed().or_else(|| functions.poll_named_lease()) {
-            leases.note_holdings(&lease, functions.names(&lease));
-            functions.set_standing(cx, &lease, leases.standing(&lease));
+        while let Some(lease) = leases.poll_changed().or_else(|| functions.poll_lease_to_check()) {
+            leases.note_holdings(&lease, functions.is_held_by(&lease));
+            functions.set_lease_state(cx, &lease, leases.state(&lease));
         }
     }
 
     fn work_on_pats(&mut self) {
-        let leading = self.cx.duty.writes() && self.leases.as_ref().is_some_and(Leases::is_leading);
-        match self.pats.as_mut().filter(|_| self.stage != Stage::Exited) {
-            Some(pats) => pats.work(&mut self.cx, &mut self.instances, leading),
-            None => while self.instances.poll_changed_pod().is_some() {},
+        if self.stage != Stage::Exited {
+            let leads =
+                self.cx.role.writes() && self.leases.as_ref().is_some_and(Leases::is_leading);
+            self.yuanrong.work_on_pats(&mut self.cx, leads);
         }
     }
 
     fn deliver_events(&mut self) {
-        while let Some(event) = self.cx.cluster.poll_event() {
-            let starting = self.stage == Stage::Starting && matches!(event, Event::SightChanged);
-            if starting && Functions::readiness(&self.cx).is_ok() {
+        while let Some(event) = self.cx.kube.poll_event() {
+            let may_be_ready =
+                self.stage == Stage::Starting && matches!(event, Event::FreshnessChanged);
+            if may_be_ready && fission::readiness(&self.cx).is_ok() {
                 self.stage = Stage::Serving;
                 self.cx.env.report(Notice::Ready);
             }
-            match (&mut self.pats, &event) {
-                (Some(pats), Event::Changed(Kind::Pat, pat)) => {
-                    pats.observe(&self.cx, &pat.name(), Some(pat))
-                }
-                (Some(pats), Event::Gone(Kind::Pat, name)) => pats.observe(&self.cx, name, None),
-                (Some(pats), Event::Finished(id, outcome)) => {
-                    pats.on_outcome(&mut self.cx, *id, outcome)
-                }
-                _ => {}
+            if let Some(pats) = &mut self.yuanrong.pats {
+                pats.on_event(&mut self.cx, &event);
             }
-            self.replica.iter_mut().for_each(|replica| replica.on_event(&mut self.cx.env, &event));
-            self.functions.on_event(&mut self.cx, event);
+            if let Some(replica) = &mut self.replica {
+                replica.on_event(&mut self.cx.env, &event);
+            }
+            self.functions.on_event(&mut self.cx, &event);
         }
     }
 
     fn fire_timers(&mut self) {
         for _ in 0..TIMERS_PER_TURN_MAX {
             let cx = &mut self.cx;
-            match cx.env.timers.pop_due(cx.env.now) {
-                None => return,
-                Some(
-                    timer @ (Timer::Handshake | Timer::Feed(_) | Timer::Problems | Timer::Thaw),
-                ) => {
-                    cx.cluster.on_timer(&mut cx.env, timer);
+            let Some(timer) = cx.env.timers.pop_due(cx.env.now) else { return };
+            match timer {
+                Timer::VersionCheck
+                | Timer::Reflector(_)
+                | Timer::Problems
+                | Timer::CatchUpAfterFreeze => {
+                    cx.kube.on_timer(&mut cx.env, timer);
                     self.deliver_events();
                 }
-                Some(Timer::Workload(key)) => self.functions.mark(key),
-                Some(Timer::Caller(id)) => self.functions.time_out(cx, id),
-                Some(Timer::Visit(id)) => self.functions.time_out_visit(cx, id),
-                Some(Timer::LeaseCaller(id)) => {
+                Timer::Workload(_)
+                | Timer::Caller(_)
+                | Timer::Request(_)
+                | Timer::Pauses
+                | Timer::Finalizers
+                | Timer::PodEvents => self.functions.on_timer(cx, timer),
+                Timer::Pat(_) | Timer::PatCaller(_) => {
+                    self.yuanrong.pats.iter_mut().for_each(|pats| pats.on_timer(cx, timer))
+                }
+                Timer::LeaseCaller(id) => {
                     self.leases.iter_mut().for_each(|leases| leases.time_out(&mut cx.env, id))
                 }
-                Some(Timer::Relay(id)) => {
-                    self.replica.iter_mut().for_each(|replica| replica.relay.mark(id))
+                Timer::Relay(id) => {
+                    self.replica.iter_mut().for_each(|replica| replica.relay.on_timer(id))
                 }
-                Some(Timer::Finalizers) => self.functions.queue_releases(cx),
-                Some(Timer::PodEvents) => self.functions.queue_pod_events(cx),
-                Some(Timer::Closings) => self.functions.recheck_closings(cx),
-                Some(Timer::Pat(key)) => self.pats.iter_mut().for_each(|pats| pats.mark(key)),
-                Some(Timer::PatCaller(id)) => {
-                    self.pats.iter_mut().for_each(|pats| pats.time_out(cx, id))
-                }
-                // Each turn ends with the work that these stand for.
-                Some(
-                    Timer::Budget
-                    | Timer::PatBudget
-                    | Timer::Leases
-                    | Timer::LeaseEvents
-                    | Timer::Instances
-                    | Timer::Election
-                    | Timer::Linger
-                    | Timer::Report,
-                ) => {}
-                Some(Timer::Drain) => self.exit(),
+                Timer::Drain => self.exit(),
+                // These only cause a turn, and every turn ends with the work that they stand for.
+                Timer::Budget
+                | Timer::PatBudget
+                | Timer::Leases
+                | Timer::Frontend
+                | Timer::LeaseEvents
+                | Timer::Instances
+                | Timer::Election
+                | Timer::Linger
+                | Timer::Report => {}
             }
         }
     }
-
-    fn exit(&mut self) {
-        self.stage = Stage::Exited;
-        self.functions.dismiss_callers(&mut self.cx, &shutting_down());
-        self.functions.dismiss_visits(&mut self.cx, &shutting_down());
-        self.leases
-            .iter_mut()
-            .for_each(|leases| leases.dismiss_callers(&mut self.cx.env, &shutting_down()));
-        self.pats.iter_mut().for_each(|pats| pats.dismiss_callers(&mut self.cx, &shutting_down()));
-        self.replica
-            .iter_mut()
-            .for_each(|replica| replica.relay.dismiss_callers(&mut self.cx.env, &shutting_down()));
-        self.cx.env.timers.set(Timer::Drain, None);
-        self.cx.env.outbox.push_back(Command::Exit { error: None });
-    }
-}
-
-fn shutting_down() -> Cause {
-    Cause::new(Reason::Unavailable, "ebb is shutting down")
 }

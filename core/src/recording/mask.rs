@@ -1,3 +1,5 @@
+//! Keeps secrets out of a recording.
+
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -5,8 +7,8 @@ use sha2::{Digest, Sha256};
 
 use crate::api::{Outcome, Response, Verb};
 use crate::etcd::{Change, Reply};
-use crate::functions::{self, FUNCTION_CONTAINER_MARK};
-use crate::{Call, Command, Input, instances, pats, replicas};
+use crate::sources::fission::{self, FUNCTION_CONTAINER_MARK};
+use crate::{Call, Command, Input, election, yuanrong};
 
 /// Replaces environment values, arguments and annotations with keyed digests.
 pub(super) struct Mask {
@@ -42,12 +44,12 @@ impl Mask {
             // It stays equal to the annotation that it must match.
             Input::Call { call: Call::Forward { token: Some(token), .. }, .. } => self.text(token),
             Input::Etcd { reply: Reply::Page { entries, .. }, .. } => {
-                entries.iter_mut().for_each(instances::narrow)
+                entries.iter_mut().for_each(yuanrong::strip_secrets)
             }
             Input::Etcd { reply: Reply::Changes(changes), .. } => {
                 for change in changes {
                     if let Change::Put(entry) = change {
-                        instances::narrow(entry);
+                        yuanrong::strip_secrets(entry);
                     }
                 }
             }
@@ -100,7 +102,7 @@ impl Mask {
 
     fn annotation(&self, key: &str, text: &mut String) {
         // The core reads this one, and it holds a pod template.
-        if key == functions::REVISIONS
+        if key == fission::REVISIONS
             && let Ok(mut revisions @ Value::Object(_)) = serde_json::from_str(text)
         {
             self.value(&mut revisions, Zone::Plain);
@@ -122,9 +124,9 @@ impl Mask {
 }
 
 fn is_own_annotation(key: &str) -> bool {
-    functions::is_own_annotation(key)
-        || functions::is_gateway_switch(key)
-        || [pats::IDLE_PODS, replicas::ETCD_REVISION].contains(&key)
+    fission::is_own_annotation(key)
+        || fission::is_gateway_switch(key)
+        || [yuanrong::IDLE_PODS, election::ETCD_REVISION].contains(&key)
 }
 
 #[cfg(test)]

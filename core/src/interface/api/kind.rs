@@ -1,0 +1,93 @@
+//! The kinds of object that ebb handles. One table says all that is needed to list, watch and write each.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A kind of Kubernetes object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "these are the API server's own names")]
+pub enum Kind {
+    Function,
+    Service,
+    Deployment,
+    HorizontalPodAutoscaler,
+    Pod,
+    Secret,
+    ConfigMap,
+    Event,
+    Pat,
+    Lease,
+}
+
+pub(crate) struct Descriptor {
+    pub(crate) api_version: &'static str,
+    pub(crate) plural: &'static str,
+    /// The key and the value of the label by which lists and watches are filtered.
+    pub(crate) selector: Option<(&'static str, &'static str)>,
+    /// The objects may hold secrets, so ebb asks for nothing but their metadata.
+    pub(crate) is_metadata_only: bool,
+    /// For a custom resource, this tells an operator how to install its definition.
+    pub(crate) install_hint: Option<&'static str>,
+}
+
+impl Kind {
+    pub(crate) const fn descriptor(self) -> Descriptor {
+        const fn of(api_version: &'static str, plural: &'static str) -> Descriptor {
+            Descriptor {
+                api_version,
+                plural,
+                selector: None,
+                is_metadata_only: false,
+                install_hint: None,
+            }
+        }
+        let selector = Some(("executorType", "container"));
+        match self {
+            Self::Function => Descriptor {
+                install_hint: Some("install it with `ebb crd | kubectl create -f -`"),
+                ..of("fission.io/v1", "functions")
+            },
+            Self::Service => Descriptor { selector, ..of("v1", "services") },
+            Self::Deployment => Descriptor { selector, ..of("apps/v1", "deployments") },
+            Self::HorizontalPodAutoscaler => {
+                Descriptor { selector, ..of("autoscaling/v2", "horizontalpodautoscalers") }
+            }
+            Self::Pod => Descriptor { selector, ..of("v1", "pods") },
+            Self::Secret => Descriptor { is_metadata_only: true, ..of("v1", "secrets") },
+            Self::ConfigMap => Descriptor { is_metadata_only: true, ..of("v1", "configmaps") },
+            Self::Event => of("v1", "events"),
+            Self::Pat => Descriptor {
+                install_hint: Some(
+                    "install the operator's, or `ebb crd pat | kubectl create -f -`",
+                ),
+                ..of("patservice.cap.io/v1", "pats")
+            },
+            Self::Lease => Descriptor {
+                selector: Some(("ebb/election", "true")),
+                ..of("coordination.k8s.io/v1", "leases")
+            },
+        }
+    }
+
+    /// The resource's name in paths and in RBAC rules.
+    pub fn plural(self) -> &'static str {
+        self.descriptor().plural
+    }
+
+    /// The key and the value of the label by which lists and watches of this kind are filtered.
+    pub fn selector(self) -> Option<(&'static str, &'static str)> {
+        self.descriptor().selector
+    }
+
+    pub(crate) fn api_version(self) -> &'static str {
+        self.descriptor().api_version
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

@@ -1,0 +1,276 @@
+//! The core's connection to Kubernetes.
+//!
+//! [`Kube`] runs one reflector for each kind and namespace that is watched, and passes on what they
+//! see as [`Event`]s. Every request to the API server leaves through it, within a budget. It works
+//! from each kind's descriptor, and knows nothing of what the objects mean.
+
+mod budget;
+mod fields;
+mod problems;
+mod reflector;
+mod requests;
+mod store;
+#[cfg(test)]
+mod tests;
+mod version_check;
+mod work_queue;
+
+use std::collections::{BTreeMap, VecDeque};
+
+pub(crate) use budget::Priority;
+pub(crate) use fields::{precondition, timestamp};
+use problems::{Problem, Problems};
+use reflector::Reflector;
+use requests::{ObjectRequest, Requests, Sender};
+use version_check::VersionCheck;
+pub(crate) use work_queue::WorkQueue;
+
+use crate::api::{
+    Kind, Name, Object, ObjectName, Outcome, Refusal, Request, RequestId, Response, Subresource,
+    Verb, Version,
+};
+use crate::base::{Arena, Env, Key, Timer};
+use crate::{Config, Time};
+
+pub(crate) enum Event {
+    /// An object is new, or newer than it was.
+    Changed(Kind, Object),
+    /// An object has been deleted, or is no longer watched.
+    Gone(Kind, ObjectName),
+    /// A request has ended. Any object that it returned has been delivered before this.
+    Finished(RequestId, Outcome),
+    /// The [`Freshness`] or the error of some reflector has changed.
+    FreshnessChanged,
+}
+
+/// How well ebb knows the objects of one kind in one namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Freshness {
+    /// They have never been listed in full.
+    Unlisted,
+    /// They have been listed, but changes are not arriving at the moment.
+    Stale,
+    /// The watch is open, and has caught up.
+    Current,
+}
+
+pub(crate) struct Kube {
+    version_check: VersionCheck,
+    reflectors: Arena<Reflector>,
+    /// Finds a reflector by namespace and kind. One that covers all namespaces is filed under `""`.
+    index: BTreeMap<Name, BTreeMap<Kind, Key>>,
+    shared: Shared,
+    /// The process has just been frozen, and has yet to read what arrived in that time.
+    was_just_frozen: bool,
+}
+
+/// The parts that the version check and all reflectors use.
+struct Shared {
+    requests: Requests,
+    problems: Problems,
+    events: VecDeque<Event>,
+}
+
+impl Kube {
+    pub(crate) fn new(config: &Config) -> Self {
+        Self {
+            version_check: VersionCheck::default(),
+            reflectors: Arena::default(),
+            index: BTreeMap::new(),
+            shared: Shared {
+                requests: Requests::new(config),
+                problems: Problems::default(),
+                events: VecDeque::new(),
+            },
+            was_just_frozen: false,
+        }
+    }
+
+    /// Starts to list and watch a kind, in one namespace or (`None`) in all, unless that is done already.
+    pub(crate) fn watch(&mut self, env: &mut Env, kind: Kind, namespace: Option<Name>) {
+        let by_kind = self.index.entry(namespace.clone().unwrap_or_default()).or_default();
+        if by_kind.contains_key(&kind) {
+            return;
+        }
+        let key = self.reflectors.insert_with(|key| Reflector::new(key, kind, namespace));
+        by_kind.insert(kind, key);
+        if self.version_check.has_passed() {
+            self.with_reflector(key, |reflector, shared| reflector.advance(env, shared));
+        } else {
+            self.version_check.begin(env, &mut self.shared);
+        }
+    }
+
+    /// Stops a watch that [`Self::watch`] started. Its objects are delivered as gone, and the kind is
+    /// then [`Freshness::Unlisted`] there, so that nothing takes them for deleted.
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "the watched namespaces are fixed at start-up")
+    )]
+    pub(crate) fn unwatch(&mut self, env: &mut Env, kind: Kind, namespace: Option<&str>) {
+        let scope = namespace.unwrap_or_default();
+        let Some(by_kind) = self.index.get_mut(scope) else { return };
+        let reflector = by_kind.remove(&kind).and_then(|key| self.reflectors.remove(key));
+        if by_kind.is_empty() {
+            self.index.remove(scope);
+        }
+        if let Some(reflector) = reflector {
+            reflector.stop(env, &mut self.shared);
+            self.shared.events.push_back(Event::FreshnessChanged);
+        }
+    }
+
+    pub(crate) fn poll_event(&mut self) -> Option<Event> {
+        self.shared.events.pop_front()
+    }
+
+    pub(crate) fn on_timer(&mut self, env: &mut Env, timer: Timer) {
+        match timer {
+            Timer::VersionCheck => VersionCheck::send(env, &mut self.shared),
+            Timer::Reflector(key) => {
+                self.with_reflector(key, |reflector, shared| reflector.on_timer(env, shared))
+            }
+            Timer::Problems => self.shared.problems.on_timer(env),
+            Timer::CatchUpAfterFreeze => {
+                self.was_just_frozen = false;
+                self.shared.events.push_back(Event::FreshnessChanged);
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn on_freeze(&mut self, env: &mut Env) {
+        self.was_just_frozen = true;
+        env.timers.set(Timer::CatchUpAfterFreeze, Some(env.now + reflector::CATCH_UP));
+    }
+
+    pub(crate) fn on_response(&mut self, env: &mut Env, id: RequestId, response: Response) {
+        match (self.shared.requests.sender_of(id, &response), response) {
+            (Some(Sender::VersionCheck), response) => {
+                self.version_check.on_response(env, &mut self.shared, response);
+                if self.version_check.has_passed() {
+                    self.reflectors
+                        .values_mut()
+                        .for_each(|reflector| reflector.advance(env, &mut self.shared));
+                }
+            }
+            (Some(Sender::Reflector(key)), response) => {
+                self.with_reflector(key, |reflector, shared| {
+                    reflector.on_response(env, shared, id, response)
+                });
+            }
+            (Some(Sender::Object(request)), Response::Done(outcome)) => {
+                self.track_permission(env, &request, &outcome);
+                self.store_outcome(&request, &outcome);
+                self.shared.events.push_back(Event::Finished(id, outcome));
+            }
+            (Some(Sender::Object(_)) | None, _) => {}
+        }
+    }
+
+    /// When the budget allows a request of this priority. This is `None` until another request has ended.
+    pub(crate) fn room_at(&self, now: Time, priority: Priority) -> Option<Time> {
+        self.shared.requests.budget.room_at(now, priority)
+    }
+
+    /// Sends a request about one object. The caller must have checked [`Self::room_at`].
+    pub(crate) fn send(&mut self, env: &mut Env, request: Request) -> RequestId {
+        let namespace = request.namespace.clone().unwrap_or_default();
+        let name = ObjectName::new(namespace, request.name().unwrap_or_default());
+        let sender = Sender::Object(ObjectRequest {
+            kind: request.kind,
+            version_when_sent: self.version(request.kind, &name),
+            name,
+            permission: request.permission(),
+            subresource: match request.verb {
+                Verb::Patch { subresource, .. } => subresource,
+                _ => None,
+            },
+        });
+        self.shared.requests.send(env, sender, request)
+    }
+
+    pub(crate) fn freshness(&self, kind: Kind, namespace: &str) -> Freshness {
+        let freshness =
+            self.reflector(kind, namespace).map_or(Freshness::Unlisted, Reflector::freshness);
+        if self.was_just_frozen { freshness.min(Freshness::Stale) } else { freshness }
+    }
+
+    /// Whether objects of this kind may have changed unseen, in a namespace that ebb expects to see
+    /// again without an operator's help.
+    pub(crate) fn is_catching_up(&self, kind: Kind) -> bool {
+        let mut reflectors =
+            self.index.values().filter_map(|by_kind| self.reflectors.get(*by_kind.get(&kind)?));
+        reflectors.any(|it| {
+            (self.was_just_frozen || it.freshness() < Freshness::Current) && !it.is_refused()
+        })
+    }
+
+    /// Why a kind is not current in a namespace, if a request for it has failed.
+    pub(crate) fn error(&self, kind: Kind, namespace: &str) -> Option<&str> {
+        self.version_check.error().or_else(|| self.reflector(kind, namespace)?.error())
+    }
+
+    /// The version of an object that is known to exist.
+    pub(crate) fn version(&self, kind: Kind, name: &ObjectName) -> Option<Version> {
+        self.reflector(kind, &name.namespace)?.store.version(name)
+    }
+
+    fn with_reflector(&mut self, key: Key, act: impl FnOnce(&mut Reflector, &mut Shared)) {
+        let Some(reflector) = self.reflectors.get_mut(key) else { return };
+        let before = (reflector.freshness(), reflector.error().is_some());
+        act(reflector, &mut self.shared);
+        if before != (reflector.freshness(), reflector.error().is_some()) {
+            self.shared.events.push_back(Event::FreshnessChanged);
+        }
+    }
+
+    fn key_of(&self, kind: Kind, namespace: &str) -> Option<Key> {
+        [namespace, ""].into_iter().find_map(|scope| self.index.get(scope)?.get(&kind).copied())
+    }
+
+    fn reflector(&self, kind: Kind, namespace: &str) -> Option<&Reflector> {
+        self.reflectors.get(self.key_of(kind, namespace)?)
+    }
+
+    /// Reports a missing permission, and reports again when it has been granted.
+    fn track_permission(&mut self, env: &mut Env, request: &ObjectRequest, outcome: &Outcome) {
+        // ebb can do without writing a status and without deleting pods.
+        let is_optional =
+            request.subresource == Some(Subresource::Status) || request.kind == Kind::Pod;
+        // While the kind's own reflector is failing, its error is the one to report.
+        let is_watched = self
+            .reflector(request.kind, &request.name.namespace)
+            .is_some_and(|it| it.freshness() == Freshness::Current);
+        if !is_optional && (is_watched || matches!(outcome, Outcome::Applied(_))) {
+            let problem =
+                Problem::Forbidden(request.permission, Some(request.name.namespace.clone()));
+            self.shared.problems.track(env, problem, outcome);
+        }
+    }
+
+    /// Puts what a request has shown into the store, which may then be ahead of the watch.
+    fn store_outcome(&mut self, request: &ObjectRequest, outcome: &Outcome) {
+        let key = self.key_of(request.kind, &request.name.namespace);
+        let Some(Reflector { store, .. }) = key.and_then(|key| self.reflectors.get_mut(key)) else {
+            return;
+        };
+        match outcome {
+            Outcome::Applied(Some(scale)) if request.subresource == Some(Subresource::Scale) => {
+                store.skip_to(&request.name, scale.metadata.resource_version);
+            }
+            Outcome::Applied(Some(object)) => {
+                self.shared.events.extend(store.returned(object.clone()))
+            }
+            // A 404 for a subresource may mean only that the subresource is not served.
+            Outcome::Rejected(rejection)
+                if rejection.refusal == Refusal::NotFound && request.subresource.is_none() =>
+            {
+                self.shared
+                    .events
+                    .extend(store.found_absent(&request.name, request.version_when_sent));
+            }
+            _ => {}
+        }
+    }
+}

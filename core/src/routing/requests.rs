@@ -1,0 +1,254 @@
+//! The requests at the gateway. Each waits until a pod can take it, and is then in flight until the
+//! runtime says that it has ended.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::endpoints::EndpointId;
+use super::{Endpoints, Route};
+use crate::base::{Env, Key, Timer, has_fair_room};
+use crate::{Answer, CallId, Cause, Reason, Time};
+
+const WAITING_PER_WORKLOAD_MAX: usize = 5_000;
+
+/// The requests for all workloads.
+#[derive(Default)]
+pub(crate) struct Requests(BTreeMap<CallId, Request>);
+
+struct Request {
+    workload: Key,
+    arrived: Time,
+    /// If the request has had to wait, this is the workload's [`BudgetWait`] when it first did.
+    budget_wait_before: Option<Duration>,
+    /// This is `None` while the request waits.
+    endpoint: Option<EndpointId>,
+}
+
+/// One workload's part of the gateway.
+#[derive(Default)]
+pub(crate) struct Backend {
+    pub(crate) endpoints: Endpoints,
+    /// The requests that wait for a pod, in the order of their arrival.
+    waiting: BTreeSet<(Time, CallId)>,
+    in_flight: usize,
+    budget_wait: BudgetWait,
+}
+
+/// Adds up the time that a workload's wakes have spent waiting for ebb's own API budget. A response
+/// says how much of its wait was ebb's doing, and how much the cluster's.
+#[derive(Default)]
+struct BudgetWait {
+    total: Duration,
+    since: Option<Time>,
+}
+
+/// What a request was doing when it ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Finished {
+    Waiting,
+    InFlight,
+    /// It was the first that its pod had taken, which shows that the pod listens.
+    FirstOfItsPod,
+}
+
+impl Backend {
+    pub(crate) fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub(crate) fn in_flight(&self) -> usize {
+        self.in_flight
+    }
+
+    /// When a waiting request may next try a port that has refused a connection.
+    pub(crate) fn next_retry(&self, now: Time) -> Option<Time> {
+        if self.waiting.is_empty() { None } else { self.endpoints.next_retry(now) }
+    }
+
+    pub(crate) fn set_waiting_for_budget(&mut self, now: Time, is_waiting: bool) {
+        self.budget_wait =
+            BudgetWait { total: self.budget_wait.at(now), since: is_waiting.then_some(now) };
+    }
+
+    /// Answers the request with its destination. This returns false if there is none.
+    fn send(&mut self, env: &mut Env, id: CallId, request: &mut Request, route: &Route) -> bool {
+        let Some((endpoint, mut destination)) = self.endpoints.choose(env.now, route) else {
+            return false;
+        };
+        destination.cluster_wait = request.budget_wait_before.map(|before| {
+            let for_budget = self.budget_wait.at(env.now).saturating_sub(before);
+            (env.now - request.arrived).saturating_sub(for_budget)
+        });
+        request.endpoint = Some(endpoint);
+        self.in_flight += 1;
+        env.answer(id, Answer::Target(destination));
+        true
+    }
+
+    fn hold(&mut self, env: &mut Env, id: CallId, request: &mut Request, timeout: Duration) {
+        request.budget_wait_before.get_or_insert(self.budget_wait.at(env.now));
+        self.waiting.insert((request.arrived, id));
+        env.timers.set(Timer::Request(id), Some(request.arrived + timeout));
+    }
+
+    fn leave(&mut self, endpoint: &EndpointId) {
+        self.in_flight -= 1;
+        if let Some(connections) = self.endpoints.connections(endpoint) {
+            connections.in_flight = connections.in_flight.saturating_sub(1);
+        }
+    }
+}
+
+impl BudgetWait {
+    fn at(&self, now: Time) -> Duration {
+        self.total + self.since.map(|since| now - since).unwrap_or_default()
+    }
+}
+
+impl Requests {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn workload_of(&self, id: CallId) -> Option<Key> {
+        self.0.get(&id).map(|request| request.workload)
+    }
+
+    pub(crate) fn is_in_flight(&self, id: CallId) -> bool {
+        self.0.get(&id).is_some_and(|request| request.endpoint.is_some())
+    }
+
+    /// The workloads that have a request.
+    pub(crate) fn workloads(&self) -> BTreeSet<Key> {
+        self.0.values().map(|request| request.workload).collect()
+    }
+
+    pub(crate) fn all_waiting(&self) -> Vec<CallId> {
+        let waiting = self.0.iter().filter(|(_, request)| request.endpoint.is_none());
+        waiting.map(|(&id, _)| id).collect()
+    }
+
+    /// Checks that a new request has room. `capacity` is shared by all workloads.
+    pub(crate) fn check_room(
+        &self,
+        id: CallId,
+        backend: &Backend,
+        capacity: usize,
+    ) -> Result<(), Cause> {
+        if self.0.contains_key(&id) {
+            return Err(Cause::new(Reason::BadCall, "the call's id is in use"));
+        }
+        let own = backend.waiting() + backend.in_flight;
+        if backend.waiting() >= WAITING_PER_WORKLOAD_MAX
+            || !has_fair_room(own, self.0.len(), capacity)
+        {
+            return Err(Cause::new(Reason::Overloaded, "too many requests are waiting"));
+        }
+        Ok(())
+    }
+
+    /// Sends a new request on if it can go at once. Otherwise the request waits for up to `timeout`.
+    /// This returns true if it was sent.
+    pub(crate) fn add(
+        &mut self,
+        env: &mut Env,
+        id: CallId,
+        (workload, backend): (Key, &mut Backend),
+        route: Option<&Route>,
+        timeout: Duration,
+    ) -> bool {
+        let mut request =
+            Request { workload, arrived: env.now, budget_wait_before: None, endpoint: None };
+        let is_sent = backend.waiting.is_empty()
+            && route.is_some_and(|route| backend.send(env, id, &mut request, route));
+        if !is_sent {
+            backend.hold(env, id, &mut request, timeout);
+        }
+        self.0.insert(id, request);
+        is_sent
+    }
+
+    /// Sends on as many of the workload's waiting requests as can go, oldest first. This returns true
+    /// if it sent any.
+    pub(crate) fn send_waiting(
+        &mut self,
+        env: &mut Env,
+        backend: &mut Backend,
+        route: &Route,
+    ) -> bool {
+        let waiting_before = backend.waiting();
+        while let Some(&(_, id)) = backend.waiting.first() {
+            let request = self.0.get_mut(&id).expect("a waiting request is in the table");
+            if !backend.send(env, id, request, route) {
+                break;
+            }
+            backend.waiting.pop_first();
+            env.timers.set(Timer::Request(id), None);
+        }
+        backend.waiting() < waiting_before
+    }
+
+    /// Fails the workload's waiting requests that arrived at or after `since`.
+    pub(crate) fn fail_waiting(
+        &mut self,
+        env: &mut Env,
+        backend: &mut Backend,
+        since: Time,
+        cause: &Cause,
+    ) {
+        for (_, id) in backend.waiting.split_off(&(since, CallId(0))) {
+            self.0.remove(&id);
+            env.timers.set(Timer::Request(id), None);
+            env.answer(id, Answer::Failed(cause.clone()));
+        }
+    }
+
+    /// The request's connection was refused, so it waits again.
+    pub(crate) fn on_refused(
+        &mut self,
+        env: &mut Env,
+        id: CallId,
+        backend: &mut Backend,
+        timeout: Duration,
+    ) {
+        let Some(request) = self.0.get_mut(&id) else { return };
+        let Some(endpoint) = request.endpoint.take() else { return };
+        backend.leave(&endpoint);
+        if let Some(connections) = backend.endpoints.connections(&endpoint) {
+            connections.on_refused(env.now);
+        }
+        backend.hold(env, id, request, timeout);
+    }
+
+    pub(crate) fn on_connected(&self, id: CallId, backend: &mut Backend) {
+        let endpoint = self.0.get(&id).and_then(|request| request.endpoint.as_ref());
+        if let Some(connections) =
+            endpoint.and_then(|endpoint| backend.endpoints.connections(endpoint))
+        {
+            connections.on_accepted();
+        }
+    }
+
+    /// Removes a request that has ended, or whose client has left.
+    pub(crate) fn finish(
+        &mut self,
+        env: &mut Env,
+        id: CallId,
+        backend: &mut Backend,
+    ) -> Option<Finished> {
+        let request = self.0.remove(&id)?;
+        let Some(endpoint) = request.endpoint else {
+            env.timers.set(Timer::Request(id), None);
+            backend.waiting.remove(&(request.arrived, id));
+            return Some(Finished::Waiting);
+        };
+        backend.leave(&endpoint);
+        match backend.endpoints.connections(&endpoint) {
+            Some(connections) if connections.refusing.is_none() && !connections.has_accepted => {
+                connections.has_accepted = true;
+                Some(Finished::FirstOfItsPod)
+            }
+            _ => Some(Finished::InFlight),
+        }
+    }
+}

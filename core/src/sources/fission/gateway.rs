@@ -1,0 +1,164 @@
+//! Connects the gateway's requests to functions. It decides which requests are let in, counts them
+//! as use, and leaves the waiting and the choice of a pod to [`routing`](crate::routing).
+
+use super::queries::{check_listed, check_name};
+use super::workload::Workload;
+use super::workloads::Workloads;
+use crate::api::{Name, ObjectName};
+use crate::base::Key;
+use crate::context::Context;
+use crate::routing::{Finished, Requests};
+use crate::{Answer, CallId, Cause, Notice, Reason, Time};
+
+#[derive(Default)]
+pub(super) struct Gateway {
+    pub(super) requests: Requests,
+}
+
+impl Gateway {
+    /// Anyone can send a request, so this reads nothing from the cluster, and a refusal wakes nothing.
+    pub(super) fn admit(
+        &self,
+        cx: &Context,
+        workloads: &Workloads,
+        id: CallId,
+        function: &ObjectName,
+        token: Option<&str>,
+    ) -> Result<Key, Cause> {
+        let exposed = workloads
+            .of_function(function)
+            .filter(|&key| workloads[key].availability().is_exposed());
+        let Some(key) = exposed else {
+            if check_name(cx, function).is_ok() {
+                check_listed(cx, &function.namespace)?;
+            }
+            return Err(no_such_function());
+        };
+        if !workloads[key].availability().accepts(token) {
+            return Err(Cause::new(Reason::Unauthorized, "this function needs its bearer token"));
+        }
+        self.requests.check_room(id, &workloads[key].backend, cx.config.gateway_requests_max)?;
+        Ok(key)
+    }
+
+    /// Handles a request that has been admitted.
+    pub(super) fn add(
+        &mut self,
+        cx: &mut Context,
+        workloads: &mut Workloads,
+        id: CallId,
+        key: Key,
+        trace: Option<&Name>,
+    ) {
+        if cx.role.writes() {
+            workloads.on_demand(&mut cx.env, key, trace);
+        }
+        let workload = &mut workloads[key];
+        let route = workload.availability().route(cx);
+        let timeout = workload.resources.policy().start_timeout;
+        if self.requests.add(&mut cx.env, id, (key, &mut workload.backend), route.as_ref(), timeout)
+        {
+            workload.scaler.on_use(cx.env.now);
+        } else {
+            workloads.mark_dirty(key);
+        }
+    }
+
+    pub(super) fn on_refused(&mut self, cx: &mut Context, workloads: &mut Workloads, id: CallId) {
+        let (Some(key), true) = (self.requests.workload_of(id), self.requests.is_in_flight(id))
+        else {
+            let cause = Cause::new(Reason::BadCall, "no request of that id has a target");
+            return cx.env.answer(id, Answer::Failed(cause));
+        };
+        let workload = workloads.change(key);
+        let timeout = workload.resources.policy().start_timeout;
+        self.requests.on_refused(&mut cx.env, id, &mut workload.backend, timeout);
+        if cx.role.writes() {
+            workload.on_demand(&mut cx.env, None);
+        }
+    }
+
+    pub(super) fn on_connected(&self, workloads: &mut Workloads, id: CallId) {
+        if let Some(key) = self.requests.workload_of(id) {
+            self.requests.on_connected(id, &mut workloads.change(key).backend);
+        }
+    }
+
+    /// Ends a request, and returns the workload that it was for.
+    pub(super) fn finish<'a>(
+        &mut self,
+        cx: &mut Context,
+        workloads: &'a mut Workloads,
+        id: CallId,
+    ) -> Option<&'a Workload> {
+        let key = self.requests.workload_of(id)?;
+        let workload = &mut workloads[key];
+        let finished = self.requests.finish(&mut cx.env, id, &mut workload.backend)?;
+        // Most requests end without a reconcile, because the workload's timer is set for the earliest
+        // sleep that can follow, and that timer will find the later use.
+        let is_routine = finished == Finished::InFlight
+            && workload.has_function()
+            && workload.scaler.is_awake_with_pods(workload.resources.replicas())
+            && !workload.resources.policy().idle.is_zero();
+        if finished != Finished::Waiting && workload.has_function() {
+            workload.scaler.on_use(cx.env.now);
+        }
+        if !is_routine {
+            workloads.mark_dirty(key);
+        }
+        Some(&workloads[key])
+    }
+
+    pub(super) fn cause_of_time_out(
+        &self,
+        cx: &mut Context,
+        workloads: &Workloads,
+        id: CallId,
+    ) -> Option<Cause> {
+        let workload = &workloads[self.requests.workload_of(id)?];
+        let cause = workload.availability().request_timed_out(cx);
+        // The leader has logged this as a fault. A follower logs it once, for the last of the waiting requests.
+        if cause.reason == Reason::NotListening
+            && workload.backend.waiting() == 1
+            && !cx.role.writes()
+        {
+            cx.env.report(Notice::Faulted {
+                function: workload.name().clone(),
+                cause: cause.clone(),
+            });
+        }
+        Some(cause)
+    }
+
+    /// Sends on the waiting requests that can go, and fails those that have no hope.
+    pub(super) fn send_waiting(&mut self, cx: &mut Context, workload: &mut Workload) {
+        if workload.backend.waiting() > 0
+            && let Some(route) = workload.availability().route(cx)
+            && self.requests.send_waiting(&mut cx.env, &mut workload.backend, &route)
+        {
+            workload.scaler.on_use(cx.env.now);
+        }
+        if workload.backend.waiting() > 0
+            && let Some((arrived_since, cause)) = hopeless_requests(cx, workload)
+        {
+            self.requests.fail_waiting(&mut cx.env, &mut workload.backend, arrived_since, &cause);
+        }
+    }
+}
+
+/// If there is no point in waiting, this returns the cause, for the requests that arrived from a given time on.
+fn hopeless_requests(cx: &Context, workload: &Workload) -> Option<(Time, Cause)> {
+    let availability = workload.availability();
+    if !workload.has_function() {
+        return Some((Time::ZERO, no_such_function()));
+    }
+    match availability.fail_fast_cause(cx) {
+        Some(cause) if !availability.has_destination(&cx.config) => Some((Time::ZERO, cause)),
+        _ => availability.wrong_port(),
+    }
+}
+
+/// A client gets the same answer whether the function is absent or merely not exposed.
+fn no_such_function() -> Cause {
+    Cause::new(Reason::NotFound, "no such function")
+}

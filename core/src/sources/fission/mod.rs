@@ -1,0 +1,388 @@
+//! The source for Fission's `Function` resource, of executor type `container`.
+//!
+//! For each Function it keeps a Service, a Deployment and an HPA, and it answers the calls that
+//! Fission's routers make to an executor. It works as any controller does. An input marks the
+//! workloads that it touches as dirty. At the end of the turn each dirty workload is reconciled
+//! with the present state, and queues for the request to Kubernetes that it needs next.
+
+mod callers;
+mod finalizers;
+mod followers;
+mod gateway;
+mod identity;
+mod job;
+mod lease_index;
+mod objects;
+mod observed;
+mod packed;
+mod pod_tasks;
+mod queries;
+mod router;
+mod spec;
+mod workload;
+mod workloads;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use callers::Callers;
+use finalizers::Finalizers;
+use followers::Coordination;
+use gateway::Gateway;
+use job::{Job, Queue};
+pub(crate) use objects::{REVISIONS, is_own_annotation};
+use pod_tasks::PodTasks;
+pub(crate) use queries::readiness;
+pub use router::{RouterError, RouterRequest};
+pub(crate) use spec::FUNCTION_CONTAINER_MARK;
+pub(crate) use workload::is_gateway_switch;
+use workload::{StatusAccess, Write, plan};
+use workloads::Workloads;
+
+use crate::api::{Kind, Name, Object, ObjectName, Outcome, RequestId};
+use crate::base::{Key, Timer};
+use crate::context::Context;
+use crate::election::Role;
+use crate::kube::{Event, Kube, Priority};
+use crate::{
+    Answer, Call, CallId, Cause, Config, Dialled, FollowerReport, LeaderReply, LeaseState, Time,
+};
+
+/// All functions. It passes each input to the part that owns the state concerned.
+pub(crate) struct Functions {
+    workloads: Workloads,
+    callers: Callers,
+    gateway: Gateway,
+    coordination: Coordination,
+    pod_tasks: PodTasks,
+    finalizers: Finalizers,
+    queue: Queue,
+    writes: BTreeMap<RequestId, (Key, Write)>,
+    status: StatusAccess,
+    is_draining: bool,
+}
+
+/// The kinds that must be watched, each with its namespace. `None` stands for all namespaces.
+pub(crate) fn watches(config: &Config) -> BTreeSet<(Kind, Option<Name>)> {
+    let namespaces: Vec<_> = match &config.namespaces {
+        None => vec![None],
+        Some(listed) => listed.iter().map(Some).collect(),
+    };
+    let mut watches = BTreeSet::new();
+    for namespace in namespaces {
+        watches.extend(
+            [Kind::Function, Kind::Secret, Kind::ConfigMap].map(|kind| (kind, namespace.cloned())),
+        );
+        let of_objects = namespace.map(|namespace| config.workload_namespace(namespace));
+        let kinds = [Kind::Service, Kind::Deployment, Kind::HorizontalPodAutoscaler, Kind::Pod];
+        watches.extend(kinds.map(|kind| (kind, of_objects.cloned())));
+    }
+    watches
+}
+
+impl Functions {
+    pub(crate) fn new(now: Time) -> Self {
+        Self {
+            workloads: Workloads::new(now),
+            callers: Callers::default(),
+            gateway: Gateway::default(),
+            coordination: Coordination::default(),
+            pod_tasks: PodTasks::default(),
+            finalizers: Finalizers::default(),
+            queue: Queue::default(),
+            writes: BTreeMap::new(),
+            status: StatusAccess::default(),
+            is_draining: false,
+        }
+    }
+
+    /// Handles a call about functions. The machine gives it no other.
+    pub(crate) fn on_call(&mut self, cx: &mut Context, id: CallId, call: Call) {
+        let Self { workloads, callers, gateway, coordination, queue, .. } = self;
+        let answer = match call {
+            Call::Address { function, uid, trace } => {
+                return callers.on_call(
+                    cx,
+                    workloads,
+                    queue,
+                    id,
+                    callers::Question { function, uid, trace },
+                );
+            }
+            Call::Forward { function, token, trace } => {
+                match gateway.admit(cx, workloads, id, &function, token.as_deref()) {
+                    Ok(key) => {
+                        // The request may be refused for a pod's fault before any report finds it in flight.
+                        coordination.note_use(cx, &function);
+                        return gateway.add(cx, workloads, id, key, trace.as_ref());
+                    }
+                    Err(cause) => Answer::Failed(cause),
+                }
+            }
+            Call::Reroute => return gateway.on_refused(cx, workloads, id),
+            Call::Tap(addresses) => queries::tap(cx, workloads, &addresses),
+            Call::Describe(function) => queries::describe(cx, workloads, &function),
+            Call::List { namespace, after, limit } => {
+                queries::list(cx, workloads, namespace, after, limit)
+            }
+            Call::Traffic(report) => Answer::Orders(coordination.on_report(cx, workloads, &report)),
+            _ => return,
+        };
+        cx.env.answer(id, answer);
+    }
+
+    pub(crate) fn hang_up(&mut self, cx: &mut Context, id: CallId) {
+        self.callers.withdraw(&mut cx.env, &mut self.workloads, id);
+        self.finish_request(cx, id);
+    }
+
+    pub(crate) fn on_connected(&mut self, id: CallId) {
+        self.gateway.on_connected(&mut self.workloads, id);
+    }
+
+    pub(crate) fn on_dialled(&mut self, cx: &Context, id: RequestId, outcome: Dialled) {
+        self.pod_tasks.on_dialled(cx, &mut self.workloads, id, outcome);
+    }
+
+    pub(crate) fn on_event(&mut self, cx: &mut Context, event: &Event) {
+        match event {
+            Event::Changed(kind, object) => self.observe(cx, *kind, &object.name(), Some(object)),
+            Event::Gone(kind, name) => self.observe(cx, *kind, name, None),
+            Event::Finished(id, outcome) => self.on_outcome(cx, *id, outcome),
+            Event::FreshnessChanged => self.workloads.unpark(&mut cx.env),
+        }
+    }
+
+    pub(crate) fn on_timer(&mut self, cx: &mut Context, timer: Timer) {
+        match timer {
+            Timer::Workload(key) => self.workloads.mark_dirty(key),
+            Timer::Caller(id) => self.callers.time_out(cx, &mut self.workloads, id),
+            Timer::Request(id) => {
+                if let Some(cause) = self.gateway.cause_of_time_out(cx, &self.workloads, id) {
+                    self.fail_request(cx, id, cause);
+                }
+            }
+            Timer::Pauses => self.coordination.recheck_pauses(&mut cx.env, &mut self.workloads),
+            Timer::Finalizers => self.finalizers.queue_all(cx, &mut self.queue),
+            Timer::PodEvents => self.pod_tasks.queue_event_read(&mut cx.env, &mut self.queue),
+            _ => {}
+        }
+    }
+
+    /// Reconciles the dirty workloads, and then sends what the budget allows, most urgent first.
+    pub(crate) fn work(&mut self, cx: &mut Context) {
+        while let Some(key) = self.workloads.pop_dirty() {
+            self.reconcile(cx, key);
+        }
+        while let Some(priority) = self.next_priority() {
+            match cx.kube.room_at(cx.env.now, priority) {
+                None => return,
+                Some(later) if later > cx.env.now => {
+                    return cx.env.timers.set(Timer::Budget, Some(later));
+                }
+                Some(_) => {}
+            }
+            match self.queue.pop() {
+                Some(Job::Reconcile(key)) => self.send_write(cx, key, priority),
+                Some(Job::LookUp(function)) => self.callers.send_lookup(cx, function),
+                Some(Job::RemoveFinalizer(function)) => self.finalizers.send_removal(cx, function),
+                Some(Job::DeleteDrainedPod { workload, name, uid }) => {
+                    self.pod_tasks.delete_drained(cx, self.workloads.get(workload), name, uid);
+                }
+                Some(Job::ReadPodEvents) => self.pod_tasks.read_events(cx, &self.workloads),
+                None => return,
+            }
+        }
+    }
+
+    /// From now on, ebb sends only the requests that a caller is waiting for.
+    pub(crate) fn drain(&mut self) {
+        self.is_draining = true;
+    }
+
+    pub(crate) fn is_drained(&self) -> bool {
+        self.callers.is_empty()
+            && self.gateway.requests.is_empty()
+            && !self.has_requests_in_flight()
+            && self.next_priority().is_none()
+    }
+
+    /// Whether any request to the API server has yet to end.
+    pub(crate) fn has_requests_in_flight(&self) -> bool {
+        !self.writes.is_empty()
+            || self.callers.has_lookups_in_flight()
+            || self.finalizers.has_requests_in_flight()
+            || self.pod_tasks.has_requests_in_flight()
+    }
+
+    pub(crate) fn fail_callers(&mut self, cx: &mut Context, cause: &Cause) {
+        self.callers.fail_all(&mut cx.env, &mut self.workloads, cause);
+    }
+
+    /// Fails the gateway's requests that wait for a pod. Those in flight have had their answer.
+    pub(crate) fn fail_waiting_requests(&mut self, cx: &mut Context, cause: &Cause) {
+        for id in self.gateway.requests.all_waiting() {
+            self.fail_request(cx, id, cause.clone());
+        }
+    }
+
+    /// Something has changed that may let waiting requests go on, or make them fail.
+    pub(crate) fn reconsider_requests(&mut self) {
+        self.gateway
+            .requests
+            .workloads()
+            .into_iter()
+            .for_each(|key| self.workloads.mark_dirty(key));
+    }
+
+    /// A lease that a Function has just been seen to name, or that its last Function has ceased to name.
+    pub(crate) fn poll_lease_to_check(&mut self) -> Option<Name> {
+        self.workloads.leases.poll_to_check()
+    }
+
+    pub(crate) fn check_all_leases(&mut self) {
+        self.workloads.leases.check_all();
+    }
+
+    pub(crate) fn set_lease_state(&mut self, cx: &mut Context, lease: &str, state: LeaseState) {
+        self.workloads.set_lease_state(&mut cx.env, lease, state);
+    }
+
+    pub(crate) fn is_held_by(&self, lease: &str) -> bool {
+        self.workloads.leases.holds_any(lease)
+    }
+
+    /// Whether a Function names the lease, or one that ebb is about to see might. A namespace that ebb
+    /// may not read can stay so for ever, and it must not keep every ended id from being used again.
+    pub(crate) fn may_be_held_by(&self, kube: &Kube, lease: &str) -> bool {
+        self.is_held_by(lease) || kube.is_catching_up(Kind::Function)
+    }
+
+    /// Follows a change of `cx.role`.
+    pub(crate) fn on_role_change(&mut self, cx: &mut Context, before: Role) {
+        self.coordination.on_role_change(cx, &mut self.workloads, before);
+        self.queue = Queue::default();
+        self.callers.drop_unsent_lookups();
+        self.finalizers.queue_all(cx, &mut self.queue);
+        self.pod_tasks.queue_event_read(&mut cx.env, &mut self.queue);
+    }
+
+    pub(crate) fn is_report_urgent(&self) -> bool {
+        self.coordination.is_report_urgent()
+    }
+
+    pub(crate) fn take_report(&mut self) -> FollowerReport {
+        self.coordination.take_report(&self.workloads, self.gateway.requests.workloads())
+    }
+
+    pub(crate) fn on_report_lost(&mut self, report: FollowerReport) {
+        self.coordination.on_report_lost(&self.workloads, report);
+    }
+
+    pub(crate) fn on_leader_reply(&mut self, reply: LeaderReply) {
+        self.coordination.on_leader_reply(&mut self.workloads, reply);
+    }
+
+    pub(crate) fn resume_all(&mut self) {
+        self.coordination.resume_all(&mut self.workloads);
+    }
+
+    pub(crate) fn address_without_leader(
+        &mut self,
+        cx: &Context,
+        function: &ObjectName,
+        uid: Option<&Name>,
+    ) -> Option<Name> {
+        self.coordination.address_without_leader(cx, &self.workloads, function, uid)
+    }
+
+    fn next_priority(&self) -> Option<Priority> {
+        self.queue
+            .next_priority()
+            .filter(|&priority| !self.is_draining || priority <= Priority::Lookup)
+    }
+
+    fn observe(
+        &mut self,
+        cx: &mut Context,
+        kind: Kind,
+        name: &ObjectName,
+        object: Option<&Object>,
+    ) {
+        if kind == Kind::Function {
+            self.finalizers.observe(cx, &mut self.queue, name, object);
+        }
+        self.workloads.observe(cx, kind, name, object);
+        if kind == Kind::Function {
+            self.callers.on_function_seen(cx, &mut self.workloads, name);
+        }
+    }
+
+    fn reconcile(&mut self, cx: &mut Context, key: Key) {
+        let Some(workload) = self.workloads.get_mut(key) else { return };
+        workload.reconcile(cx);
+        self.callers.answer_if_decided(cx, workload);
+        self.gateway.send_waiting(cx, workload);
+        self.coordination.reconcile(cx, key, workload);
+        self.pod_tasks.reconcile(cx, &mut self.queue, key, workload);
+
+        let plan = plan(workload, cx, &self.status);
+        let priority = if cx.role.writes() { plan.step.map(|step| step.priority) } else { None };
+        workload.backend.set_waiting_for_budget(cx.env.now, priority == Some(Priority::Wake));
+        match priority {
+            Some(priority) => self.queue.push(Job::Reconcile(key), priority),
+            None => self.queue.remove(&Job::Reconcile(key)),
+        }
+        if workload.can_be_forgotten(cx.env.now) {
+            return self.workloads.remove(&mut cx.env, key);
+        }
+        cx.env.timers.set(Timer::Workload(key), plan.requeue_at);
+        if workload.resources.awaits_a_watch(cx)
+            || self.status.is_testing_permission(&workload.name().namespace)
+        {
+            self.workloads.park(key);
+        }
+    }
+
+    /// Sends the workload's next request, if that is still at least as urgent as when it was queued.
+    fn send_write(&mut self, cx: &mut Context, key: Key, queued_at: Priority) {
+        let Some(workload) = self.workloads.get_mut(key) else { return };
+        if let Some(step) = plan(workload, cx, &self.status).step
+            && step.priority <= queued_at
+            && let Some((request, write)) = Write::begin(workload, cx, step, &mut self.status)
+        {
+            self.writes.insert(cx.kube.send(&mut cx.env, request), (key, write));
+        }
+        self.reconcile(cx, key);
+    }
+
+    fn on_outcome(&mut self, cx: &mut Context, id: RequestId, outcome: &Outcome) {
+        let Self { workloads, queue, status, .. } = self;
+        let Some((key, write)) = self.writes.remove(&id) else {
+            self.callers.on_outcome(cx, workloads, queue, id, outcome);
+            self.finalizers.on_outcome(cx, queue, id, outcome);
+            return self.pod_tasks.on_outcome(cx, workloads, queue, id, outcome);
+        };
+        let workload = workloads.change(key);
+        let namespace = workload.name().namespace.clone();
+        let was_testing_permission = status.is_testing_permission(&namespace);
+        for (name, uid) in write.finish(workload, cx, outcome, status) {
+            // This must reach the API server before the ReplicaSet's own deletion does, because a
+            // kubelet that has begun the drain hook does not cut it short.
+            queue.push(Job::DeleteDrainedPod { workload: key, name, uid }, Priority::Lookup);
+        }
+        if was_testing_permission && !status.is_testing_permission(&namespace) {
+            workloads.unpark(&mut cx.env);
+        }
+    }
+
+    fn finish_request(&mut self, cx: &mut Context, id: CallId) {
+        if let Some(workload) = self.gateway.finish(cx, &mut self.workloads, id) {
+            self.coordination.note_use(cx, workload.name());
+        }
+    }
+
+    fn fail_request(&mut self, cx: &mut Context, id: CallId, cause: Cause) {
+        self.finish_request(cx, id);
+        cx.env.answer(id, Answer::Failed(cause));
+    }
+}

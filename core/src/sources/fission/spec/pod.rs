@@ -1,0 +1,116 @@
+//! Checks a Function's podspec, and works out the pod that should run for it.
+
+use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements};
+use serde_json::Value;
+
+use super::environment::{Environment, check_variables};
+use super::fields::{decode, list, without_nulls};
+use super::security;
+use crate::Config;
+use crate::sources::fission::packed::Packed;
+
+const REQUEST_SECONDS_DEFAULT: u64 = 60;
+
+/// Of the grace period, this much is left for the process to exit after the drain hook.
+pub(in crate::sources::fission) const EXIT_SECONDS: u64 = 10;
+/// With a grace period this short, a pod goes as soon as ebb could make it.
+const SHORT_GRACE_SECONDS: u64 = 1;
+
+/// A function's pod.
+#[derive(Debug, PartialEq)]
+pub(in crate::sources::fission) struct Pod {
+    /// What follows from the Function alone. The mark among its variables has no value yet.
+    pub(in crate::sources::fission) spec: Packed,
+    pub(in crate::sources::fission) port: u16,
+    /// The longest that a request can last.
+    pub(in crate::sources::fission) request_seconds: u64,
+    /// Its grace period is there for the drain hook alone. A hook of its own, or a longer period than
+    /// the drain needs, says that the process wants its time to exit.
+    pub(in crate::sources::fission) may_skip_drain: bool,
+}
+
+impl Pod {
+    /// Also returns the name of the container.
+    pub(super) fn derive(
+        function: &str,
+        spec: &Value,
+        environment: &Environment,
+        config: &Config,
+    ) -> Result<(Self, String), String> {
+        let mut pod = without_nulls(&spec["podspec"]);
+        if pod.is_null() {
+            return Err("podspec is missing".into());
+        }
+        let typed: PodSpec = decode("podspec", &pod)?;
+        security::check(&typed, config)?;
+        let [container] = &typed.containers[..] else {
+            return Err(format!(
+                "podspec must have exactly one container, not {}",
+                typed.containers.len()
+            ));
+        };
+        let port = port(container)?;
+        if container.image.as_deref().unwrap_or_default().is_empty() {
+            return Err("the container has no image".into());
+        }
+        check_variables(container.env.as_deref().unwrap_or_default())?;
+        let resources = without_nulls(&spec["resources"]);
+        decode::<Option<ResourceRequirements>>("resources", &resources)?;
+        let timeout: Option<i64> = decode("functionTimeout", &spec["functionTimeout"])?;
+        let request_seconds =
+            timeout.and_then(|seconds| u64::try_from(seconds).ok()).filter(|&s| s > 0);
+
+        let name = if container.name.is_empty() { function } else { &container.name };
+        pod["containers"][0]["name"] = name.into();
+        merge_resources(&mut pod["containers"][0], &resources);
+        environment.add_to(&mut pod);
+        drop_placeholders(&mut pod);
+        let request_seconds = request_seconds.unwrap_or(REQUEST_SECONDS_DEFAULT);
+        let for_draining = SHORT_GRACE_SECONDS + 1..=request_seconds.saturating_add(EXIT_SECONDS);
+        let may_skip_drain = pod["containers"][0]["lifecycle"]["preStop"].is_null()
+            && pod["terminationGracePeriodSeconds"]
+                .as_u64()
+                .is_none_or(|grace| for_draining.contains(&grace));
+        Ok((
+            Self { spec: Packed::new(&pod), port, request_seconds, may_skip_drain },
+            name.to_owned(),
+        ))
+    }
+}
+
+fn port(container: &Container) -> Result<u16, String> {
+    let ports = container.ports.as_deref().unwrap_or_default();
+    let [port] = ports else {
+        return Err(format!("the container must have exactly one port, not {}", ports.len()));
+    };
+    if !matches!(port.protocol.as_deref(), None | Some("" | "TCP")) {
+        return Err("the container's port must be TCP".into());
+    }
+    let number = u16::try_from(port.container_port).ok().filter(|&number| number > 0);
+    number.ok_or(format!("containerPort is {}, and must be from 1 to 65535", port.container_port))
+}
+
+/// The container's own win, key by key.
+fn merge_resources(container: &mut Value, resources: &Value) {
+    let mut merged = resources.as_object().cloned().unwrap_or_default();
+    for (key, own) in container["resources"].as_object().into_iter().flatten() {
+        match (merged.get_mut(key), own) {
+            (Some(Value::Object(amounts)), Value::Object(own)) => amounts.extend(own.clone()),
+            _ => drop(merged.insert(key.clone(), own.clone())),
+        }
+    }
+    container["resources"] = merged.into();
+}
+
+/// Removes what Fission's CLI writes to mean "none".
+fn drop_placeholders(pod: &mut Value) {
+    let Value::Object(pod) = pod else { return };
+    if let Some(Value::Array(secrets)) = pod.get_mut("imagePullSecrets") {
+        secrets.retain(|secret| secret["name"].as_str().is_some_and(|name| !name.is_empty()));
+    }
+    pod.retain(|key, value| match key.as_str() {
+        "imagePullSecrets" => !list(value).is_empty(),
+        "terminationGracePeriodSeconds" => value.is_u64(),
+        _ => true,
+    });
+}

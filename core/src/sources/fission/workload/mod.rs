@@ -1,0 +1,444 @@
+//! One function. [`Workload`] joins the parts that each own a piece of its state.
+//!
+//! The `on_` methods only take in what has happened. [`Workload::reconcile`] then brings the parts up
+//! to date, [`plan`] chooses the next request to Kubernetes, and a [`Write`] carries that out.
+
+mod availability;
+mod condition;
+mod health;
+mod plan;
+mod report;
+mod request;
+mod resources;
+mod rollback;
+mod tasks;
+mod write;
+
+use std::collections::BTreeSet;
+
+pub(super) use availability::Availability;
+pub(crate) use availability::is_gateway_switch;
+use condition::Conditions;
+pub(super) use condition::StatusAccess;
+use health::{Health, is_of_pods};
+pub(super) use plan::plan;
+pub(super) use report::report;
+use resources::Resources;
+use rollback::{PodsVerdict, Rollback, runs_previous};
+use tasks::Task;
+pub(super) use write::Write;
+
+use super::observed::{Autoscaler, Deployment, Managed, Service};
+use super::spec::Spec;
+use crate::api::{Kind, Name, Object, ObjectName};
+use crate::base::Env;
+use crate::context::Context;
+use crate::election::Pause;
+use crate::kube::Freshness;
+use crate::routing::{Backend, Endpoint, Endpoints};
+use crate::scaler::{ColdStart, Progress, Scaler, Target};
+use crate::sources::pods::{Diagnosis, PodState, Pods};
+use crate::{CallId, Config, LeaseState, Notice, Reason, Time};
+
+pub(super) struct Workload {
+    pub(super) resources: Resources,
+    pub(super) scaler: Scaler,
+    pub(super) backend: Backend,
+    pub(super) pods: Pods,
+    pub(super) pause: Pause,
+    rollback: Rollback,
+    health: Health,
+    cold_start: ColdStart,
+    /// The routers and other callers that wait for the function's address.
+    pub(super) callers: BTreeSet<CallId>,
+    /// When a router last asked for the address, or reported a request.
+    pub(super) last_router_use: Option<Time>,
+}
+
+impl Workload {
+    /// `started` is when this process began to lead. Another may have given out the address until then.
+    pub(super) fn new(name: ObjectName, started: Time, config: &Config) -> Self {
+        Self {
+            resources: Resources::new(name, config),
+            scaler: Scaler::new(started + config.router_address_ttl),
+            backend: Backend::default(),
+            pods: Pods::default(),
+            pause: Pause::default(),
+            rollback: Rollback::default(),
+            health: Health::default(),
+            cold_start: ColdStart::default(),
+            callers: BTreeSet::new(),
+            last_router_use: None,
+        }
+    }
+
+    /// Describes the function to the scaler.
+    pub(super) fn target(&self) -> Target {
+        Target {
+            policy: self.resources.policy(),
+            scale: self.resources.deployment.as_ref().map(Deployment::scale),
+            active_requests: self.waiting() + self.backend.in_flight(),
+            newest_starting_pod: self.pods.newest_starting(),
+        }
+    }
+
+    pub(super) fn availability(&self) -> Availability<'_> {
+        Availability(self)
+    }
+
+    pub(super) fn diagnosis(&self) -> Diagnosis<'_> {
+        diagnose(&self.resources, &self.pods, &self.backend.endpoints)
+    }
+
+    pub(super) fn name(&self) -> &ObjectName {
+        self.resources.function_name()
+    }
+
+    pub(super) fn has_function(&self) -> bool {
+        self.resources.function.is_some()
+    }
+
+    /// The number of callers and of gateway requests that wait for the function.
+    fn waiting(&self) -> usize {
+        self.callers.len() + self.backend.waiting()
+    }
+
+    fn floor(&self) -> u32 {
+        self.scaler.floor(self.resources.policy())
+    }
+
+    /// Whether nothing is left to remember. A change of executor type can be undone, so an address
+    /// that a router may still have cached must be remembered.
+    pub(super) fn can_be_forgotten(&self, now: Time) -> bool {
+        !self.has_function()
+            && !self.resources.has_objects()
+            && !self.resources.tasks.any_busy()
+            && self.pods.is_empty()
+            && self.backend.in_flight() == 0
+            && self.scaler.address_cached_until() <= now
+    }
+
+    /// Draws the conclusions that follow from the present state and time. It sends nothing.
+    pub(super) fn reconcile(&mut self, cx: &mut Context) {
+        self.resolve_scale_down(&mut cx.env);
+        if !self.has_function() || self.resources.freshness(cx) == Freshness::Unlisted {
+            return;
+        }
+        if !self.scaler.is_adopted() {
+            self.adopt(cx);
+        }
+        self.resources.update_references(cx);
+        self.resources.update_port(&self.backend.endpoints);
+        if self.resources.is_buildable() && self.resources.live_deployment().is_some() {
+            // The diagnosis must know whether the pods are those of the Function as it is now.
+            self.resources.compare(Task::Deployment, &cx.config);
+        }
+        self.time_starts(cx);
+        self.update_rollback(cx);
+        if !cx.role.writes() {
+            return;
+        }
+        self.scaler.advance(cx.env.now, &self.target());
+        let verdict = if self.availability().rollout_is_healthy(&cx.config) {
+            PodsVerdict::Working
+        } else {
+            PodsVerdict::Undecided
+        };
+        let diagnosis = diagnose(&self.resources, &self.pods, &self.backend.endpoints);
+        self.health.update(cx, &self.resources, diagnosis, verdict);
+        self.health.report_change(&mut cx.env, &self.resources, &self.rollback);
+        self.update_cold_start(cx);
+    }
+
+    /// The next moment at which time alone changes a conclusion.
+    fn next_deadline(&self, cx: &Context) -> Option<Time> {
+        let now = cx.env.now;
+        let target = self.target();
+        let diagnosis = self.diagnosis();
+        // The end of a request sets no timer, so one is kept for the earliest sleep that could follow.
+        let after_requests =
+            if self.backend.in_flight() > 0 { now + target.policy.idle } else { Time::ZERO };
+        let can_fall_back = self.rollback.can_fall_back(&self.resources);
+        let deadlines = [
+            self.scaler.is_awake().then(|| self.scaler.idle_at(&target).max(after_requests)),
+            (!self.has_function()).then(|| self.scaler.address_cached_until()),
+            self.health.stall_deadline(diagnosis),
+            if can_fall_back { self.health.update_deadline(diagnosis) } else { None },
+            self.rollback.trial_ends_at(&self.resources),
+            self.backend.next_retry(now),
+            self.availability().next_dial(cx),
+        ];
+        deadlines
+            .into_iter()
+            .chain(diagnosis.deadlines())
+            .flatten()
+            .filter(|&moment| moment > now)
+            .min()
+    }
+
+    pub(super) fn on_function(&mut self, object: &Object, spec: Spec) {
+        let conditions = Conditions::read(&object.status);
+        let generation = object.metadata.generation;
+        match &self.resources.function {
+            None => {
+                self.health = Health::from_condition(conditions.ready.as_ref(), generation);
+                self.pods.forget_timings();
+            }
+            Some(before) if before.generation != generation => self.health.pod_fault = None,
+            Some(_) => {}
+        }
+        self.resources.set_function(object, spec, conditions);
+    }
+
+    pub(super) fn on_function_gone(&mut self) {
+        self.resources.remove_function();
+        self.scaler.on_unmanaged();
+        self.backend.endpoints.forget_wake_generation();
+        self.pods.forget_timings();
+        self.health = Health::default();
+        self.cold_start = ColdStart::default();
+    }
+
+    pub(super) fn on_lease_state(&mut self, env: &mut Env, state: LeaseState) {
+        let Some(function) = &mut self.resources.function else { return };
+        if std::mem::replace(&mut function.lease_state, state) != state
+            && state == LeaseState::Unknown
+        {
+            let lease = self.resources.lease().unwrap_or_default().into();
+            env.report(Notice::UnknownLease { function: self.name().clone(), lease });
+        }
+    }
+
+    /// Handles a Service, a Deployment or an HPA, or `None` if it is gone.
+    pub(super) fn on_object(&mut self, now: Time, kind: Kind, object: Option<&Object>) {
+        let task = Task::managing(kind);
+        let resources = &mut self.resources;
+        let before = match task {
+            Task::Service => std::mem::replace(&mut resources.service, object.map(Service::read))
+                .map(|it| it.managed),
+            Task::Deployment => self.replace_deployment(now, object.map(Deployment::read)),
+            _ => std::mem::replace(&mut resources.autoscaler, object.map(Autoscaler::read))
+                .map(|it| it.managed),
+        };
+        let is_same = before
+            .zip(self.resources.managed(task))
+            .is_some_and(|(before, after)| before.content == after.content);
+        if !is_same {
+            self.resources.tasks[task].object_changed();
+        }
+    }
+
+    pub(super) fn on_pod(&mut self, now: Time, name: &Name, state: PodState) {
+        self.pods.set_terminating(
+            now,
+            name,
+            matches!(state, PodState::Terminating),
+            self.resources.replicas() > 0,
+        );
+        let is_first_look = !self.scaler.is_adopted();
+        if let Some(cause) =
+            self.pods.observe(name, state, &mut self.backend.endpoints, is_first_look)
+        {
+            self.health.pod_fault = Some(cause);
+        }
+    }
+
+    /// Handles a request, a call or a tap. This returns true if the workload must be reconciled.
+    pub(super) fn on_demand(&mut self, env: &mut Env, trace: Option<&Name>) -> bool {
+        let replicas = self.resources.replicas();
+        let was_awake_with_pods = self.scaler.is_awake_with_pods(replicas);
+        self.scaler.on_demand(env.now, replicas);
+        self.begin_cold_start(env, trace);
+        !was_awake_with_pods
+    }
+
+    /// Returns the address, and notes that a router may now cache it.
+    pub(super) fn give_address(&mut self, cx: &Context) -> Name {
+        self.last_router_use = Some(cx.env.now);
+        self.scaler.on_address_given(cx.env.now, cx.config.router_address_ttl);
+        self.resources.address.clone()
+    }
+
+    /// This replica has become the leader, so it adopts the function afresh, as after a start.
+    /// `was_used` says that it has seen a use that no leader has heard of.
+    pub(super) fn take_over(&mut self, cx: &Context, was_used: bool) {
+        self.scaler = Scaler::new(cx.env.now + cx.config.router_address_ttl);
+        self.cold_start = ColdStart::default();
+        self.pause.take_over();
+        let Some(function) = &self.resources.function else { return };
+        self.health =
+            Health::from_condition(function.conditions.ready.as_ref(), function.generation);
+        self.resources.tasks.wanted_changed();
+        if was_used || self.target().active_requests > 0 {
+            self.scaler.on_start(cx.env.now);
+        }
+    }
+
+    /// This replica no longer leads. This returns true if its scale-down may still take effect, so
+    /// that requests must wait until the next leader has found out.
+    pub(super) fn step_down(&mut self) -> bool {
+        let is_in_doubt = self.scaler.is_going_to_sleep();
+        self.scaler.forget_scale_down();
+        self.cold_start = ColdStart::default();
+        self.pause.step_down(is_in_doubt);
+        is_in_doubt
+    }
+
+    fn adopt(&mut self, cx: &Context) {
+        let shown =
+            self.resources.function.as_ref().and_then(|function| function.conditions.fault());
+        self.rollback.adopt(cx.env.now, &self.resources, shown.is_some_and(is_of_pods));
+        self.health.adopt(&self.resources);
+        if self.health.pod_fault.as_ref().is_some_and(|fault| fault.reason == Reason::NotListening)
+        {
+            self.backend.endpoints.forget_accepted_connections();
+        }
+        self.scaler.adopt(cx.env.now, &self.target(), cx.config.start_asleep);
+    }
+
+    fn replace_deployment(&mut self, now: Time, after: Option<Deployment>) -> Option<Managed> {
+        let Resources { deployment, tasks, .. } = &mut self.resources;
+        let before = std::mem::replace(deployment, after);
+        match before.as_ref().zip(deployment.as_ref()) {
+            Some((before, after)) if before.managed.uid == after.managed.uid => {
+                let stored_template = |it: &Deployment| it.revisions.as_ref().map(|it| it.template);
+                if stored_template(before) != stored_template(after) {
+                    tasks[Task::Deployment].object_changed();
+                }
+                if before.selector != after.selector {
+                    tasks[Task::Service].wanted_changed();
+                }
+                let template_changed = before.template != after.template;
+                if template_changed {
+                    self.rollback.restart_trial(&self.resources);
+                    self.pods.on_template_change(runs_previous(&self.resources));
+                }
+                self.on_scale_change(now, before.controller.replicas, template_changed);
+            }
+            _ => {
+                tasks[Task::Service].wanted_changed();
+                tasks[Task::Scale].object_changed();
+                // A write that names a version of the old Deployment can no longer take effect.
+                self.scaler.forget_scale_down();
+                self.backend.endpoints.forget_wake_generation();
+                self.rollback = Rollback::default();
+                self.resources.wants_previous_template = false;
+                self.on_scale_change(now, 0, false);
+            }
+        }
+        before.map(|before| before.managed)
+    }
+
+    fn on_scale_change(&mut self, now: Time, replicas_before: u32, template_changed: bool) {
+        let target = self.target();
+        let Some(scale) = target.scale else { return };
+        if !self.scaler.is_adopted() {
+            return;
+        }
+        if replicas_before == 0 && scale.replicas > 0 {
+            self.backend.endpoints.on_wake(scale.version, scale.generation);
+        }
+        if template_changed {
+            self.health.on_rollout();
+        }
+        self.scaler.on_scale_change(now, &target, replicas_before, template_changed);
+    }
+
+    fn resolve_scale_down(&mut self, env: &mut Env) {
+        let Some(deployment) = &self.resources.deployment else { return };
+        if self.resources.tasks[Task::Scale].busy {
+            return;
+        }
+        let scale = deployment.scale();
+        // `Notice::Forgot` is the last word on a function, so that its metrics can be dropped then.
+        if let Some(ran) = self.scaler.resolve_scale_down(env.now, scale)
+            && self.has_function()
+        {
+            env.report(Notice::ScaledDown {
+                function: self.name().clone(),
+                replicas: scale.replicas,
+                ran,
+            });
+        }
+    }
+
+    fn time_starts(&mut self, cx: &Context) {
+        let endpoints = &self.backend.endpoints;
+        let serves = |pod: &Endpoint| {
+            if cx.config.reaches_pods() {
+                pod.is_listening()
+            } else {
+                endpoints.service_refusing_since().is_none()
+            }
+        };
+        self.pods.time_starts(cx.env.now, endpoints, serves);
+    }
+
+    fn update_rollback(&mut self, cx: &Context) {
+        let availability = self.availability();
+        let verdict = if self.diagnosis().lasting_fault(cx.env.now).is_some() {
+            PodsVerdict::Failing
+        } else if availability.rollout_is_healthy(&cx.config) {
+            PodsVerdict::Working
+        } else {
+            PodsVerdict::Undecided
+        };
+        let can_serve = availability.can_serve();
+        let falls_back = self.rollback.update(cx.env.now, &self.resources, verdict, can_serve);
+        if std::mem::replace(&mut self.resources.wants_previous_template, falls_back) != falls_back
+        {
+            self.resources.tasks[Task::Deployment].wanted_changed();
+        }
+    }
+
+    /// Starts the clock on a function that has no pod and can be given one.
+    fn begin_cold_start(&mut self, env: &mut Env, trace: Option<&Name>) {
+        let resources = &self.resources;
+        let can_get_pod = resources.is_decodable()
+            && (resources.blueprint().is_some() || resources.deployment.is_some());
+        if resources.replicas() == 0 && can_get_pod && self.scaler.is_adopted() {
+            self.cold_start.begin(env, resources.function_name(), trace.cloned());
+        }
+    }
+
+    fn update_cold_start(&mut self, cx: &mut Context) {
+        if self.scaler.wants_pod(self.resources.policy()) {
+            self.begin_cold_start(&mut cx.env, None);
+        }
+        if !self.cold_start.is_running() {
+            return;
+        }
+        let availability = self.availability();
+        let progress = if availability.can_serve()
+            || (self.backend.waiting() > 0 && availability.has_destination(&cx.config))
+        {
+            Progress::Serving
+        } else if self.floor() == 0 {
+            Progress::Abandoned
+        } else if availability.fail_fast_cause(cx).is_some() {
+            Progress::Failing
+        } else {
+            Progress::Pending
+        };
+        self.cold_start.update(&mut cx.env, self.resources.function_name(), progress);
+    }
+}
+
+fn diagnose<'a>(
+    resources: &'a Resources,
+    pods: &'a Pods,
+    endpoints: &'a Endpoints,
+) -> Diagnosis<'a> {
+    let task = &resources.tasks[Task::Deployment];
+    Diagnosis {
+        pods,
+        endpoints,
+        controller: resources.controller(),
+        // The template also stays as it is if the Function's own cannot be written.
+        template_is_final: task.matches == Some(true)
+            || task.refusal().is_some()
+            || resources.spec_fault().is_some(),
+        ports: resources.preferred_ports(),
+        start_timeout: resources.policy().start_timeout,
+    }
+}
