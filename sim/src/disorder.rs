@@ -1,4 +1,4 @@
-//! Tests that feed the core the inputs of random worlds out of order, twice, not at all, or damaged,
+//! Tests that give the core the inputs of random worlds out of order, twice, not at all, or damaged,
 //! and the decoders damaged bytes.
 
 use std::collections::BTreeSet;
@@ -43,7 +43,9 @@ fn damage(value: &mut Value, random: &mut Rng) {
         Value::Array(items) => random.choice(items.iter_mut()),
         _ => None,
     };
-    if let Some(within) = within.filter(|_| random.u8(..12) > 0) {
+    if let Some(within) = within
+        && random.u8(..12) > 0
+    {
         return damage(within, random);
     }
     if let Some(Ok(mut inner @ Value::Object(_))) = value.as_str().map(serde_json::from_str) {
@@ -76,14 +78,16 @@ fn damage(value: &mut Value, random: &mut Rng) {
 fn no_order_or_damage_of_inputs_makes_the_core_panic_or_answer_twice() {
     let mut answers = 0;
     for seed in seeds(20) {
-        let (lines, mut random) = (lines(seed), Rng::with_seed(seed));
+        let lines = lines(seed);
+        let mut random = Rng::with_seed(seed);
         for round in 0..8 {
             let Ok(Line::Header { at, config, .. }) = serde_json::from_value(lines[0].clone())
             else {
                 panic!("no header")
             };
-            let (mut core, mut open, mut called) =
-                (Core::new(at, config), BTreeSet::new(), BTreeSet::new());
+            let mut core = Core::new(at, config);
+            let mut open = BTreeSet::new();
+            let mut called = BTreeSet::new();
             println!("seed {seed}, round {round}");
             let mut inputs = lines[1..].to_vec();
             // After many changes the core soon ignores the rest, so half of the rounds have few.
@@ -180,7 +184,8 @@ fn garble(text: &str, random: &mut Rng) -> Vec<u8> {
 fn a_garbled_scenario_is_refused_or_reads_back_as_it_is_written() {
     let mut refused = [0; 2];
     for seed in seeds(10) {
-        let (text, mut random) = (Scenario::from_seed(seed).to_string(), Rng::with_seed(seed));
+        let text = Scenario::from_seed(seed).to_string();
+        let mut random = Rng::with_seed(seed);
         for _ in 0..20 {
             let read = String::from_utf8_lossy(&garble(&text, &mut random)).parse::<Scenario>();
             refused[usize::from(read.is_err())] += 1;
@@ -200,7 +205,8 @@ fn a_garbled_scenario_is_refused_or_reads_back_as_it_is_written() {
 fn a_garbled_recording_never_makes_a_replay_panic() {
     let mut refused = 0;
     for seed in seeds(5) {
-        let (text, mut random) = (recordings(seed).swap_remove(0), Rng::with_seed(seed));
+        let text = recordings(seed).swap_remove(0);
+        let mut random = Rng::with_seed(seed);
         println!("seed {seed}");
         let start = &text[..text.floor_char_boundary(100_000)];
         for _ in 0..20 {

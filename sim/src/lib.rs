@@ -13,7 +13,7 @@ mod check;
 #[cfg(test)]
 mod disorder;
 mod explore;
-mod fact;
+mod model;
 mod replay;
 mod report;
 mod run;

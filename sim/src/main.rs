@@ -21,7 +21,7 @@ const LINES_SHOWN: usize = 200;
 enum Command {
     /// Play a scenario, and print its time line and summary
     Run {
-        /// A YAML file; docs/simulator.md has the format
+        /// A YAML file; docs/guides/simulate.md has the format
         scenario: PathBuf,
         /// Draw replicas, requests and faults over time
         #[arg(long, value_name = "FILE.svg")]
@@ -124,7 +124,8 @@ fn run(
 
 fn explore(seeds: Range<u64>, out: &Path) -> Result<bool> {
     anyhow::ensure!(out.is_dir(), "{} is not a folder", out.display());
-    let (total, terminal) = (seeds.end - seeds.start, std::io::stderr().is_terminal());
+    let total = seeds.end - seeds.start;
+    let terminal = std::io::stderr().is_terminal();
     let every = (total / if terminal { 200 } else { 10 }).clamp(1, 10_000);
     // A panic is reported once, as a failure, and not for each run that shrinking makes.
     std::panic::set_hook(Box::new(|_| {}));

@@ -59,7 +59,8 @@ pub fn replay(recording: impl BufRead, mut log: impl FnMut(&str)) -> Result<Repl
                 if let Some(extra) = (replay.inputs > 0).then(|| core.poll_command()).flatten() {
                     return Err(lines.error(difference(None, Some(&extra), &release)));
                 }
-                (replay.inputs, replay.last) = (replay.inputs + 1, at);
+                replay.inputs += 1;
+                replay.last = at;
                 core.handle(at, input);
                 continue;
             }
@@ -90,7 +91,9 @@ fn difference(recorded: Option<&Command>, replayed: Option<&Command>, release: &
     let show = |command: Option<&Command>| {
         command.map_or("nothing".to_owned(), |command| serde_json::json!(command).to_string())
     };
-    let (recorded, replayed, own) = (show(recorded), show(replayed), env!("CARGO_PKG_VERSION"));
+    let recorded = show(recorded);
+    let replayed = show(replayed);
+    let own = env!("CARGO_PKG_VERSION");
     format!("{DIFFERENCE}\n  ebb {release} recorded: {recorded}\n  ebb {own} replayed: {replayed}")
 }
 

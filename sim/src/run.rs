@@ -1,4 +1,6 @@
-//! One run: storm, heal, quiet.
+//! Runs one scenario. First comes the *storm*, which is the scenario's own time with its traffic and
+//! its faults. Then those stop, and ebb gets time to converge. After that it must stay quiet, survive
+//! a restart without a write, and wake each function once.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -7,14 +9,12 @@ use std::time::Duration;
 use ebb_core::api::{Kind, Object, ObjectName};
 use ebb_core::{Call, Time};
 
-use crate::check::is_container_function;
-use crate::fact::{Fact, Stage};
+use crate::check::{PATIENCE_MAX, is_container_function};
+use crate::model::fact::{Fact, Stage};
 use crate::report::{Clock, Coverage, Journal, Summary};
 use crate::scenario::Scenario;
 use crate::world::{Caller, World};
 
-/// Time-outs longer than this are not waited out after the storm.
-pub(crate) const PATIENCE_MAX: Duration = Duration::from_secs(24 * 3600);
 /// Covers ebb's longest back-off, the HPA's window, and a pod's grace period.
 const SETTLING: Duration = Duration::from_secs(20 * 60);
 /// From the last use of a Pat to its deletion, at most.
@@ -53,21 +53,21 @@ impl Scenario {
         recordings: Option<&mut Vec<String>>,
     ) -> Result<Run, Broken> {
         let mut world = World::new(self, journal);
-        world.process.recordings = recordings.is_some().then(Vec::new);
+        world.cx.recordings = recordings.is_some().then(Vec::new);
         let broken = verdict(&mut world, |world| play(world, self.duration.0));
         if let Some(recordings) = recordings {
-            *recordings = world.process.recordings.take().unwrap_or_default();
+            *recordings = world.cx.recordings.take().unwrap_or_default();
         }
-        world.journal.close(world.scene.now, broken.is_some());
+        world.cx.journal.close(world.cx.model.now, broken.is_some());
         let broken =
-            broken.map(|(promise, detail)| (promise, world.scene.now, detail)).or_else(|| {
+            broken.map(|(promise, detail)| (promise, world.cx.model.now, detail)).or_else(|| {
                 Some((
                     "An expectation",
                     Time::ZERO + self.duration.0,
-                    world.journal.unmet_expectation()?,
+                    world.cx.journal.unmet_expectation()?,
                 ))
             });
-        let run = Run { journal: world.journal };
+        let run = Run { journal: world.cx.journal };
         match broken {
             None => Ok(run),
             Some((promise, at, detail)) => Err(Broken { promise, at, detail, run: run.into() }),
@@ -87,7 +87,7 @@ pub(crate) fn verdict<'a>(
             .or(payload.downcast_ref::<&str>().copied());
         ("F8", format!("a panic: {}", text.unwrap_or("with no message")))
     });
-    world.checker.broken.take().or(panic)
+    world.cx.checker.broken.take().or(panic)
 }
 
 fn play(world: &mut World<'_>, storm: Duration) {
@@ -96,28 +96,34 @@ fn play(world: &mut World<'_>, storm: Duration) {
     world.heal();
     let bound = convergence_bound(world);
     for stage in [Stage::Healing, Stage::Quiet, Stage::Restarted, Stage::Probing, Stage::Over] {
-        if world.checker.broken.is_some() {
+        if world.cx.checker.broken.is_some() {
             return;
         }
-        world.focus_leader();
+        let functions = functions(world);
+        let World { cx, replicas, .. } = &mut *world;
+        let leader = replicas.leader(cx);
         if matches!(stage, Stage::Quiet | Stage::Over) {
-            functions(world)
-                .into_iter()
-                .for_each(|function| _ = world.call(Call::Describe(function), Caller::Direct));
+            functions.iter().for_each(|function| {
+                _ = leader.call(cx, Call::Describe(function.clone()), Caller::Direct)
+            });
         }
-        world.observe(Fact::Stage(stage));
+        cx.observe(Fact::Stage(stage));
         if stage == Stage::Restarted {
-            world.on_each_replica(|world| {
-                world.stop_ebb(true);
-                world.start_ebb();
+            replicas.each(|process| {
+                process.stop(cx, true);
+                process.start(cx);
             });
         } else if stage == Stage::Probing {
-            for (index, function) in functions(world).iter().enumerate() {
+            for (index, function) in functions.iter().enumerate() {
                 if index > 0 && index % PROBES_AT_ONCE == 0 {
                     world.run_for(PROBE_GAP);
                 }
-                world.focus_any();
-                world.ask_address(function, Caller::Direct, None);
+                world.replicas.any(&mut world.cx).ask_address(
+                    &mut world.cx,
+                    function,
+                    Caller::Direct,
+                    None,
+                );
             }
         }
         match stage {
@@ -131,7 +137,8 @@ fn play(world: &mut World<'_>, storm: Duration) {
 
 fn functions(world: &World<'_>) -> Vec<ObjectName> {
     world
-        .scene
+        .cx
+        .model
         .api
         .all(Kind::Function)
         .filter(|function| is_container_function(function))
@@ -141,9 +148,9 @@ fn functions(world: &World<'_>) -> Vec<ObjectName> {
 
 /// Enough for a rollout that has just begun to finish or time out, and for the idle time after it.
 fn convergence_bound(world: &World<'_>) -> Duration {
-    let scene = &world.scene;
+    let model = &world.cx.model;
     let longest = |pointer| {
-        let seconds = scene
+        let seconds = model
             .api
             .all(Kind::Function)
             .filter_map(|function| function.spec.pointer(pointer)?.as_u64())
@@ -151,18 +158,18 @@ fn convergence_bound(world: &World<'_>) -> Duration {
         Duration::from_secs(seconds.unwrap_or(0)).min(PATIENCE_MAX)
     };
     let starting = longest("/InvokeStrategy/ExecutionStrategy/SpecializationTimeout")
-        .max(scene.longest_start());
-    let finalizers = scene.troubles.end_where(|_| true) - scene.now;
+        .max(model.longest_start());
+    let finalizers = model.troubles.end_where(|_| true) - model.now;
     SETTLING
         + finalizers
         + longest("/idletimeout")
-        + scene.config.router_address_ttl
+        + model.config.router_address_ttl
         + starting * 12
 }
 
 /// Enough for every lease to end, and every Pat to go.
 fn release_bound(world: &World<'_>) -> Duration {
-    world.scene.config.leases.as_ref().map_or(Duration::ZERO, |leases| {
+    world.cx.model.config.leases.as_ref().map_or(Duration::ZERO, |leases| {
         world.longest_term() * 3 + leases.silence_grace + PAT_LIFE * leases.pats.into()
     })
 }

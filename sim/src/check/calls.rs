@@ -1,4 +1,4 @@
-//! The calls that a process has open, and the use that each is.
+//! Tracks the calls that a process has yet to answer, and counts each as a use of its function.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use super::case::Case;
 use super::cases::Cases;
 use super::process::Process;
 use super::reports::Use;
-use crate::world::workload_at;
+use crate::model::workload_at;
 
 pub(super) struct OpenCall {
     pub(super) arrived: Time,
@@ -139,7 +139,8 @@ impl Process {
     fn put_down(&mut self, now: Time, cases: &Cases, id: CallId) -> Option<usize> {
         let index = self.carried.remove(&id)?;
         let told = &mut self.told[index];
-        (told.carrying, told.carried_until) = (told.carrying - 1, Some(now));
+        told.carrying -= 1;
+        told.carried_until = Some(now);
         self.demand(now, &cases.all[index], true);
         Some(index)
     }

@@ -1,4 +1,5 @@
-//! What has really happened to one incarnation of a Function.
+//! Tracks what has really happened to one Function. The checker calls that record a *case*. A
+//! Function that is created again under a new UID gets a new case.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -9,9 +10,9 @@ use ebb_core::{Reason, Time};
 use serde_json::{Value, json};
 
 use super::edits::Edits;
-use crate::fact::{Actor, Change, replicas, same_template};
+use crate::model::Model;
+use crate::model::fact::{Actor, Change, replicas, same_template};
 use crate::scenario::Ref;
-use crate::world::Scene;
 
 pub(super) struct Case {
     /// Its place among the cases.
@@ -19,12 +20,12 @@ pub(super) struct Case {
     pub(super) function: ObjectName,
     pub(super) uid: Name,
     pub(super) workload: ObjectName,
-    pub(super) truth: Truth,
+    pub(super) truth: ClusterState,
 }
 
-/// What has really happened.
+/// The state of the Function and its objects in the modelled cluster, whatever ebb has seen of it.
 #[derive(Default)]
-pub(super) struct Truth {
+pub(super) struct ClusterState {
     /// Since when it has been a live container function without a break.
     pub(super) ours_since: Option<Time>,
     /// The Deployment's count, if there is one that ebb's watch can see.
@@ -78,10 +79,11 @@ impl Policy {
     pub(super) fn read(spec: &Value) -> Option<Self> {
         let strategy = &spec["InvokeStrategy"]["ExecutionStrategy"];
         let number = |object: &Value, key| object.get(key).map_or(Some(0), Value::as_i64);
-        let (min, max) = (number(strategy, "MinScale")?, number(strategy, "MaxScale")?);
+        let min = number(strategy, "MinScale")?;
+        let max = number(strategy, "MaxScale")?;
         let idle = if spec["idletimeout"].is_null() { 60 } else { spec["idletimeout"].as_i64()? };
         strategy["ExecutorType"].is_string().then_some(Self {
-            min: u64::try_from(min).ok().filter(|_| max == 0 || max >= min),
+            min: if max == 0 || max >= min { min.try_into().ok() } else { None },
             has_fixed_scale: max <= min.max(1),
             idle: Duration::from_secs(idle.try_into().unwrap_or(60)),
             start_timeout: Duration::from_secs(
@@ -114,13 +116,13 @@ pub(super) fn begins_transition(before: Option<&Object>, after: &Object) -> bool
 
 impl Case {
     /// Whether a scale-down to zero of the present leader's can still land.
-    pub(super) fn is_emptying(&self, scene: &Scene) -> bool {
-        let deployment = scene.api.get(Kind::Deployment, &self.workload);
+    pub(super) fn is_emptying(&self, model: &Model) -> bool {
+        let deployment = model.api.get(Kind::Deployment, &self.workload);
         deployment.is_some_and(|it| self.truth.emptying_at.contains(&it.metadata.resource_version))
     }
 }
 
-impl Truth {
+impl ClusterState {
     pub(super) fn on_change(&mut self, now: Time, change: &Change, by: Actor) {
         self.changed_at = now;
         self.versions.insert(change.kind, change.version);
@@ -144,7 +146,8 @@ impl Truth {
     fn on_deployment(&mut self, now: Time, change: &Change, by: Actor) {
         let visible = change.after.as_ref().filter(|it| is_visible(it));
         if self.replicas != visible.map(replicas) {
-            (self.replicas, self.replicas_since) = (visible.map(replicas), now);
+            self.replicas = visible.map(replicas);
+            self.replicas_since = now;
         }
         self.settled = visible.is_some_and(is_settled);
         if change

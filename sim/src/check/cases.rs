@@ -1,12 +1,12 @@
-//! Every incarnation of a Function that there has been.
+//! Holds the case of every Function that has existed in a run, and finds one by name or by object.
 
 use std::collections::BTreeMap;
 
 use ebb_core::api::{Kind, Name, Object, ObjectName};
 
-use super::case::{Case, Truth};
-use crate::fact::{Actor, Change};
-use crate::world::Scene;
+use super::case::{Case, ClusterState};
+use crate::model::Model;
+use crate::model::fact::{Actor, Change};
 
 #[derive(Default)]
 pub(super) struct Cases {
@@ -26,15 +26,15 @@ impl Cases {
 
     /// A pod's name is its workload's with a number.
     pub(super) fn of_object(&self, kind: Kind, name: &ObjectName) -> Option<&Case> {
-        match name.name.rsplit_once('-').filter(|_| kind == Kind::Pod) {
-            Some((workload, _)) => {
+        match name.name.rsplit_once('-') {
+            Some((workload, _)) if kind == Kind::Pod => {
                 self.of_workload(&ObjectName::new(name.namespace.clone(), workload))
             }
-            None => self.of_workload(name),
+            _ => self.of_workload(name),
         }
     }
 
-    pub(super) fn truth_of(&mut self, workload: &ObjectName) -> Option<&mut Truth> {
+    pub(super) fn truth_of(&mut self, workload: &ObjectName) -> Option<&mut ClusterState> {
         self.by_workload.get(workload).map(|&index| &mut self.all[index].truth)
     }
 
@@ -46,19 +46,20 @@ impl Cases {
     }
 
     /// Returns the index of the case whose object has changed.
-    pub(super) fn on_change(&mut self, scene: &Scene, change: &Change, by: Actor) -> Option<usize> {
+    pub(super) fn on_change(&mut self, model: &Model, change: &Change, by: Actor) -> Option<usize> {
         let object = change.object();
         let index = match change.kind {
             Kind::Function => {
                 Some(*self.by_uid.entry(object.metadata.uid.clone()).or_insert_with(|| {
-                    let (index, workload) = (self.all.len(), scene.workload_of(object));
+                    let index = self.all.len();
+                    let workload = model.workload_of(object);
                     self.by_workload.insert(workload.clone(), index);
                     self.all.push(Case {
                         index,
                         function: object.name(),
                         uid: object.metadata.uid.clone(),
                         workload,
-                        truth: Truth::default(),
+                        truth: ClusterState::default(),
                     });
                     index
                 }))
@@ -77,7 +78,7 @@ impl Cases {
                     .iter_mut()
                     .filter(|case| case.function.namespace == change.name.namespace)
                 {
-                    let owed = scene.api.get(Kind::Function, &case.function).is_some_and(names_it);
+                    let owed = model.api.get(Kind::Function, &case.function).is_some_and(names_it);
                     case.truth.rollouts_owed += u32::from(owed);
                 }
                 None
@@ -90,6 +91,6 @@ impl Cases {
                 .copied(),
             _ => self.by_workload.get(&change.name).copied(),
         };
-        index.inspect(|&index| self.all[index].truth.on_change(scene.now, change, by))
+        index.inspect(|&index| self.all[index].truth.on_change(model.now, change, by))
     }
 }

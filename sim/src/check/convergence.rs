@@ -4,53 +4,51 @@ use ebb_core::Reason;
 use ebb_core::api::{Kind, Labels, Object, ObjectName};
 use serde_json::{Value, json};
 
+use super::PATIENCE_MAX;
 use super::case::{Policy, is_visible};
 use super::deletion::is_fissions;
+use super::history::target;
 use super::updates::{has_failed_update, runs_earlier_revision};
-use super::witness::target;
-use super::{Case, Moment, Verdict, Witness, require};
-use crate::fact::{Stage, replicas};
-use crate::run::PATIENCE_MAX;
-use crate::world::Scene;
+use super::{Case, History, Moment, Verdict, require};
+use crate::model::Model;
+use crate::model::fact::{Stage, replicas};
 
 const KINDS: [Kind; 3] = [Kind::Service, Kind::Deployment, Kind::HorizontalPodAutoscaler];
 
 pub(super) fn matches_the_functions(
-    witness: &Witness,
-    scene: &Scene,
+    history: &History,
+    model: &Model,
     moment: &Moment<'_>,
 ) -> Verdict {
     if !matches!(moment, Moment::Stage(Stage::Quiet | Stage::Over)) {
         return Ok(());
     }
-    require(witness.processes.values().all(|process| process.problems == 0), || {
+    require(history.processes.values().all(|process| process.problems == 0), || {
         "ebb has logged a problem, and not that it is over".to_owned()
     })?;
     let mut functions =
-        scene.api.all(Kind::Function).filter(|it| scene.watches(&it.metadata.namespace));
+        model.api.all(Kind::Function).filter(|it| model.watches(&it.metadata.namespace));
     let stuck = functions.find(|it| {
         it.metadata.deletion_timestamp.is_some() && it.metadata.finalizers.iter().any(is_fissions)
     });
     stuck.map_or(Ok(()), |it| {
         Err(format!("the deletion of {} waits for Fission's finalizer", it.name()))
     })?;
-    let watched = |case: &&Case| scene.watches(&case.function.namespace);
-    witness.cases.all.iter().filter(watched).try_for_each(|case| {
-        let function = scene
-            .api
-            .get(Kind::Function, &case.function)
-            .filter(|_| case.truth.ours_since.is_some());
-        let verdict = function.map_or_else(
-            || is_swept(scene, case),
-            |function| is_built(witness, scene, case, function),
-        );
+    let watched = |case: &&Case| model.watches(&case.function.namespace);
+    history.cases.all.iter().filter(watched).try_for_each(|case| {
+        let verdict = match model.api.get(Kind::Function, &case.function) {
+            Some(function) if case.truth.ours_since.is_some() => {
+                is_built(history, model, case, function)
+            }
+            _ => is_swept(model, case),
+        };
         verdict.map_err(|what| format!("{case} has not converged: {what}"))
     })
 }
 
-pub(super) fn falls_silent(witness: &Witness, scene: &Scene, moment: &Moment<'_>) -> Verdict {
+pub(super) fn falls_silent(history: &History, model: &Model, moment: &Moment<'_>) -> Verdict {
     let (&Moment::Writing(by, request, case), Some(stage @ (Stage::Quiet | Stage::Restarted))) =
-        (moment, witness.stage)
+        (moment, history.stage)
     else {
         return Ok(());
     };
@@ -58,14 +56,14 @@ pub(super) fn falls_silent(witness: &Witness, scene: &Scene, moment: &Moment<'_>
     let scales = request.permission().1 == "deployments/scale";
     let due = scales
         && case.is_some_and(|case| {
-            let count = scene.api.get(Kind::Deployment, &case.workload).map(replicas);
+            let count = model.api.get(Kind::Deployment, &case.workload).map(replicas);
             outlasts_patience(by.told(case).policy)
                 || by.told(case).applied_min.is_some_and(|min| min > 0 && count > Some(min))
         });
     let was_refused =
         case.is_some_and(|case| case.truth.refused.contains(&request.kind)) && !scales;
     let reports =
-        witness.gave_up_conditions && matches!(request.kind, Kind::Function | Kind::Event);
+        history.gave_up_conditions && matches!(request.kind, Kind::Function | Kind::Event);
     let retries = stage == Stage::Restarted && (was_refused || reports);
     let (verb, resource) = request.permission();
     let when = if stage == Stage::Quiet { "with nothing happening" } else { "after a restart" };
@@ -75,8 +73,8 @@ pub(super) fn falls_silent(witness: &Witness, scene: &Scene, moment: &Moment<'_>
 }
 
 pub(super) fn restarts_no_pod_needlessly(
-    witness: &Witness,
-    scene: &Scene,
+    history: &History,
+    model: &Model,
     moment: &Moment<'_>,
 ) -> Verdict {
     let &Moment::Landed(_, change, Some(case)) = moment else { return Ok(()) };
@@ -85,7 +83,9 @@ pub(super) fn restarts_no_pod_needlessly(
         |it: &Object| it.spec["template"]["spec"]["containers"][0].to_string().contains("Ref\"");
     let has_references = change.before.iter().chain(&change.after).any(uses_references);
     let catching_up = has_references
-        && witness.leader().is_none_or(|it| scene.now < witness.calm_for(scene, it, Some(case)));
+        && history
+            .leader()
+            .is_none_or(|it| model.now < history.faults_end_at(model, it, Some(case)));
     let falls_back = || change.after.as_ref().is_some_and(has_failed_update);
     require(!change.rolls() || case.truth.rollouts_owed > 0 || catching_up || falls_back(), || {
         format!("the pods of {case} were restarted, and no edit called for it")
@@ -97,7 +97,7 @@ fn outlasts_patience(policy: Option<Policy>) -> bool {
 }
 
 /// An object whose labels someone has edited cannot be known for an orphan.
-fn is_swept(scene: &Scene, case: &Case) -> Verdict {
+fn is_swept(model: &Model, case: &Case) -> Verdict {
     let identity = [
         ("executorType", "container"),
         ("functionName", &case.function.name),
@@ -110,7 +110,7 @@ fn is_swept(scene: &Scene, case: &Case) -> Verdict {
             .all(|(key, value)| object.metadata.labels.get(*key).is_some_and(|it| it == value))
     };
     let left = KINDS.into_iter().find(|&kind| {
-        scene
+        model
             .api
             .get(kind, &case.workload)
             .is_some_and(|it| labelled(it) && it.metadata.deletion_timestamp.is_none())
@@ -118,39 +118,39 @@ fn is_swept(scene: &Scene, case: &Case) -> Verdict {
     left.map_or(Ok(()), |kind| Err(format!("its {kind} outlives it")))
 }
 
-fn is_built(witness: &Witness, scene: &Scene, case: &Case, function: &Object) -> Verdict {
+fn is_built(history: &History, model: &Model, case: &Case, function: &Object) -> Verdict {
     let shown = &function.status["conditions"][0];
     let reason = case.truth.reason.map_or(json!("Available"), |reason| json!(reason));
     let lingering = KINDS
         .iter()
-        .filter_map(|&kind| scene.api.get(kind, &case.workload))
+        .filter_map(|&kind| model.api.get(kind, &case.workload))
         .any(|it| it.metadata.deletion_timestamp.is_some());
     let current =
         shown["reason"] == reason && shown["observedGeneration"] == function.metadata.generation;
-    require(current || lingering || witness.gave_up_conditions, || {
+    require(current || lingering || history.gave_up_conditions, || {
         format!("its condition is {shown}, and its state {reason}")
     })?;
-    let sum = reference_sum(scene, function);
+    let sum = reference_sum(model, function);
     // Which Functions are invalid is the one thing that the checker takes from ebb.
     if lingering || matches!(case.truth.reason, Some(Reason::InvalidSpec | Reason::Undecodable)) {
         return Ok(());
     }
-    let deployment = scene.api.get(Kind::Deployment, &case.workload);
+    let deployment = model.api.get(Kind::Deployment, &case.workload);
     let missing = case.truth.reason == Some(Reason::MissingReference);
     let of_a_volume = shown["message"].as_str().is_some_and(|it| it.contains("MountVolume"));
     require(
-        missing == sum.is_none() || (missing && (of_a_volume || witness.gave_up_conditions)),
+        missing == sum.is_none() || (missing && (of_a_volume || history.gave_up_conditions)),
         || format!("its state is {reason}, which does not fit its Secrets and ConfigMaps"),
     )?;
     let policy = Policy::read(&function.spec);
     let (Some(sum), Some(Policy { min: Some(min), .. })) = (sum, policy) else {
         return Ok(());
     };
-    let service = scene.api.get(Kind::Service, &case.workload).ok_or("it has no Service")?;
+    let service = model.api.get(Kind::Service, &case.workload).ok_or("it has no Service")?;
     let deployment = deployment.ok_or("it has no Deployment")?;
     let labels = inherited_labels(function);
     for kind in KINDS {
-        let Some(object) = scene.api.get(kind, &case.workload) else { continue };
+        let Some(object) = model.api.get(kind, &case.workload) else { continue };
         let missing =
             labels.iter().find(|&(key, value)| object.metadata.labels.get(key) != Some(value));
         missing.map_or(Ok(()), |(key, _)| Err(format!("its {kind} lacks the label {key}")))?;
@@ -164,7 +164,7 @@ fn is_built(witness: &Witness, scene: &Scene, case: &Case, function: &Object) ->
         .unwrap_or(0)
         .max(min)
         .max(1);
-    has_the_autoscaler(scene, case, min.max(1), max)?;
+    has_the_autoscaler(model, case, min.max(1), max)?;
     let allowed = if min > 0 || outlasts_patience(policy) { min..=max } else { 0..=0 };
     require(allowed.contains(&replicas(deployment)), || {
         format!("it has {} replicas", replicas(deployment))
@@ -184,15 +184,15 @@ fn is_built(witness: &Witness, scene: &Scene, case: &Case, function: &Object) ->
     }
 }
 
-fn has_the_autoscaler(scene: &Scene, case: &Case, min: u64, max: u64) -> Verdict {
-    let autoscaler = scene.api.get(Kind::HorizontalPodAutoscaler, &case.workload);
+fn has_the_autoscaler(model: &Model, case: &Case, min: u64, max: u64) -> Verdict {
+    let autoscaler = model.api.get(Kind::HorizontalPodAutoscaler, &case.workload);
     if min == max {
         return require(!autoscaler.is_some_and(is_visible), || {
             "it has an HPA that can do nothing".into()
         });
     }
-    let (autoscaler, bounds) =
-        (autoscaler.ok_or("it has no HPA")?, json!({"minReplicas": min, "maxReplicas": max}));
+    let autoscaler = autoscaler.ok_or("it has no HPA")?;
+    let bounds = json!({"minReplicas": min, "maxReplicas": max});
     require(contains(&autoscaler.spec, &bounds), || format!("its HPA lacks {bounds}"))
 }
 
@@ -258,12 +258,12 @@ fn inherited_labels(function: &Object) -> Labels {
         .collect()
 }
 
-fn reference_sum(scene: &Scene, function: &Object) -> Option<u64> {
+fn reference_sum(model: &Model, function: &Object) -> Option<u64> {
     let versions = [Kind::Secret, Kind::ConfigMap].into_iter().flat_map(|kind| {
         function.spec[kind.plural()].as_array().into_iter().flatten().map(move |reference| {
             let name =
                 ObjectName::new(function.metadata.namespace.clone(), reference["name"].as_str()?);
-            Some(scene.api.get(kind, &name)?.metadata.resource_version.0)
+            Some(model.api.get(kind, &name)?.metadata.resource_version.0)
         })
     });
     let listed = |name: &Value| {
@@ -278,7 +278,7 @@ fn reference_sum(scene: &Scene, function: &Object) -> Option<u64> {
         .map(|variable| &variable["valueFrom"]["secretKeyRef"]);
     let of_variables = keys.filter(|key| key.is_object() && !listed(&key["name"])).map(|key| {
         let name = ObjectName::new(function.metadata.namespace.clone(), key["name"].as_str()?);
-        let version = scene.api.get(Kind::Secret, &name).map(|it| it.metadata.resource_version.0);
+        let version = model.api.get(Kind::Secret, &name).map(|it| it.metadata.resource_version.0);
         version.or((key["optional"] == true).then_some(0))
     });
     versions.chain(of_variables).sum()

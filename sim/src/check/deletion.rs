@@ -1,34 +1,37 @@
-//! F6: what ebb may touch.
+//! Checks that ebb changes and deletes only the objects that it may (promise F6).
 
 use ebb_core::api::{Kind, Name, ObjectName, Verb};
 
-use super::witness::target;
-use super::{Moment, Verdict, Witness, require};
-use crate::world::Scene;
+use super::history::target;
+use super::{History, Moment, Verdict, require};
+use crate::model::Model;
 
-pub(super) fn only_on_a_direct_read(_: &Witness, _: &Scene, moment: &Moment<'_>) -> Verdict {
+pub(super) fn only_on_a_direct_read(_: &History, _: &Model, moment: &Moment<'_>) -> Verdict {
     let &Moment::Writing(by, request, Some(case)) = moment else { return Ok(()) };
     let deletes = matches!(request.verb, Verb::Delete { .. });
     let is_useless = request.kind == Kind::HorizontalPodAutoscaler
         && by.told(case).policy.is_some_and(|policy| policy.has_fixed_scale);
     require(!deletes || is_useless || by.told(case).disowned.is_some(), || {
-        let (kind, name) = (request.kind, target(request));
+        let kind = request.kind;
+        let name = target(request);
         format!("{kind} {name} was deleted without a read that showed its Function gone")
     })
 }
 
 /// An object that no Function of this world has ever had is judged by its labels.
 pub(super) fn only_orphans_among_strangers(
-    _: &Witness,
-    scene: &Scene,
+    _: &History,
+    model: &Model,
     moment: &Moment<'_>,
 ) -> Verdict {
     let &Moment::Writing(by, request, None) = moment else { return Ok(()) };
-    let (kind, name) = (request.kind, target(request));
+    let kind = request.kind;
+    let name = target(request);
     // L5 and P2 say when Functions and Pats may go.
     let is_workloads = !matches!(kind, Kind::Function | Kind::Event | Kind::Pat);
-    let Some(object) = scene.api.get(kind, &name).filter(|_| is_workloads) else {
-        return require(kind != Kind::Function || scene.watches(&name.namespace), || {
+    let object = if is_workloads { model.api.get(kind, &name) } else { None };
+    let Some(object) = object else {
+        return require(kind != Kind::Function || model.watches(&name.namespace), || {
             format!("Function {name} was written, in an unwatched namespace")
         });
     };
@@ -38,7 +41,7 @@ pub(super) fn only_orphans_among_strangers(
     else {
         return Err(format!("{kind} {name} was written, and is no function's"));
     };
-    require(scene.watches(namespace), || {
+    require(model.watches(namespace), || {
         format!("{kind} {name} was written, and is of an unwatched namespace")
     })?;
     if !matches!(request.verb, Verb::Delete { .. }) {
@@ -51,13 +54,13 @@ pub(super) fn only_orphans_among_strangers(
 }
 
 pub(super) fn only_what_is_ebbs_and_in_sight(
-    _: &Witness,
-    scene: &Scene,
+    _: &History,
+    model: &Model,
     moment: &Moment<'_>,
 ) -> Verdict {
     let (by, case, destroys) = match *moment {
         Moment::Writing(by, request, Some(case)) => {
-            let watched = scene.watches(&case.function.namespace);
+            let watched = model.watches(&case.function.namespace);
             require(watched, || {
                 format!("a {} of {case} was written, in an unwatched namespace", request.kind)
             })?;
@@ -86,7 +89,7 @@ pub(super) fn only_what_is_ebbs_and_in_sight(
     };
     let broken = [Kind::Function, Kind::Service, Kind::Deployment, Kind::Pod]
         .into_iter()
-        .find(|&kind| destroys && !by.feed(kind, case).open);
+        .find(|&kind| destroys && !by.watch(kind, case).open);
     broken.map_or(Ok(()), |kind| {
         Err(format!("{case} was deleted or scaled down with no watch on {}", kind.plural()))
     })
@@ -96,7 +99,7 @@ pub(super) fn is_fissions(finalizer: &Name) -> bool {
     &**finalizer == "fission.io/function-cleanup"
 }
 
-pub(super) fn only_fissions_finalizer(_: &Witness, _: &Scene, moment: &Moment<'_>) -> Verdict {
+pub(super) fn only_fissions_finalizer(_: &History, _: &Model, moment: &Moment<'_>) -> Verdict {
     let &Moment::Landed(_, change, _) = moment else { return Ok(()) };
     let Some(before) = &change.before else { return Ok(()) };
     let kept = |finalizer: &&Name| {

@@ -6,7 +6,7 @@ use ebb_core::Time;
 use ebb_core::api::{Kind, Version};
 
 use super::case::is_visible;
-use crate::fact::{Actor, Change};
+use crate::model::fact::{Actor, Change};
 
 /// ebb's longest pause between two repairs, and how long it remembers a repair.
 const PAUSE_MAX: Duration = Duration::from_secs(300);
@@ -32,7 +32,8 @@ impl Edits {
                 self.autoscaler_lost |= by == Actor::User
             }
             Kind::HorizontalPodAutoscaler if self.autoscaler_lost => {
-                (self.autoscaler_lost, self.autoscaler_returned) = (false, Version(change.version))
+                self.autoscaler_lost = false;
+                self.autoscaler_returned = Version(change.version);
             }
             _ if by == Actor::User && change.scaling().is_some_and(|(from, to)| to < from) => {
                 let (count, last) = self.lowerings;

@@ -8,11 +8,11 @@ use ebb_core::Time;
 use ebb_core::api::Name;
 use serde_json::Value;
 
+use super::history::History;
 use super::leases::LeaseChecker;
-use super::witness::Witness;
 use super::{Breach, promise};
-use crate::fact::{Fact, JobNews, Stage, consumed_events, lease_writes};
-use crate::world::Scene;
+use crate::model::Model;
+use crate::model::fact::{Fact, JobEvent, Stage, consumed_events, lease_writes};
 
 /// A manager that has run for this long cannot have been missed.
 const NOTICED_WITHIN: Duration = Duration::from_secs(40);
@@ -28,7 +28,7 @@ pub(super) struct JobChecker {
 #[derive(Default)]
 struct Job {
     /// The event that is in etcd, and when it was written.
-    event: Option<(JobNews, Time)>,
+    event: Option<(JobEvent, Time)>,
     live: bool,
     /// Its key says that it is openYuanrong's.
     is_job: bool,
@@ -48,28 +48,28 @@ struct Job {
 impl JobChecker {
     pub(super) fn observe(
         &mut self,
-        witness: &Witness,
+        history: &History,
         leases: &mut LeaseChecker,
-        scene: &Scene,
+        model: &Model,
         fact: &Fact<'_>,
     ) -> Breach {
-        let Some(term) = scene.config.leases.as_ref().filter(|it| it.yuanrong).map(|it| it.term)
+        let Some(term) = model.config.leases.as_ref().filter(|it| it.yuanrong).map(|it| it.term)
         else {
             return Ok(());
         };
         // A successor's clock may run fast.
         let term = term * 98 / 100;
         match *fact {
-            Fact::Job(id, news) => self.on_news(leases, scene, id, news, term),
+            Fact::Job(id, news) => self.on_news(leases, model, id, news, term),
             Fact::ManagerRuns(runs) => {
-                self.manager_since = runs.then(|| self.manager_since.unwrap_or(scene.now))
+                self.manager_since = runs.then(|| self.manager_since.unwrap_or(model.now))
             }
             Fact::Committed(_, writes) => {
                 lease_writes(writes)
-                    .try_for_each(|(id, record)| self.on_write(leases, scene, id, &record))?;
+                    .try_for_each(|(id, record)| self.on_write(leases, model, id, &record))?;
                 consumed_events(writes)
-                    .try_for_each(|id| self.on_consumed(leases, scene, id, term))?;
-                return self.consumes_promptly(scene, witness.calm_for_leases(scene));
+                    .try_for_each(|id| self.on_consumed(leases, model, id, term))?;
+                return self.consumes_promptly(model, history.faults_end_for_leases(model));
             }
             Fact::Kill { job: id, accepted } => {
                 let job = self.jobs.entry(id.clone()).or_default();
@@ -87,46 +87,47 @@ impl JobChecker {
     fn on_news(
         &mut self,
         leases: &mut LeaseChecker,
-        scene: &Scene,
+        model: &Model,
         id: &Name,
-        news: JobNews,
+        news: JobEvent,
         term: Duration,
     ) {
-        let noticed = self.has_noticed_manager(scene);
+        let noticed = self.has_noticed_manager(model);
         let job = self.jobs.entry(id.clone()).or_default();
         match news {
-            JobNews::TakenByTheManager => job.event = None,
-            JobNews::RenewsWithTheManager => job.unimported |= !job.stored,
-            JobNews::EndsWithTheManager => job.unimported = false,
-            _ => job.event = Some((news, scene.now)),
+            JobEvent::TakenByTheManager => job.event = None,
+            JobEvent::RenewsWithTheManager => job.unimported |= !job.stored,
+            JobEvent::EndsWithTheManager => job.unimported = false,
+            _ => job.event = Some((news, model.now)),
         }
         // One that comes after the deadline may lose the race with the expiry.
-        let in_time = job.live && job.is_job && scene.now < job.promised;
+        let in_time = job.live && job.is_job && model.now < job.promised;
         match news {
-            JobNews::Ends => leases.allow_end(id),
-            JobNews::Renews if in_time && self.manager_since.is_none() => {
-                job.promised = scene.now + term
+            JobEvent::Ends => leases.allow_end(id),
+            JobEvent::Renews if in_time && self.manager_since.is_none() => {
+                job.promised = model.now + term
             }
-            JobNews::RenewsWithTheManager if in_time && noticed => job.promised = scene.now + term,
+            JobEvent::RenewsWithTheManager if in_time && noticed => job.promised = model.now + term,
             // The event that it replaces may never be seen.
-            JobNews::Garbled | JobNews::TakenByTheManager => job.promised = Time::ZERO,
+            JobEvent::Garbled | JobEvent::TakenByTheManager => job.promised = Time::ZERO,
             _ => {}
         }
-        leases.hear(scene.now, id);
+        leases.hear(model.now, id);
     }
 
     fn on_write(
         &mut self,
         leases: &LeaseChecker,
-        scene: &Scene,
+        model: &Model,
         id: &str,
         record: &Value,
     ) -> Breach {
-        let noticed = self.has_noticed_manager(scene);
+        let noticed = self.has_noticed_manager(model);
         let job = self.jobs.entry(id.into()).or_default();
-        let (live, ended) = (record["state"] == "live", record["state"] == "ended");
+        let live = record["state"] == "live";
+        let ended = record["state"] == "ended";
         let expired = job.live && ended && !leases.is_end_asked(id);
-        let early = job.promised - scene.now;
+        let early = job.promised - model.now;
         promise(!expired || early.is_zero(), "L1", || {
             format!("job {id} expired {early:.1?} early")
         })?;
@@ -140,7 +141,7 @@ impl JobChecker {
         let by_event = job.live
             && ended
             && !record["since"].is_null()
-            && scene.now < job.turned + job.term / 2;
+            && model.now < job.turned + job.term / 2;
         promise(!(stale && by_event), "L1", || {
             format!("job {id} was ended by an event older than its lease")
         })?;
@@ -154,43 +155,45 @@ impl JobChecker {
         if live != job.live || !job.stored || (!live && record["since"].is_null()) {
             job.promised = Time::ZERO;
             // A record with no `since` takes that of its own write.
-            job.turned = if record["since"].is_null() { scene.now } else { job.turned };
+            job.turned = if record["since"].is_null() { model.now } else { job.turned };
         }
         job.stored = !record.is_null();
-        (job.live, job.is_job, job.unimported) = (live, record["job"] == true, false);
+        job.live = live;
+        job.is_job = record["job"] == true;
+        job.unimported = false;
         Ok(())
     }
 
     fn on_consumed(
         &mut self,
         leases: &mut LeaseChecker,
-        scene: &Scene,
+        model: &Model,
         id: &str,
         term: Duration,
     ) -> Breach {
-        promise(!self.has_noticed_manager(scene), "L2", || {
+        promise(!self.has_noticed_manager(model), "L2", || {
             format!("the event of {id} was taken from openYuanrong's manager")
         })?;
         let job = self.jobs.entry(id.into()).or_default();
         let Some((news, written)) = job.event.take() else { return Ok(()) };
         let stale = written <= job.turned;
         let has_effect = match news {
-            JobNews::Renews => job.live,
-            JobNews::Ends => !job.live,
+            JobEvent::Renews => job.live,
+            JobEvent::Ends => !job.live,
             _ => true,
         };
-        if news == JobNews::Renews && job.live {
+        if news == JobEvent::Renews && job.live {
             job.promised = job.promised.max(written + term);
-            leases.hear(scene.now, id);
+            leases.hear(model.now, id);
         }
         promise(has_effect || stale, "L4", || {
             format!("the event of {id} was deleted with no effect stored")
         })
     }
 
-    fn consumes_promptly(&self, scene: &Scene, calm: Time) -> Breach {
+    fn consumes_promptly(&self, model: &Model, calm: Time) -> Breach {
         self.jobs.iter().filter(|(_, job)| job.live).try_for_each(|(id, job)| {
-            let waited = job.event.map(|(_, written)| scene.now - written.max(calm));
+            let waited = job.event.map(|(_, written)| model.now - written.max(calm));
             promise(waited <= Some(PROMPTLY), "L3", || format!("the event of {id} is left waiting"))
         })
     }
@@ -203,7 +206,7 @@ impl JobChecker {
         })
     }
 
-    fn has_noticed_manager(&self, scene: &Scene) -> bool {
-        self.manager_since.is_some_and(|since| scene.now - since > NOTICED_WITHIN)
+    fn has_noticed_manager(&self, model: &Model) -> bool {
+        self.manager_since.is_some_and(|since| model.now - since > NOTICED_WITHIN)
     }
 }

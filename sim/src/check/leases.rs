@@ -9,11 +9,11 @@ use serde_json::Value;
 
 use super::allowance::drift;
 use super::case::{Policy, is_container_function};
-use super::witness::{Witness, target};
+use super::history::{History, target};
 use super::{Breach, promise};
-use crate::fact::{Fact, Stage, Writer, lease_writes};
+use crate::model::Model;
+use crate::model::fact::{Fact, Stage, Writer, lease_writes};
 use crate::scenario::Ref;
-use crate::world::Scene;
 
 /// How long a leader may serve on one write.
 const WINDOW: Duration = Duration::from_secs(3);
@@ -84,19 +84,19 @@ impl Stored {
 }
 
 impl LeaseChecker {
-    pub(super) fn observe(&mut self, witness: &Witness, scene: &Scene, fact: &Fact<'_>) -> Breach {
+    pub(super) fn observe(&mut self, history: &History, model: &Model, fact: &Fact<'_>) -> Breach {
         match *fact {
             Fact::LeaseAsked { call, lease, operation } => {
-                self.on_ask(witness, scene, call, lease, operation);
+                self.on_ask(history, model, call, lease, operation);
                 Ok(())
             }
             Fact::LeaseAnswered { call, lease, answer } => {
-                self.on_answer(scene, call, lease, answer)
+                self.on_answer(model, call, lease, answer)
             }
-            Fact::Told(id, Input::Overloaded, _) if self.leads(Writer::Ebb(id), scene.now) => {
+            Fact::Told(id, Input::Overloaded, _) if self.leads(Writer::Ebb(id), model.now) => {
                 let (total, until) = self.paused;
-                let end = scene.now + OVERLOAD_PAUSE;
-                self.paused = (total + (end - until.max(scene.now)), end);
+                let end = model.now + OVERLOAD_PAUSE;
+                self.paused = (total + (end - until.max(model.now)), end);
                 Ok(())
             }
             Fact::Commanded(id, Command::Report(Notice::Leading(false))) => {
@@ -111,17 +111,17 @@ impl LeaseChecker {
                 Ok(())
             }
             Fact::Committed(writer, writes) => {
-                self.follow_restore(scene.now, writer);
-                self.count_time(scene, writer);
-                self.never_for_ever(scene, witness.calm_for_leases(scene))?;
-                lease_writes(writes).try_for_each(|(id, record)| self.on_write(scene, id, &record))
+                self.follow_restore(model.now, writer);
+                self.count_time(model, writer);
+                self.never_for_ever(model, history.faults_end_for_leases(model))?;
+                lease_writes(writes).try_for_each(|(id, record)| self.on_write(model, id, &record))
             }
             Fact::Commanded(_, Command::Request { request, .. })
                 if request.kind == Kind::Function =>
             {
-                self.deletes_only_on_record(scene, request)
+                self.deletes_only_on_record(model, request)
             }
-            Fact::Stage(Stage::Quiet) => self.everything_is_released(scene),
+            Fact::Stage(Stage::Quiet) => self.everything_is_released(model),
             _ => Ok(()),
         }
     }
@@ -147,55 +147,56 @@ impl LeaseChecker {
 
     fn on_ask(
         &mut self,
-        witness: &Witness,
-        scene: &Scene,
+        history: &History,
+        model: &Model,
         call: u64,
         id: &Name,
         operation: LeaseOperation,
     ) {
         let lease = self.leases.entry(id.clone()).or_default();
         if operation == LeaseOperation::End {
-            (lease.end_asked, lease.owed_until) = (true, Time::ZERO);
+            lease.end_asked = true;
+            lease.owed_until = Time::ZERO;
         }
-        if lease.owed_until > scene.now {
+        if lease.owed_until > model.now {
             self.owed_calls.insert(call);
         }
         if let LeaseOperation::Hold(Some(seconds)) = operation {
             lease.term = lease.term.max(Duration::from_secs(seconds));
         }
-        lease.heard = (scene.now, self.served_min, self.takeovers);
+        lease.heard = (model.now, self.served_min, self.takeovers);
         if lease.stored == Stored::Ended
             && lease.ended_empty.is_none_or(|then| then == self.takeovers)
             && matches!(operation, LeaseOperation::Hold(_))
-            && let Some(leader) = witness.leader()
+            && let Some(leader) = history.leader()
         {
             let told = |function: &&Object| {
-                witness.cases.of_uid(&function.metadata.uid).is_some_and(|case| {
+                history.cases.of_uid(&function.metadata.uid).is_some_and(|case| {
                     leader.told(case).policy.is_some()
-                        && leader.feed(Kind::Function, case).position
+                        && leader.watch(Kind::Function, case).position
                             >= function.metadata.resource_version.0
                 })
             };
-            let blockers = tenants(scene, id).filter(told).map(|it| it.metadata.uid.clone());
+            let blockers = tenants(model, id).filter(told).map(|it| it.metadata.uid.clone());
             self.blocked.insert(call, (Writer::Ebb(leader.id), blockers.collect()));
         }
     }
 
     fn on_answer(
         &mut self,
-        scene: &Scene,
+        model: &Model,
         call: u64,
         id: &Name,
         answer: Option<(Writer, &Answer)>,
     ) -> Breach {
-        let leads = answer.is_some_and(|(by, _)| self.leads(by, scene.now));
+        let leads = answer.is_some_and(|(by, _)| self.leads(by, model.now));
         let blocked = self.blocked.remove(&call);
         let was_owed = self.owed_calls.remove(&call);
         let lease = self.leases.entry(id.clone()).or_default();
-        lease.heard = (scene.now, self.served_min, self.takeovers);
+        lease.heard = (model.now, self.served_min, self.takeovers);
         match answer {
             Some((_, Answer::Failed(cause))) if cause.reason == Reason::NotFound => {
-                promise(!was_owed || lease.owed_until <= scene.now, "L7", || {
+                promise(!was_owed || lease.owed_until <= model.now, "L7", || {
                     format!("lease {id} is unknown, within a term that was acknowledged")
                 })
             }
@@ -213,7 +214,7 @@ impl LeaseChecker {
                     format!("lease {id} was acknowledged, and is not live in etcd")
                 })?;
                 let unreleased = blocked.is_some_and(|(leader, blockers)| {
-                    leader == by && tenants(scene, id).any(|it| blockers.contains(&it.metadata.uid))
+                    leader == by && tenants(model, id).any(|it| blockers.contains(&it.metadata.uid))
                 });
                 promise(!(report.created && unreleased), "L5", || {
                     format!("the id {id} was taken again before its Functions were released")
@@ -221,9 +222,9 @@ impl LeaseChecker {
                 // A term is measured on the clock of the ebb that acknowledged it.
                 let term = Duration::from_secs(report.ttl_seconds);
                 let term = if matches!(by, Writer::Rival(_)) { term * 100 / 101 } else { term };
-                lease.owed_until = lease.owed_until.max(scene.now + term);
+                lease.owed_until = lease.owed_until.max(model.now + term);
                 lease.promised = (
-                    lease.promised.0.max(scene.now + term),
+                    lease.promised.0.max(model.now + term),
                     lease.promised.1.max(self.served_max + term * 98 / 100),
                 );
                 Ok(())
@@ -239,7 +240,8 @@ impl LeaseChecker {
             !self.has_forgotten && self.last_write.is_some_and(|(last, _)| last == writer);
         for (id, lease) in &mut self.leases {
             lease.stored = restored.get(id).copied().unwrap_or_default();
-            (lease.created, lease.heard) = (Time::ZERO, (now, self.served_min, self.takeovers));
+            lease.created = Time::ZERO;
+            lease.heard = (now, self.served_min, self.takeovers);
             lease.ended_empty = Some(u32::MAX);
             if !remembers {
                 (lease.promised, lease.owed_until) = Default::default();
@@ -247,8 +249,8 @@ impl LeaseChecker {
         }
     }
 
-    fn count_time(&mut self, scene: &Scene, writer: Writer) {
-        let now = scene.now;
+    fn count_time(&mut self, model: &Model, writer: Writer) {
+        let now = model.now;
         let Some((last, at)) = self.last_write.replace((writer, now)) else { return };
         let takes_over = std::mem::take(&mut self.has_forgotten) || last != writer;
         if takes_over {
@@ -260,12 +262,12 @@ impl LeaseChecker {
         self.served_max += (now - at).saturating_sub(paused).min(WINDOW + WINDOW / 99);
         if takes_over {
             self.takeovers += 1;
-        } else if now - at <= STEADY && at > scene.etcd_calm_from.max(scene.overloaded_until) {
+        } else if now - at <= STEADY && at > model.etcd_calm_from.max(model.overloaded_until) {
             self.served_min += (now - at) * 99 / 100;
         }
     }
 
-    fn on_write(&mut self, scene: &Scene, id: &str, record: &Value) -> Breach {
+    fn on_write(&mut self, model: &Model, id: &str, record: &Value) -> Breach {
         let lease = self.leases.entry(id.into()).or_default();
         let stored = Stored::of(record);
         let before = std::mem::replace(&mut lease.stored, stored);
@@ -273,19 +275,22 @@ impl LeaseChecker {
             lease.owed_until = Time::ZERO;
         }
         lease.job = record["job"] == true;
-        lease.ended_empty = (record["holding"] != true).then(|| {
-            lease.ended_empty.filter(|_| before == Stored::Ended).unwrap_or(self.takeovers)
-        });
+        if record["holding"] == true {
+            lease.ended_empty = None;
+        } else if before != Stored::Ended || lease.ended_empty.is_none() {
+            lease.ended_empty = Some(self.takeovers);
+        }
         if stored == Stored::Live {
             if before != Stored::Live {
-                (lease.created, lease.promised) = (scene.now, Default::default());
-                lease.heard = (scene.now, self.served_min, self.takeovers);
+                lease.created = model.now;
+                lease.promised = Default::default();
+                lease.heard = (model.now, self.served_min, self.takeovers);
             }
             lease.term =
                 lease.term.max(Duration::from_secs(record["ttlSeconds"].as_u64().unwrap_or(0)));
         } else if before == Stored::Live && !lease.end_asked {
-            let (early, unserved) =
-                (lease.promised.0 - scene.now, lease.promised.1.saturating_sub(self.served_max));
+            let early = lease.promised.0 - model.now;
+            let unserved = lease.promised.1.saturating_sub(self.served_max);
             promise(early.is_zero(), "L1", || format!("lease {id} expired {early:.2?} early"))?;
             promise(unserved.is_zero(), "L2", || {
                 format!(
@@ -301,8 +306,8 @@ impl LeaseChecker {
         Ok(())
     }
 
-    fn never_for_ever(&self, scene: &Scene, calm: Time) -> Breach {
-        let grace = scene
+    fn never_for_ever(&self, model: &Model, calm: Time) -> Breach {
+        let grace = model
             .config
             .leases
             .as_ref()
@@ -314,7 +319,7 @@ impl LeaseChecker {
         live.try_for_each(|(id, lease)| {
             if lease.job {
                 // A fault may have hidden a manager, which earns each job another term.
-                let late = scene.now - (lease.heard.0.max(calm) + lease.term * 2);
+                let late = model.now - (lease.heard.0.max(calm) + lease.term * 2);
                 return promise(late <= ALLOWANCE, "L3", || {
                     format!("job {id} has outlived its client by more than two terms")
                 });
@@ -324,7 +329,7 @@ impl LeaseChecker {
             promise(self.served_min - served_then <= allowed, "L3", || {
                 format!("lease {id} has outlived its client by more than two terms")
             })?;
-            let late = scene.now - (heard_at + lease.term + drift(scene, lease.term));
+            let late = model.now - (heard_at + lease.term + drift(model, lease.term));
             let steady = calm < lease.created;
             promise(!steady || late < Duration::from_millis(100), "L3", || {
                 format!("lease {id} is live {late:.1?} after its deadline")
@@ -332,13 +337,13 @@ impl LeaseChecker {
         })
     }
 
-    fn deletes_only_on_record(&self, scene: &Scene, request: &Request) -> Breach {
+    fn deletes_only_on_record(&self, model: &Model, request: &Request) -> Breach {
         let Verb::Delete { version, .. } = &request.verb else { return Ok(()) };
         let name = Ref(target(request));
         promise(version.is_some(), "L5", || {
             format!("{name} was deleted with no resource version")
         })?;
-        let function = scene
+        let function = model
             .api
             .get(Kind::Function, &name.0)
             .filter(|function| Some(function.metadata.resource_version) == *version);
@@ -348,29 +353,31 @@ impl LeaseChecker {
         promise(lease.is_some_and(|lease| lease.stored == Stored::Ended), "L5", || {
             format!("{name} was deleted with no record of its lease's end")
         })?;
-        promise(lease.is_none_or(|lease| lease.owed_until <= scene.now), "L5", || {
+        promise(lease.is_none_or(|lease| lease.owed_until <= model.now), "L5", || {
             format!("{name} was deleted on an end from before its lease was last renewed")
         })
     }
 
-    fn everything_is_released(&self, scene: &Scene) -> Breach {
+    fn everything_is_released(&self, model: &Model) -> Breach {
         self.leases.iter().try_for_each(|(id, lease)| {
             promise(lease.stored != Stored::Live, "L3", || {
                 format!("lease {id} is still live, long after its client")
             })?;
-            let left = tenants(scene, id).next().filter(|_| lease.stored == Stored::Ended);
-            left.map_or(Ok(()), |function| {
-                Err(("L5", format!("{} outlives its lease {id}", Ref(function.name()))))
-            })
+            match tenants(model, id).next() {
+                Some(function) if lease.stored == Stored::Ended => {
+                    Err(("L5", format!("{} outlives its lease {id}", Ref(function.name()))))
+                }
+                _ => Ok(()),
+            }
         })
     }
 }
 
 /// The Functions that go with a lease.
-fn tenants<'a>(scene: &'a Scene, lease: &'a str) -> impl Iterator<Item = &'a Object> {
-    scene.api.all(Kind::Function).filter(move |function| {
+fn tenants<'a>(model: &'a Model, lease: &'a str) -> impl Iterator<Item = &'a Object> {
+    model.api.all(Kind::Function).filter(move |function| {
         function.metadata.labels.get("ebb/lease").is_some_and(|named| named == lease)
-            && scene.watches(&function.metadata.namespace)
+            && model.watches(&function.metadata.namespace)
             && is_container_function(function)
             && Policy::read(&function.spec).is_some()
     })

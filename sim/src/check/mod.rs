@@ -1,7 +1,7 @@
 //! Checks the promises from the world's side: by what ebb is told, what it commands and what then
 //! happens in the cluster. Nothing here reads the core's state.
 //!
-//! The [`Witness`] remembers. A promise is a function of what it remembers and of one [`Moment`].
+//! The [`History`] remembers. A promise is a function of what it remembers and of one [`Moment`].
 //! The same functions judge a lone process and several replicas.
 
 mod allowance;
@@ -13,33 +13,36 @@ mod convergence;
 mod deletion;
 mod edits;
 mod election;
-mod feed;
+mod history;
 mod jobs;
 mod leases;
 mod pats;
 mod process;
+mod process_view;
 mod reports;
 mod scaling;
 #[cfg(test)]
 mod tests;
-mod told;
 mod updates;
-mod witness;
+mod watch;
 
 use calls::OpenCall;
 use case::Case;
 pub(crate) use case::is_container_function;
 use ebb_core::Answer;
 use ebb_core::api::Request;
+use history::History;
 use process::Process;
-use witness::Witness;
 
-use crate::fact::{Change, Fact, Stage};
-use crate::world::Scene;
+use crate::model::Model;
+use crate::model::fact::{Change, Fact, Stage};
+
+/// Time-outs that are longer than this are not waited out after the storm.
+pub(crate) const PATIENCE_MAX: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
 
 /// The error says what was seen.
 type Verdict = Result<(), String>;
-type Promise = fn(&Witness, &Scene, &Moment<'_>) -> Verdict;
+type Promise = fn(&History, &Model, &Moment<'_>) -> Verdict;
 
 const PROMISES: [(&str, Promise); 21] = [
     ("F1", scaling::never_early),
@@ -85,7 +88,7 @@ enum Moment<'a> {
 
 #[derive(Default)]
 pub(crate) struct Checker {
-    witness: Witness,
+    history: History,
     leases: leases::LeaseChecker,
     jobs: jobs::JobChecker,
     pats: pats::PatChecker,
@@ -95,23 +98,23 @@ pub(crate) struct Checker {
 }
 
 impl Checker {
-    pub(crate) fn observe(&mut self, scene: &Scene, fact: &Fact<'_>) {
+    pub(crate) fn observe(&mut self, model: &Model, fact: &Fact<'_>) {
         if self.broken.is_some() {
             return;
         }
-        let witness = &self.witness;
+        let history = &self.history;
         let judge = |moment: Moment<'_>| {
             PROMISES.iter().try_for_each(|&(name, promise)| {
-                promise(witness, scene, &moment).map_err(|seen| (name, seen))
+                promise(history, model, &moment).map_err(|seen| (name, seen))
             })
         };
-        self.broken = (self.election.observe(witness, scene, fact))
-            .and_then(|()| witness.moments(scene, fact).into_iter().flatten().try_for_each(judge))
-            .and_then(|()| self.leases.observe(witness, scene, fact))
-            .and_then(|()| self.jobs.observe(witness, &mut self.leases, scene, fact))
-            .and_then(|()| self.pats.observe(witness, scene, fact))
+        self.broken = (self.election.observe(history, model, fact))
+            .and_then(|()| history.moments(model, fact).into_iter().flatten().try_for_each(judge))
+            .and_then(|()| self.leases.observe(history, model, fact))
+            .and_then(|()| self.jobs.observe(history, &mut self.leases, model, fact))
+            .and_then(|()| self.pats.observe(history, model, fact))
             .err();
-        self.witness.note(scene, fact);
+        self.history.note(model, fact);
     }
 }
 

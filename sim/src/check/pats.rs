@@ -9,10 +9,10 @@ use serde_json::Value;
 
 use super::allowance::{ELECTION_WAIT, drift};
 use super::calls::unwrapped;
-use super::witness::{Witness, target};
+use super::history::{History, target};
 use super::{Breach, promise};
-use crate::fact::{Actor, Change, Fact, PatState, Stage, handed_out};
-use crate::world::Scene;
+use crate::model::Model;
+use crate::model::fact::{Actor, Change, Fact, PatState, Stage, handed_out};
 
 const RESERVED: Duration = Duration::from_secs(300);
 const EMPTY_FOR: Duration = Duration::from_secs(600);
@@ -37,7 +37,7 @@ struct PatCall {
 }
 
 impl PatChecker {
-    pub(super) fn observe(&mut self, witness: &Witness, scene: &Scene, fact: &Fact<'_>) -> Breach {
+    pub(super) fn observe(&mut self, history: &History, model: &Model, fact: &Fact<'_>) -> Breach {
         match *fact {
             Fact::Stopped { process, .. } => self.calls.retain(|_, call| call.process != process),
             Fact::Told(_, Input::HangUp(id), _) => _ = self.calls.remove(id),
@@ -48,11 +48,12 @@ impl PatChecker {
                 // The digest of no security groups.
                 let name =
                     format!("pat-{}-e3b0c442", request["subnetID"].as_str().unwrap_or_default());
-                let (pat, role) = (ObjectName::new("default", name), request["xrole"].take());
-                self.calls.insert(*id, PatCall { process, pat, role, arrived: scene.now });
+                let pat = ObjectName::new("default", name);
+                let role = request["xrole"].take();
+                self.calls.insert(*id, PatCall { process, pat, role, arrived: model.now });
             }
             Fact::Commanded(_, Command::Answer { call, answer }) => {
-                return self.on_answer(witness, scene, *call, answer);
+                return self.on_answer(history, model, *call, answer);
             }
             Fact::Commanded(by, Command::Request { request, .. }) if request.kind == Kind::Pat => {
                 let name = target(request);
@@ -68,11 +69,11 @@ impl PatChecker {
                 });
             }
             Fact::Changed(change, by) if change.kind == Kind::Pat => {
-                return self.on_change(scene, change, by);
+                return self.on_change(model, change, by);
             }
-            Fact::Tick => return self.on_time(witness, scene),
+            Fact::Tick => return self.on_time(history, model),
             Fact::Stage(Stage::Quiet) => {
-                let left = scene.api.all(Kind::Pat).find(|pat| pat.spec["require_count"].is_u64());
+                let left = model.api.all(Kind::Pat).find(|pat| pat.spec["require_count"].is_u64());
                 return left.map_or(Ok(()), |pat| {
                     Err(("P2", format!("Pat {} outlives all use", pat.name())))
                 });
@@ -84,25 +85,25 @@ impl PatChecker {
 
     fn on_answer(
         &mut self,
-        witness: &Witness,
-        scene: &Scene,
+        history: &History,
+        model: &Model,
         call: CallId,
         answer: &Answer,
     ) -> Breach {
         let Some(PatCall { process, pat: name, role, arrived }) = self.calls.remove(&call) else {
             return Ok(());
         };
-        let calm = witness.calm_for_pats(scene, Some(process));
+        let calm = history.faults_end_for_pats(model, Some(process));
         let edited_at = self.edited_at.get(&name);
         let undisturbed = calm < arrived && edited_at.is_none_or(|&at| at + SLACK < arrived);
-        let passed_on = witness.processes.get(&process).is_some_and(|it| it.reply.is_some());
-        let pat = scene.api.get(Kind::Pat, &name);
+        let passed_on = history.processes.get(&process).is_some_and(|it| it.reply.is_some());
+        let pat = model.api.get(Kind::Pat, &name);
         match answer {
             // It was judged when the leader gave it.
             _ if passed_on => Ok(()),
             Answer::PatPods(reply) => {
                 let pods = handed_out(reply);
-                self.handed_out.extend(pods.iter().map(|pod| (pod.clone(), scene.now)));
+                self.handed_out.extend(pods.iter().map(|pod| (pod.clone(), model.now)));
                 let is_sound = |pat: &Object| {
                     let state = PatState::of(pat);
                     let kept = |pod| state.active.contains(pod) && !state.marked.contains(pod);
@@ -130,14 +131,15 @@ impl PatChecker {
         }
     }
 
-    fn on_change(&mut self, scene: &Scene, change: &Change, by: Actor) -> Breach {
-        let (name, after) = (&change.name, change.after.as_ref().map(PatState::of));
+    fn on_change(&mut self, model: &Model, change: &Change, by: Actor) -> Breach {
+        let name = &change.name;
+        let after = change.after.as_ref().map(PatState::of);
         let empty_since = self.empty_since.remove(name);
         if after.as_ref().is_some_and(PatState::is_empty) {
-            self.empty_since.insert(name.clone(), empty_since.unwrap_or(scene.now));
+            self.empty_since.insert(name.clone(), empty_since.unwrap_or(model.now));
         }
         if by == Actor::User {
-            self.edited_at.insert(name.clone(), scene.now);
+            self.edited_at.insert(name.clone(), model.now);
         }
         let (Actor::Ebb | Actor::DeadEbb, Some(before)) =
             (by, change.before.as_ref().map(PatState::of))
@@ -145,14 +147,14 @@ impl PatChecker {
             return Ok(());
         };
         let Some(after) = after else {
-            let empty = empty_since.map(|since| scene.now - since).unwrap_or_default();
+            let empty = empty_since.map(|since| model.now - since).unwrap_or_default();
             return promise(empty >= EMPTY_FOR, "P2", || {
                 format!("Pat {name} was deleted after {empty:.0?} of being empty")
             });
         };
         let is_needed = |pod: &&String| {
             self.instances.values().flatten().any(|used| used == *pod)
-                || self.handed_out.get(*pod).is_some_and(|&at| scene.now - at < RESERVED)
+                || self.handed_out.get(*pod).is_some_and(|&at| model.now - at < RESERVED)
         };
         let needed: Vec<_> = after.pods.iter().filter(is_needed).collect();
         let marks_one =
@@ -163,21 +165,21 @@ impl PatChecker {
         })
     }
 
-    fn on_time(&self, witness: &Witness, scene: &Scene) -> Breach {
+    fn on_time(&self, history: &History, model: &Model) -> Breach {
         self.calls.values().try_for_each(|PatCall { process, pat, arrived, .. }| {
-            let calm = witness.calm_for_pats(scene, Some(*process));
-            let delayed = scene.replicated && calm > *arrived;
+            let calm = history.faults_end_for_pats(model, Some(*process));
+            let delayed = model.replicated && calm > *arrived;
             // Twice the drift also covers the way back from the leader.
-            let passing_on = drift(scene, PATIENCE * 2);
+            let passing_on = drift(model, PATIENCE * 2);
             let deadline = *arrived + PATIENCE + ELECTION_WAIT * delayed.into() + passing_on;
-            promise(scene.now <= deadline.max(calm), "P2", || {
+            promise(model.now <= deadline.max(calm), "P2", || {
                 format!("a caller of Pat {pat} still waits after its deadline")
             })
         })?;
         self.empty_since.iter().try_for_each(|(name, &since)| {
             let edited_at = self.edited_at.get(name).copied().unwrap_or_default();
-            let since = since.max(witness.calm_for_pats(scene, None)).max(edited_at);
-            promise(scene.now <= since + EMPTY_FOR + SLACK, "P2", || {
+            let since = since.max(history.faults_end_for_pats(model, None)).max(edited_at);
+            promise(model.now <= since + EMPTY_FOR + SLACK, "P2", || {
                 format!("Pat {name} has been empty for over ten minutes")
             })
         })

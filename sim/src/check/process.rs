@@ -10,11 +10,11 @@ use ebb_core::{Answer, Call, CallId, Command, Input, Notice, Time};
 use super::calls::OpenCall;
 use super::case::{Case, is_container_function};
 use super::cases::Cases;
-use super::feed::Feed;
+use super::history::{scaling, target};
+use super::process_view::ProcessView;
 use super::reports::{Report, Reports, Use};
-use super::told::Told;
-use super::witness::{scaling, target};
-use crate::world::Scene;
+use super::watch::Watch;
+use crate::model::Model;
 
 #[derive(Default)]
 pub(super) struct Process {
@@ -27,7 +27,7 @@ pub(super) struct Process {
     inputs_at: (Time, Time),
     pub(super) stopping_since: Option<Time>,
     /// One for each case.
-    pub(super) told: Vec<Told>,
+    pub(super) told: Vec<ProcessView>,
     pub(super) calls: BTreeMap<CallId, OpenCall>,
     /// The case of each request that its gateway carries.
     pub(super) carried: BTreeMap<CallId, usize>,
@@ -41,14 +41,14 @@ pub(super) struct Process {
     /// What its last direct read of each Function showed: the UID of a live container function, or none.
     pub(super) reads: BTreeMap<ObjectName, Option<Name>>,
     /// By kind and namespace, or `""` for all.
-    feeds: BTreeMap<(Kind, Name), Feed>,
+    watches: BTreeMap<(Kind, Name), Watch>,
     /// Logged problems that have not been logged as mended.
     pub(super) problems: i32,
 }
 
 impl Process {
     pub(super) fn new(id: u32, now: Time, cases: &Cases) -> Self {
-        let told = cases.all.iter().map(|_| Told::new(now)).collect();
+        let told = cases.all.iter().map(|_| ProcessView::new(now)).collect();
         let mut process = Self { id, started: now, told, ..Self::default() };
         process.reports.begin(now);
         process
@@ -58,22 +58,24 @@ impl Process {
         self.leads_since.is_some()
     }
 
-    pub(super) fn told(&self, case: &Case) -> &Told {
+    pub(super) fn told(&self, case: &Case) -> &ProcessView {
         &self.told[case.index]
     }
 
-    pub(super) fn feed(&self, kind: Kind, case: &Case) -> Feed {
+    pub(super) fn watch(&self, kind: Kind, case: &Case) -> Watch {
         let name = if kind == Kind::Function { &case.function } else { &case.workload };
         self.feed_in(kind, &name.namespace)
     }
 
-    pub(super) fn feed_in(&self, kind: Kind, namespace: &Name) -> Feed {
-        let find = |namespace: Name| self.feeds.get(&(kind, namespace)).copied();
+    pub(super) fn feed_in(&self, kind: Kind, namespace: &Name) -> Watch {
+        let find = |namespace: Name| self.watches.get(&(kind, namespace)).copied();
         find(Name::default()).or_else(|| find(namespace.clone())).unwrap_or_default()
     }
 
     pub(super) fn lacks_autoscaler(&self, case: &Case) -> bool {
-        case.truth.edits.hide_autoscaler_at(self.feed(Kind::HorizontalPodAutoscaler, case).position)
+        case.truth
+            .edits
+            .hide_autoscaler_at(self.watch(Kind::HorizontalPodAutoscaler, case).position)
     }
 
     /// Whether it must know of the leader's last scale-down to zero: it sent it, or had to confirm it.
@@ -86,7 +88,8 @@ impl Process {
     }
 
     pub(super) fn take_over(&mut self, now: Time) {
-        (self.leads_since, self.requests.0) = (Some(now), self.requests.1);
+        self.leads_since = Some(now);
+        self.requests.0 = self.requests.1;
         self.reports.heard.clear();
         self.calls.values_mut().for_each(|call| call.was_taken = true);
         let mut wanted = BTreeSet::from_iter(self.reports.take_pending().into_keys());
@@ -106,17 +109,19 @@ impl Process {
 
     pub(super) fn on_input(
         &mut self,
-        scene: &Scene,
+        model: &Model,
         cases: &mut Cases,
         input: &Input,
         request: Option<&Request>,
     ) {
-        let now = scene.now;
-        (self.inputs_at, self.reply, self.hung_up) = ((self.inputs_at.1, now), None, None);
+        let now = model.now;
+        self.inputs_at = (self.inputs_at.1, now);
+        self.reply = None;
+        self.hung_up = None;
         match (input, request) {
             (Input::Call { id, call }, _) => {
                 if let Some((from, report)) = self.reports.unread.remove(id) {
-                    self.hear(scene, cases, from, &report);
+                    self.hear(model, cases, from, &report);
                 }
                 self.on_call(now, cases, *id, call);
             }
@@ -133,9 +138,9 @@ impl Process {
         }
     }
 
-    pub(super) fn on_command(&mut self, scene: &Scene, cases: &mut Cases, command: &Command) {
+    pub(super) fn on_command(&mut self, model: &Model, cases: &mut Cases, command: &Command) {
         match command {
-            Command::Answer { call, answer } => self.on_answer(scene.now, cases, *call, answer),
+            Command::Answer { call, answer } => self.on_answer(model.now, cases, *call, answer),
             Command::Request { id, request } => {
                 self.requests.1 = Some(*id);
                 if request.kind == Kind::Deployment
@@ -144,18 +149,18 @@ impl Process {
                 {
                     let told = &mut self.told[case.index];
                     told.entitled |= matches!(request.verb, Verb::Create { .. });
-                    let lowers = scaling(scene, request).is_some_and(|(from, to)| to < from);
-                    told.lowering_sent |= lowers;
-                    told.lowering_was_sent |= lowers;
+                    let lowers = scaling(model, request).is_some_and(|(from, to)| to < from);
+                    told.scale_down_sent |= lowers;
+                    told.ever_sent_scale_down |= lowers;
                 }
             }
             Command::Relay { id, call: Call::Traffic(_), .. } => {
                 let held = self.calls.values().filter(|call| call.by_gateway);
                 for case in held.filter_map(|call| call.case).chain(self.carried.values().copied())
                 {
-                    self.reports.note(case, Use { at: Some(scene.now), address_at: None });
+                    self.reports.note(case, Use { at: Some(model.now), address_at: None });
                 }
-                self.reports.on_sent(scene.now, *id);
+                self.reports.on_sent(model.now, *id);
             }
             Command::EndRelay(id) => self.reports.on_given_up(*id),
             Command::Report(Notice::Problem(_)) => self.problems += 1,
@@ -164,20 +169,21 @@ impl Process {
         }
     }
 
-    fn hear(&mut self, scene: &Scene, cases: &Cases, from: u32, report: &Report) {
+    fn hear(&mut self, model: &Model, cases: &Cases, from: u32, report: &Report) {
         if !self.leads() {
             return;
         }
-        self.reports.heard.insert(from, (scene.now, report.sent));
+        self.reports.heard.insert(from, (model.now, report.sent));
         for (&index, used) in &report.uses {
             // A report goes by name, and the two may know different Functions of that name.
             for case in cases.named(&cases.all[index].function) {
                 let told = &mut self.told[case.index];
-                told.on_report(scene.now, used.at.filter(|_| case.index == index), &case.truth);
+                let used_at = if case.index == index { used.at } else { None };
+                told.on_report(model.now, used_at, &case.truth);
                 if let Some(at) = used.address_at {
-                    told.perhaps_address_at = scene.now;
+                    told.perhaps_address_at = model.now;
                     // A scale-down that has left cannot be called back.
-                    if case.index == index && told.policy.is_some() && !case.is_emptying(scene) {
+                    if case.index == index && told.policy.is_some() && !case.is_emptying(model) {
                         told.address_at = told.address_at.max(at);
                     }
                 }
@@ -187,7 +193,7 @@ impl Process {
 
     fn on_response(&mut self, now: Time, cases: &Cases, request: &Request, response: &Response) {
         if matches!(request.verb, Verb::List { .. } | Verb::Watch { .. }) {
-            self.feeds
+            self.watches
                 .entry((request.kind, request.namespace.clone().unwrap_or_default()))
                 .or_default()
                 .on_response(response);

@@ -9,7 +9,7 @@ use ebb_core::{CallId, Time};
 
 /// A follower that has had no orders for this long serves by itself.
 const ORPHANED_AFTER: Duration = Duration::from_secs(10);
-/// Orders that take longer count for nothing.
+/// LeaderReply that take longer count for nothing.
 const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The uses of functions on a follower, by case.
@@ -45,7 +45,8 @@ pub(super) struct Reports {
 impl Reports {
     /// Follows a start, or a time as the leader.
     pub(super) fn begin(&mut self, in_touch: Time) {
-        (self.in_touch, self.obeys_since) = (in_touch, None);
+        self.in_touch = in_touch;
+        self.obeys_since = None;
     }
 
     pub(super) fn note(&mut self, case: usize, new: Use) {
@@ -53,7 +54,7 @@ impl Reports {
         *held = Use { at: held.at.max(new.at), address_at: held.address_at.max(new.address_at) };
     }
 
-    /// Takes the uses that no leader is known to have heard of.
+    /// Removes and returns the uses that no leader is known to have heard of.
     pub(super) fn take_pending(&mut self) -> BTreeMap<usize, Use> {
         if self.sent.take().is_some() {
             self.last.uses.clone().into_iter().for_each(|(case, it)| self.note(case, it));
@@ -80,8 +81,10 @@ impl Reports {
     pub(super) fn on_orders(&mut self, now: Time, id: RequestId) {
         let timely = self.sent.take_if(|(open, sent)| *open == id && now - *sent < REPORT_TIMEOUT);
         let Some((_, sent)) = timely else { return };
-        let since = self.obeys_since.filter(|_| !self.is_orphaned(now));
-        (self.in_touch, self.obeys_since) = (sent, since.or(Some(now)));
+        if self.obeys_since.is_none() || self.is_orphaned(now) {
+            self.obeys_since = Some(now);
+        }
+        self.in_touch = sent;
     }
 
     pub(super) fn is_orphaned(&self, now: Time) -> bool {

@@ -5,18 +5,18 @@ use std::time::Duration;
 use ebb_core::Answer;
 use ebb_core::api::{Kind, Object};
 
-use super::case::{Policy, Truth};
-use super::{Moment, OpenCall, Verdict, Witness, require};
-use crate::fact::{Actor, Change, Stage, record, same_template};
-use crate::world::Scene;
+use super::case::{ClusterState, Policy};
+use super::{History, Moment, OpenCall, Verdict, require};
+use crate::model::Model;
+use crate::model::fact::{Actor, Change, Stage, record, same_template};
 
 const REVISIONS: &str = "ebb/revisions";
 /// ebb must know that a revision serves once its pods have listened for this long.
 const PROVEN_AFTER: Duration = Duration::from_secs(25);
 
 pub(super) fn a_failed_update_is_no_outage(
-    witness: &Witness,
-    scene: &Scene,
+    history: &History,
+    model: &Model,
     moment: &Moment<'_>,
 ) -> Verdict {
     let &Moment::Answered(by, Some(&OpenCall { case: Some(index), .. }), Answer::Failed(cause)) =
@@ -24,25 +24,25 @@ pub(super) fn a_failed_update_is_no_outage(
     else {
         return Ok(());
     };
-    let case = &witness.cases.all[index];
-    let deployment = scene.api.get(Kind::Deployment, &case.workload);
+    let case = &history.cases.all[index];
+    let deployment = model.api.get(Kind::Deployment, &case.workload);
     let (Some(Stage::Probing), Some(Policy { start_timeout, .. }), Some(proven), Some(deployment)) =
-        (witness.stage, by.told(case).policy, &case.truth.proven, deployment)
+        (history.stage, by.told(case).policy, &case.truth.proven, deployment)
     else {
         return Ok(());
     };
     // The caller waits for the update to fail, and then for the earlier revision to start.
-    let fails_in_time = scene.prospect(deployment).is_err_and(|failure| !failure.may_pass())
-        && scene.pod_start * 2 < start_timeout / 2;
-    let could_serve = scene.prospect(proven).is_ok_and(|start| start < start_timeout / 2);
+    let fails_in_time = model.prospect(deployment).is_err_and(|failure| !failure.may_pass())
+        && model.pod_start * 2 < start_timeout / 2;
+    let could_serve = model.prospect(proven).is_ok_and(|start| start < start_timeout / 2);
     require(!(fails_in_time && could_serve), || {
         format!("a caller of {case} got {cause}, though its last revision could serve")
     })
 }
 
 pub(super) fn an_update_that_serves_is_kept(
-    witness: &Witness,
-    scene: &Scene,
+    history: &History,
+    model: &Model,
     moment: &Moment<'_>,
 ) -> Verdict {
     let &Moment::Landed(Some(by), change, Some(case)) = moment else { return Ok(()) };
@@ -53,7 +53,7 @@ pub(super) fn an_update_that_serves_is_kept(
     };
     let is_proven = case.truth.proven.as_ref().is_some_and(|it| same_template(it, before));
     let serves =
-        is_proven && case.truth.settled && witness.calm_for(scene, by, Some(case)) < scene.now;
+        is_proven && case.truth.settled && history.faults_end_at(model, by, Some(case)) < model.now;
     require(!(serves && has_failed_update(after) && !has_failed_update(before)), || {
         format!("an update of {case} that serves was recorded as failed")
     })
@@ -70,31 +70,33 @@ pub(super) fn runs_earlier_revision(deployment: &Object, function: &Object) -> b
         && revisions["previous"]["template"] == deployment.spec["template"]
 }
 
-impl Witness {
-    pub(super) fn note_proven_revisions(&mut self, scene: &Scene) {
+impl History {
+    pub(super) fn note_proven_revisions(&mut self, model: &Model) {
         for index in 0..self.cases.all.len() {
             let case = &self.cases.all[index];
-            let Some(leader) =
-                self.leader().filter(|_| case.truth.proven.is_none() && case.truth.settled)
-            else {
+            if case.truth.proven.is_some() || !case.truth.settled {
                 continue;
-            };
+            }
+            let Some(leader) = self.leader() else { continue };
             let Some(listens_at) =
-                scene.endpoints(&case.workload).filter_map(|pod| pod.listens_at).max()
+                model.endpoints(&case.workload).filter_map(|pod| pod.listens_at).max()
             else {
                 continue;
             };
-            let since =
-                listens_at.max(case.truth.changed_at).max(self.calm_for(scene, leader, Some(case)));
-            if scene.now - since >= PROVEN_AFTER && leader.told(case).policy.is_some() {
+            let since = listens_at.max(case.truth.changed_at).max(self.faults_end_at(
+                model,
+                leader,
+                Some(case),
+            ));
+            if model.now - since >= PROVEN_AFTER && leader.told(case).policy.is_some() {
                 self.cases.all[index].truth.proven =
-                    scene.api.get(Kind::Deployment, &case.workload).cloned();
+                    model.api.get(Kind::Deployment, &case.workload).cloned();
             }
         }
     }
 }
 
-impl Truth {
+impl ClusterState {
     /// A revision stops being the one to fall back on when another has a ready pod, when it has
     /// failed itself, or when someone else has written the Deployment's template.
     pub(super) fn follow_proven(&mut self, change: &Change, by: Actor) {

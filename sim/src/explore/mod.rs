@@ -44,8 +44,9 @@ impl Scenario {
 /// Runs the world of each seed, on all cores, until one breaks a promise. `progress` is told how
 /// many have been run. The outcome does not depend on the number of cores.
 pub fn explore(seeds: Range<u64>, progress: impl Fn(u64) + Sync) -> Exploration {
-    let (next, done, end) =
-        (AtomicU64::new(seeds.start), AtomicU64::new(0), AtomicU64::new(seeds.end));
+    let next = AtomicU64::new(seeds.start);
+    let done = AtomicU64::new(0);
+    let end = AtomicU64::new(seeds.end);
     let work = || {
         let mut coverage = Coverage::default();
         let take = |seed| (seed < end.load(Ordering::Relaxed)).then(|| seed + 1);

@@ -41,7 +41,8 @@ impl<F: Fn(&Scenario) -> bool> Smallest<F> {
         let mut candidate = self.scenario.clone();
         change(&mut candidate);
         if candidate != self.scenario && (self.fails)(&candidate) {
-            (self.scenario, self.shrunk) = (candidate, true);
+            self.scenario = candidate;
+            self.shrunk = true;
         }
     }
 
@@ -65,7 +66,9 @@ impl<F: Fn(&Scenario) -> bool> Smallest<F> {
         for index in 0..self.scenario.steps.len() {
             self.attempt(|scenario| {
                 let step = &mut scenario.steps[index];
-                (step.every, step.until, step.random) = (None, None, false);
+                step.every = None;
+                step.until = None;
+                step.random = false;
             });
         }
         self.attempt(|scenario| scenario.ebb = EbbSettings::default());

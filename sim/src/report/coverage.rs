@@ -9,9 +9,9 @@ use ebb_core::{Answer, Call, Command, Input, Notice, Reason};
 use strum::{VariantArray, VariantNames};
 
 use super::owner;
-use crate::fact::{Actor, Change, Fact, PatState, Writer, record};
+use crate::model::fact::{Actor, Change, Fact, PatState, Writer, record};
+use crate::model::{Model, workload_at};
 use crate::scenario::{Action, ApiFault};
-use crate::world::{Scene, workload_at};
 
 #[derive(Clone, Copy, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case")]
@@ -120,22 +120,22 @@ pub(super) struct Surveyor {
 }
 
 impl Surveyor {
-    pub(super) fn observe(&mut self, scene: &Scene, fact: &Fact<'_>, coverage: &mut Coverage) {
+    pub(super) fn observe(&mut self, model: &Model, fact: &Fact<'_>, coverage: &mut Coverage) {
         let name = match *fact {
             Fact::Step { step, .. } => Some((&step.action).into()),
             Fact::Hit(fault, _) => Some(fault.into()),
-            _ => self.path(scene, fact).map(Into::into),
+            _ => self.path(model, fact).map(Into::into),
         };
         if let Some(name) = name {
             *coverage.counts.entry(name).or_default() += 1;
         }
     }
 
-    fn path(&mut self, scene: &Scene, fact: &Fact<'_>) -> Option<Path> {
+    fn path(&mut self, model: &Model, fact: &Fact<'_>) -> Option<Path> {
         match *fact {
             Fact::Stopped { crashed, .. } => (std::mem::take(self).writes_in_flight > 0 && crashed)
                 .then_some(Path::CrashWithAWriteInFlight),
-            Fact::Told(_, Input::Call { call, .. }, _) => self.on_call(scene, call),
+            Fact::Told(_, Input::Call { call, .. }, _) => self.on_call(model, call),
             Fact::Told(_, Input::Overloaded, _) => Some(Path::ClientTurnedAway),
             Fact::Told(_, Input::HangUp(_), _) => Some(Path::CallerHungUp),
             Fact::Told(_, Input::Response { response, .. }, Some(request)) => {
@@ -153,33 +153,31 @@ impl Surveyor {
             Fact::LeaseAnswered { answer: Some((_, Answer::Failed(cause))), .. } => {
                 (cause.reason == Reason::Conflict).then_some(Path::IdStillReleasing)
             }
-            Fact::Changed(change, by) => on_change(scene, change, by),
+            Fact::Changed(change, by) => on_change(model, change, by),
             _ => None,
         }
     }
 
-    fn on_call(&self, scene: &Scene, call: &Call) -> Option<Path> {
+    fn on_call(&self, model: &Model, call: &Call) -> Option<Path> {
         match call {
             Call::Address { uid: Some(uid), .. } if !self.known.contains(uid) => {
                 Some(Path::CallAheadOfTheWatch)
             }
             Call::Address { function, .. } if !self.emptying.is_empty() => {
-                let workload = scene.workload_of(scene.api.get(Kind::Function, function)?);
+                let workload = model.workload_of(model.api.get(Kind::Function, function)?);
                 self.emptying.contains(&workload).then_some(Path::CallDuringScaleDown)
             }
             Call::Forward { function, .. } => {
-                let workload = scene.workload_of(
-                    scene
-                        .api
-                        .get(Kind::Function, function)
-                        .filter(|_| !self.emptying.is_empty())?,
-                );
+                if self.emptying.is_empty() {
+                    return None;
+                }
+                let workload = model.workload_of(model.api.get(Kind::Function, function)?);
                 self.emptying.contains(&workload).then_some(Path::RequestDuringScaleDown)
             }
             Call::Reroute => Some(Path::RequestRerouted),
             Call::Tap(addresses) => {
                 let deployment =
-                    scene.api.get(Kind::Deployment, &workload_at(addresses.first()?))?;
+                    model.api.get(Kind::Deployment, &workload_at(addresses.first()?))?;
                 (deployment.spec["replicas"] == 0).then_some(Path::TapOfASleeper)
             }
             _ => None,
@@ -266,7 +264,7 @@ fn emptied(request: &Request) -> Option<ObjectName> {
         .then_some(ObjectName::new(request.namespace.clone()?, name.clone()))
 }
 
-fn on_change(scene: &Scene, change: &Change, by: Actor) -> Option<Path> {
+fn on_change(model: &Model, change: &Change, by: Actor) -> Option<Path> {
     let fence = |object: &Option<ebb_core::api::Object>| {
         object.as_ref().and_then(|it| it.metadata.annotations.get("ebb/fence").cloned())
     };
@@ -283,7 +281,7 @@ fn on_change(scene: &Scene, change: &Change, by: Actor) -> Option<Path> {
         (Actor::Autoscaler, _) => Some(Path::AutoscalerScaled),
         (Actor::DeadEbb, Some((_, 0))) => Some(Path::DeadProcessScaledDown),
         (Actor::Ebb, Some((0, _))) => {
-            let function = scene.api.get(Kind::Function, &owner(change)?)?;
+            let function = model.api.get(Kind::Function, &owner(change)?)?;
             (function.status["conditions"][0]["reason"] == "InvalidSpec")
                 .then_some(Path::InvalidFunctionWoken)
         }

@@ -7,9 +7,9 @@ use ebb_core::{Answer, Call, CallId, Command, Input, Notice, Time};
 use serde_json::{Value, json};
 
 use super::owner;
-use crate::fact::{Actor, Change, Fact, PatState, handed_out, lease_writes};
+use crate::model::Model;
+use crate::model::fact::{Actor, Change, Fact, PatState, handed_out, lease_writes};
 use crate::scenario::{Event, Expectation, Ref};
-use crate::world::Scene;
 
 /// An event, what it is of, and its detail.
 type Seen = (Event, Option<String>, Value);
@@ -29,11 +29,11 @@ impl Expectations {
         Self { counts: all.iter().map(|it| (it.clone(), 0)).collect(), ..Self::default() }
     }
 
-    pub(super) fn observe(&mut self, scene: &Scene, fact: &Fact<'_>) {
+    pub(super) fn observe(&mut self, model: &Model, fact: &Fact<'_>) {
         if self.counts.is_empty() {
             return;
         }
-        let elapsed = scene.now - Time::ZERO;
+        let elapsed = model.now - Time::ZERO;
         for seen in self.events(fact) {
             for (expected, count) in &mut self.counts {
                 let within =
@@ -76,7 +76,7 @@ impl Expectations {
             Fact::Commanded(_, Command::Report(notice)) => {
                 Some((Event::Log, notice.function().map(name), notice.to_string().into()))
             }
-            Fact::Visited { function, failure, .. } => {
+            Fact::RequestEnded { function, failure, .. } => {
                 let event = if failure.is_some() { Event::Failed } else { Event::Served };
                 Some((event, Some(name(function)), json!(failure)))
             }

@@ -6,7 +6,7 @@ use ebb_core::api::{Kind, Name};
 use ebb_core::etcd::Bytes;
 use ebb_core::{Answer, Command, Notice, Reason};
 
-use crate::fact::{Actor, Change, Fact, PatState, Writer, handed_out, lease_writes};
+use crate::model::fact::{Actor, Change, Fact, PatState, Writer, handed_out, lease_writes};
 
 /// Past so many, ids are left out, so that the lines merge.
 const CROWD: usize = 3;

@@ -18,9 +18,9 @@ pub use summary::Summary;
 pub(crate) use timeline::Clock;
 use timeline::Timeline;
 
-use crate::fact::{Change, Fact, Stage};
+use crate::model::Model;
+use crate::model::fact::{Change, Fact, Stage};
 use crate::scenario::Expectation;
-use crate::world::Scene;
 
 #[derive(Default)]
 pub(crate) struct Journal {
@@ -42,18 +42,18 @@ impl Journal {
         }
     }
 
-    pub(crate) fn observe(&mut self, scene: &Scene, fact: &Fact<'_>) {
-        self.surveyor.observe(scene, fact, &mut self.coverage);
+    pub(crate) fn observe(&mut self, model: &Model, fact: &Fact<'_>) {
+        self.surveyor.observe(model, fact, &mut self.coverage);
         let Some((timeline, picture)) = &mut self.story else { return };
         if matches!(fact, Fact::Stage(Stage::Healing)) {
-            self.storm_end = Some(scene.now);
+            self.storm_end = Some(model.now);
             timeline.end_storm();
         }
-        timeline.observe(scene, fact);
+        timeline.observe(model, fact);
         if self.storm_end.is_none() {
-            self.summary.observe(scene, fact);
-            picture.observe(scene, fact);
-            self.expectations.observe(scene, fact);
+            self.summary.observe(model, fact);
+            picture.observe(model, fact);
+            self.expectations.observe(model, fact);
         }
     }
 
@@ -65,7 +65,7 @@ impl Journal {
     pub(crate) fn close(&mut self, now: Time, broken: bool) {
         let end = *self.storm_end.get_or_insert(now);
         self.summary.close(end);
-        if let Some((timeline, _)) = self.story.as_mut().filter(|_| !broken) {
+        if !broken && let Some((timeline, _)) = &mut self.story {
             timeline.drop_aftermath();
         }
     }

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::lease_narration::LeaseNarrator;
 use super::owner;
-use crate::fact::{Actor, Change, Fact, Stage, record, replicas};
+use crate::model::Model;
+use crate::model::fact::{Actor, Change, Fact, Stage, record, replicas};
 use crate::scenario::{Action, Ref, Step};
-use crate::world::Scene;
 
 /// A line, and the function that it is about.
 type Said = Option<(Option<ObjectName>, String)>;
@@ -25,7 +25,7 @@ pub(super) struct Narrator {
 }
 
 impl Narrator {
-    pub(super) fn tell(&mut self, scene: &Scene, fact: &Fact<'_>) -> Said {
+    pub(super) fn tell(&mut self, model: &Model, fact: &Fact<'_>) -> Said {
         if let Some(text) = self.leases.tell(fact) {
             return Some((None, text));
         }
@@ -44,14 +44,14 @@ impl Narrator {
                 general(if crashed { "ebb is killed" } else { "ebb exits" })
             }
             Fact::Told(_, Input::Call { id, call: Call::Address { function, .. } }, _) => {
-                self.calls.insert(*id, (function.clone(), scene.now));
+                self.calls.insert(*id, (function.clone(), model.now));
                 None
             }
             Fact::Told(_, Input::HangUp(id), _) => {
                 Some((Some(self.calls.remove(id)?.0), "a caller hangs up".into()))
             }
             Fact::Commanded(_, Command::Answer { call, answer }) => {
-                self.describe_answer(scene.now, *call, answer)
+                self.describe_answer(model.now, *call, answer)
             }
             Fact::Commanded(
                 _,
@@ -63,7 +63,7 @@ impl Narrator {
                 ),
             ) => Some((notice.function().cloned(), format!("ebb logs: {notice}"))),
             Fact::Hit(fault, request) if request.is_write() => Some(describe_request(
-                scene,
+                model,
                 request,
                 &format!("meets the fault {}", <&str>::from(fault)),
             )),
@@ -75,7 +75,7 @@ impl Narrator {
                 } else {
                     format!("{:?}", rejection.refusal)
                 };
-                Some(describe_request(scene, request, &format!("is refused: {why}")))
+                Some(describe_request(model, request, &format!("is refused: {why}")))
             }
             Fact::Commanded(_, Command::Report(Notice::Leading(leads))) => {
                 general(if *leads { "a replica begins to lead" } else { "the leader steps down" })
@@ -83,7 +83,7 @@ impl Narrator {
             Fact::Changed(change, by) if !matches!(change.kind, Kind::Pat | Kind::Lease) => {
                 describe_change(change, by).map(|text| (owner(change), text))
             }
-            Fact::Visited { function, waited, failure, cold } => {
+            Fact::RequestEnded { function, waited, failure, cold } => {
                 describe_visit(waited, failure, cold).map(|text| (Some(function.clone()), text))
             }
             _ => None,
@@ -139,13 +139,13 @@ fn describe_step(step: &Step) -> (Option<ObjectName>, String) {
     (function, format!("> {}{detail}{repeats}{until}", <&str>::from(&step.action)))
 }
 
-fn describe_request(scene: &Scene, request: &Request, what: &str) -> (Option<ObjectName>, String) {
+fn describe_request(model: &Model, request: &Request, what: &str) -> (Option<ObjectName>, String) {
     let is_its = |function: &&ebb_core::api::Object| match request.kind {
         Kind::Function => {
             request.name() == Some(&function.metadata.name)
                 && request.namespace.as_ref() == Some(&function.metadata.namespace)
         }
-        _ => request.name() == Some(&scene.workload_of(function).name),
+        _ => request.name() == Some(&model.workload_of(function).name),
     };
     let (verb, resource) = request.permission();
     let write = match &request.verb {
@@ -155,7 +155,7 @@ fn describe_request(scene: &Scene, request: &Request, what: &str) -> (Option<Obj
         _ => format!("{verb} of {resource}"),
     };
     (
-        scene.api.all(Kind::Function).find(is_its).map(|function| function.name()),
+        model.api.all(Kind::Function).find(is_its).map(|function| function.name()),
         format!("ebb's {write} {what}"),
     )
 }
@@ -239,8 +239,8 @@ fn describe_revisions(revisions: &Value) -> String {
 
 fn describe_pod(change: &Change) -> Option<String> {
     let Some(pod) = &change.after else { return Some("a pod is gone".to_owned()) };
-    let (condition, waiting) =
-        (&pod.status["conditions"][0], &pod.status["containerStatuses"][0]["state"]["waiting"]);
+    let condition = &pod.status["conditions"][0];
+    let waiting = &pod.status["containerStatuses"][0]["state"]["waiting"];
     match (condition["type"].as_str(), waiting["reason"].as_str()) {
         _ if pod.metadata.deletion_timestamp.is_some() => None,
         (Some("Ready"), _) => Some("a pod is ready".to_owned()),

@@ -7,9 +7,9 @@ use ebb_core::Time;
 use ebb_core::api::{Kind, ObjectName};
 
 use super::owner;
-use crate::fact::{Fact, replicas};
+use crate::model::Model;
+use crate::model::fact::{Fact, replicas};
 use crate::scenario::{Action, Ref, Span};
-use crate::world::Scene;
 
 const FUNCTIONS_MAX: usize = 12;
 /// For each series. What comes later is not drawn.
@@ -45,7 +45,7 @@ enum Fate {
 }
 
 impl Picture {
-    pub(super) fn observe(&mut self, scene: &Scene, fact: &Fact<'_>) {
+    pub(super) fn observe(&mut self, model: &Model, fact: &Fact<'_>) {
         match *fact {
             Fact::Step { step, .. } => {
                 let name = if let Action::Api(trouble) = &step.action {
@@ -54,7 +54,7 @@ impl Picture {
                     (&step.action).into()
                 };
                 if let Some(Span(span)) = step.action.fault_span() {
-                    push(self.faults.entry(name).or_default(), (scene.now, span));
+                    push(self.faults.entry(name).or_default(), (model.now, span));
                 }
             }
             Fact::Changed(change, _)
@@ -64,11 +64,13 @@ impl Picture {
                     [replicas(it), it.status["readyReplicas"].as_u64().unwrap_or(0)]
                 });
                 let lane = owner(change).and_then(|function| self.lane(function));
-                if let Some(lane) = lane.filter(|_| change.kind == Kind::Deployment) {
-                    push(&mut lane.counts, (scene.now, counts));
+                if change.kind == Kind::Deployment
+                    && let Some(lane) = lane
+                {
+                    push(&mut lane.counts, (model.now, counts));
                 }
             }
-            Fact::Visited { function, waited, cold, failure } => {
+            Fact::RequestEnded { function, waited, cold, failure } => {
                 let fate = if failure.is_some() {
                     Fate::Failed
                 } else if cold {
@@ -79,7 +81,7 @@ impl Picture {
                 if let Some(lane) = self.lanes.get_mut(function) {
                     push(
                         &mut lane.requests,
-                        (Time::ZERO + (scene.now - Time::ZERO).saturating_sub(waited), fate),
+                        (Time::ZERO + (model.now - Time::ZERO).saturating_sub(waited), fate),
                     );
                 }
             }
@@ -98,7 +100,8 @@ impl Picture {
     pub(super) fn draw(&self, end: Time) -> String {
         let seconds = (end - Time::ZERO).as_secs_f64().max(1.0);
         let x = |at: Time| LEFT + PLOT * ((at - Time::ZERO).as_secs_f64() / seconds).min(1.0);
-        let (top, mut y) = (40.0, 40.0);
+        let top = 40.0;
+        let mut y = 40.0;
         let mut body = Vec::new();
         for (name, lane) in &self.lanes {
             body.push(lane.draw(&Ref(name.clone()), y, x));

@@ -1,3 +1,5 @@
+//! Adds up each function's cold starts, waits and pod-hours, for the table at the end of a run.
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -5,9 +7,9 @@ use ebb_core::api::{Kind, ObjectName, Verb};
 use ebb_core::{Command, Time};
 
 use super::owner;
-use crate::fact::Fact;
+use crate::model::Model;
+use crate::model::fact::Fact;
 use crate::scenario::Ref;
-use crate::world::Scene;
 
 /// Past this many functions, only the total is shown.
 const ROWS_MAX: usize = 20;
@@ -61,7 +63,7 @@ impl Summary {
         self.inputs
     }
 
-    pub(super) fn observe(&mut self, scene: &Scene, fact: &Fact<'_>) {
+    pub(super) fn observe(&mut self, model: &Model, fact: &Fact<'_>) {
         match *fact {
             Fact::Told(..) => self.inputs += 1,
             Fact::Commanded(_, Command::Request { request, .. }) => match request.verb {
@@ -70,7 +72,7 @@ impl Summary {
                 Verb::Watch { .. } => self.watches += 1,
                 _ => self.reads += 1,
             },
-            Fact::Visited { function, waited, cold, failure } => {
+            Fact::RequestEnded { function, waited, cold, failure } => {
                 let tally = self.functions.entry(function.clone()).or_default();
                 tally.requests += 1;
                 tally.failed += u64::from(failure.is_some());
@@ -87,7 +89,7 @@ impl Summary {
                 let tally = self.functions.entry(function).or_default();
                 tally.cold_starts += u64::from(wakes);
                 if change.kind == Kind::Pod {
-                    tally.count_pods(scene.now);
+                    tally.count_pods(model.now);
                     tally.pods = tally.pods.saturating_add_signed(if change.after.is_some() {
                         1
                     } else {

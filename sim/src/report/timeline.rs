@@ -1,11 +1,13 @@
+//! Collects the lines that a run prints, each with its time.
+
 use std::fmt;
 
 use ebb_core::Time;
 
 use super::narration::Narrator;
-use crate::fact::Fact;
+use crate::model::Model;
+use crate::model::fact::Fact;
 use crate::scenario::Ref;
-use crate::world::Scene;
 
 /// For the storm, and again for what follows it. Later lines are only counted.
 const LINES_MAX: usize = 100_000;
@@ -31,21 +33,21 @@ struct Line {
 }
 
 impl Timeline {
-    pub(super) fn observe(&mut self, scene: &Scene, fact: &Fact<'_>) {
-        let Some((function, text)) = self.narrator.tell(scene, fact) else { return };
-        let (part, function) =
-            (self.aftermath.as_mut().unwrap_or(&mut self.storm), function.map(Ref));
+    pub(super) fn observe(&mut self, model: &Model, fact: &Fact<'_>) {
+        let Some((function, text)) = self.narrator.tell(model, fact) else { return };
+        let part = self.aftermath.as_mut().unwrap_or(&mut self.storm);
+        let function = function.map(Ref);
         let full = part.lines.len() >= LINES_MAX;
         match part.lines.last_mut() {
             _ if full => part.omitted += 1,
             Some(last)
                 if last.function == function
                     && last.text == text
-                    && (scene.now - last.at).as_secs() == 0 =>
+                    && (model.now - last.at).as_secs() == 0 =>
             {
                 last.repeats += 1
             }
-            _ => part.lines.push(Line { at: scene.now, function, text, repeats: 1 }),
+            _ => part.lines.push(Line { at: model.now, function, text, repeats: 1 }),
         }
     }
 
@@ -94,8 +96,11 @@ pub(crate) struct Clock(pub(crate) Time);
 impl fmt::Display for Clock {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let elapsed = self.0 - Time::ZERO;
-        let (total, hundredths) = (elapsed.as_secs(), elapsed.subsec_millis() / 10);
-        let (days, hours, minutes) = (total / 86_400, total / 3600 % 24, total / 60 % 60);
+        let total = elapsed.as_secs();
+        let hundredths = elapsed.subsec_millis() / 10;
+        let days = total / 86_400;
+        let hours = total / 3600 % 24;
+        let minutes = total / 60 % 60;
         let head = match (days, hours) {
             (0, 0) => format!("{minutes}"),
             (0, _) => format!("{hours}:{minutes:02}"),

@@ -1,3 +1,5 @@
+//! The actions that a step of a scenario can take.
+
 use ebb_core::api::{Kind, Name};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -6,7 +8,7 @@ use super::scalars::or_name;
 use super::yuanrong::{FrontendTrouble, Instance, Job, LeaseEvent, OperatorTrouble};
 use super::{EbbSettings, Manifest, PodFailure, Ref, Span, is_default};
 
-/// What a step does. docs/simulator.md describes each.
+/// What a step does. docs/reference/scenarios.md describes each.
 #[derive(
     Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames,
 )]
@@ -29,9 +31,9 @@ pub(crate) enum Action {
     },
 
     // Traffic
-    Request(#[serde(deserialize_with = "or_name")] Visit),
+    Request(#[serde(deserialize_with = "or_name")] RouterRequest),
     Call(#[serde(deserialize_with = "or_name")] Call),
-    Gateway(#[serde(deserialize_with = "or_name")] Passage),
+    Gateway(#[serde(deserialize_with = "or_name")] GatewayRequest),
     Tap(Ref),
     Load {
         function: Ref,
@@ -110,7 +112,7 @@ pub(crate) struct Target {
 /// An end user's request, through a router.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Visit {
+pub(crate) struct RouterRequest {
     pub(crate) function: Ref,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) lasting: Span,
@@ -119,7 +121,7 @@ pub(crate) struct Visit {
 /// An end user's request, through ebb's gateway.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct Passage {
+pub(crate) struct GatewayRequest {
     pub(crate) function: Ref,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) lasting: Span,
@@ -296,8 +298,8 @@ impl Action {
             | Self::KillPod(function)
             | Self::Scale { function, .. }
             | Self::Load { function, .. }
-            | Self::Request(Visit { function, .. })
-            | Self::Gateway(Passage { function, .. })
+            | Self::Request(RouterRequest { function, .. })
+            | Self::Gateway(GatewayRequest { function, .. })
             | Self::Call(Call { function, .. }) => Some(function),
             _ => None,
         }
@@ -338,13 +340,13 @@ impl From<Ref> for Target {
     }
 }
 
-impl From<Ref> for Visit {
+impl From<Ref> for RouterRequest {
     fn from(function: Ref) -> Self {
         Self { function, lasting: Span::default() }
     }
 }
 
-impl From<Ref> for Passage {
+impl From<Ref> for GatewayRequest {
     fn from(function: Ref) -> Self {
         Self { function, lasting: Span::default(), hang_up_after: None, token: None }
     }

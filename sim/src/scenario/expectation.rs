@@ -30,7 +30,7 @@ pub(crate) struct Expectation {
     pub(crate) times: Option<u64>,
 }
 
-/// docs/simulator.md describes each.
+/// docs/reference/scenarios.md describes each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "camelCase")]
 #[strum(serialize_all = "camelCase")]
@@ -86,7 +86,7 @@ impl Scenario {
             }
             Event::LeaseStart | Event::LeaseEnd | Event::LeaseRefusal | Event::Kill => {
                 let named = self.steps.iter().any(|step| names_lease(&step.action, of));
-                named.then_some(()).ok_or(format!("no step names the lease `{of}`"))
+                if named { Ok(()) } else { Err(format!("no step names the lease `{of}`")) }
             }
             _ if self.defined().contains(&(Kind::Function, Ref::parse(of)?)) => Ok(()),
             _ => Err(format!("no manifest defines the Function `{of}`")),
@@ -119,7 +119,7 @@ fn check_detail(event: Event, with: &Value) -> Result<(), String> {
         Event::Log | Event::PatRefusal => (with.is_string(), "text"),
         _ => return Err(format!("`{}` takes no `with`", <&str>::from(event))),
     };
-    fits.then_some(()).ok_or(format!("for `{}`, `with` is {wanted}", <&str>::from(event)))
+    if fits { Ok(()) } else { Err(format!("for `{}`, `with` is {wanted}", <&str>::from(event))) }
 }
 
 impl fmt::Display for Expectation {

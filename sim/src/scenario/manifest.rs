@@ -1,3 +1,5 @@
+//! Reads the Kubernetes manifests in a scenario.
+
 use ebb_core::api::{Kind, Labels, Name, Object, ObjectName};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -40,8 +42,10 @@ impl Manifest {
     }
 
     pub(crate) fn object(&self) -> Object {
-        let (mut object, name) = (Object::default(), self.name());
-        (object.metadata.namespace, object.metadata.name) = (name.namespace, name.name);
+        let mut object = Object::default();
+        let name = self.name();
+        object.metadata.namespace = name.namespace;
+        object.metadata.name = name.name;
         object.metadata.uid = self.metadata.uid.clone();
         object.metadata.labels = self.metadata.labels.clone().into();
         object.metadata.annotations = self.metadata.annotations.clone().into();

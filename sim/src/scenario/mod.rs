@@ -14,8 +14,8 @@ use std::fmt;
 use std::time::Duration;
 
 pub(crate) use action::{
-    Action, ApiFault, ApiTrouble, Crash, EtcdFault, EtcdTrouble, Holding, Partition, Passage,
-    Restore, Target, Visit,
+    Action, ApiFault, ApiTrouble, Crash, EtcdFault, EtcdTrouble, GatewayRequest, Holding,
+    Partition, Restore, RouterRequest, Target,
 };
 use ebb_core::api::Kind;
 pub(crate) use expectation::{Event, Expectation};

@@ -1,3 +1,5 @@
+//! Reads a scenario and the files that it names, and reports a mistake with its file and line.
+
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};

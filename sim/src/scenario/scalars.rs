@@ -1,3 +1,5 @@
+//! Durations and object names, as a scenario writes them.
+
 use std::fmt;
 use std::marker::PhantomData;
 use std::time::Duration;

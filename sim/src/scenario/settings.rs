@@ -1,3 +1,5 @@
+//! The `ebb` and `world` sections of a scenario.
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -64,7 +66,8 @@ impl EbbSettings {
             self.router_address_ttl.map_or(config.router_address_ttl, |ttl| ttl.0);
         config.start_asleep = self.start_asleep;
         config.gateway_via_service = self.gateway_via_service;
-        (config.gateway, config.routers) = (self.gateway_only, !self.gateway_only);
+        config.gateway = self.gateway_only;
+        config.routers = !self.gateway_only;
         if let Some(max) = self.requests_max {
             config.gateway_requests_max = max.get() as usize;
             config.waiting_callers_max = max.get() as usize;
@@ -76,7 +79,8 @@ impl EbbSettings {
         config.leases = self.has_leases().then(|| {
             let mut leases = LeaseConfig::default();
             leases.silence_grace = self.silence_grace.map_or(leases.silence_grace, |grace| grace.0);
-            (leases.yuanrong, leases.pats) = (self.yuanrong, self.pats);
+            leases.yuanrong = self.yuanrong;
+            leases.pats = self.pats;
             leases.az_prefix =
                 self.az_prefix.as_ref().map(|zone| format!("/{zone}")).unwrap_or_default();
             leases

@@ -1,3 +1,5 @@
+//! Reads one entry of `steps`, which says what happens and when.
+
 use std::fmt;
 
 use serde::de::value::{MapAccessDeserializer, StringDeserializer};
@@ -40,8 +42,11 @@ impl<'de> Visitor<'de> for StepVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Step, A::Error> {
-        let (mut at, mut every, mut random, mut until, mut action) =
-            (Span::default(), None, false, None, None);
+        let mut at = Span::default();
+        let mut every = None;
+        let mut random = false;
+        let mut until = None;
+        let mut action = None;
         let actions = || Action::VARIANTS.join(", ");
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {

@@ -1,3 +1,5 @@
+//! The queue of future events, which is what moves virtual time on.
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 

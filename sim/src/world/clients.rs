@@ -1,156 +1,174 @@
-//! Clients who hold leases.
+//! The clients who hold leases through ebb's API.
 
 use std::time::Duration;
 
 use ebb_core::api::Name;
 use ebb_core::{Answer, Call, Input, LeaseOperation, Reason, Time};
 
-use super::{Caller, World};
-use crate::fact::{Fact, Writer};
+use super::{Caller, Context, Replicas, Rival};
+use crate::model::fact::{Fact, Writer};
 use crate::scenario::Holding;
 
 const PATIENCE: Duration = Duration::from_secs(6);
 const RETRY: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub(super) struct Clients {
-    all: Vec<Client>,
-    calls: u64,
-    pub(super) cut_until: Time,
-}
+pub(super) struct Clients(Vec<Client>);
 
 struct Client {
     lease: Name,
-    /// What it asks for next.
-    operation: LeaseOperation,
+    next_operation: LeaseOperation,
     interval: Duration,
     leaves_at: Time,
-    ends_it: bool,
-    /// It turns to the other ebb after each failure.
+    ends_its_lease: bool,
+    /// After each failure it turns to the other ebb, if there is one.
     prefers_rival: bool,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Ticket {
+/// One open call of a client's.
+pub(crate) struct LeaseCall {
     client: usize,
+    lease: Name,
     pub(super) number: u64,
 }
 
-pub(super) struct Event(usize);
+/// Each event names a client by its index.
+pub(super) enum Event {
+    Call(usize),
+    /// If there is no answer, the connection has failed.
+    Answered(usize, Option<Answer>),
+}
 
-impl World<'_> {
-    pub(super) fn hold(&mut self, holding: &Holding) {
-        let default =
-            self.scene.config.leases.as_ref().map(|leases| leases.term).unwrap_or_default();
-        let (term, count) =
-            (holding.term.map_or(default, |term| term.0), holding.clients.map_or(1, u32::from));
+impl LeaseCall {
+    /// The checker holds the process that the answer is `from` to it.
+    pub(super) fn answer(self, cx: &mut Context<'_>, from: Option<Writer>, answer: Answer) {
+        cx.observe(Fact::LeaseAnswered {
+            call: self.number,
+            lease: &self.lease,
+            answer: from.map(|from| (from, &answer)),
+        });
+        cx.after(Duration::ZERO, Event::Answered(self.client, Some(answer)));
+    }
+
+    pub(super) fn fail(self, cx: &mut Context<'_>) {
+        cx.observe(Fact::LeaseAnswered { call: self.number, lease: &self.lease, answer: None });
+        cx.after(Duration::ZERO, Event::Answered(self.client, None));
+    }
+}
+
+impl Clients {
+    pub(super) fn hold(&mut self, cx: &mut Context<'_>, holding: &Holding) {
+        let default_term =
+            cx.model.config.leases.as_ref().map(|leases| leases.term).unwrap_or_default();
+        let term = holding.term.map_or(default_term, |term| term.0);
+        let count = holding.clients.map_or(1, u32::from);
         for number in 0..count {
-            self.after(term / 3 * number / count, Event(self.clients.all.len()));
-            self.clients.all.push(Client {
-                lease: if holding.clients.is_some() {
+            cx.after(term / 3 * number / count, Event::Call(self.0.len()));
+            self.0.push(Client {
+                lease: holding.clients.map_or(holding.lease.clone(), |_| {
                     format!("{}-{number}", holding.lease).into()
-                } else {
-                    holding.lease.clone()
-                },
-                operation: LeaseOperation::Hold(holding.term.map(|term| term.0.as_secs())),
+                }),
+                next_operation: LeaseOperation::Hold(holding.term.map(|term| term.0.as_secs())),
                 interval: term / 3,
-                leaves_at: self.scene.now + holding.r#for.0,
-                ends_it: holding.ends,
+                leaves_at: cx.model.now + holding.r#for.0,
+                ends_its_lease: holding.ends,
                 prefers_rival: false,
             });
         }
     }
 
-    pub(crate) fn longest_term(&self) -> Duration {
-        let jobs = self.scene.config.leases.iter().filter(|it| it.yuanrong).map(|it| it.term);
-        self.clients
-            .all
-            .iter()
-            .map(|client| client.interval * 3)
-            .chain(jobs)
-            .max()
-            .unwrap_or_default()
-    }
-
-    pub(super) fn end_lease(&mut self, lease: &Name) {
-        self.after(Duration::ZERO, Event(self.clients.all.len()));
-        let (operation, leaves_at) = (LeaseOperation::End, self.scene.now);
-        self.clients.all.push(Client {
+    pub(super) fn end_lease(&mut self, cx: &mut Context<'_>, lease: &Name) {
+        cx.after(Duration::ZERO, Event::Call(self.0.len()));
+        self.0.push(Client {
             lease: lease.clone(),
-            operation,
+            next_operation: LeaseOperation::End,
             interval: RETRY,
-            leaves_at,
-            ends_it: true,
+            leaves_at: cx.model.now,
+            ends_its_lease: true,
             prefers_rival: false,
         });
     }
 
-    pub(super) fn on_client(&mut self, Event(index): Event) {
-        let client = &mut self.clients.all[index];
-        let holds = client.operation == LeaseOperation::Renew;
-        let leaves = self.scene.now > client.leaves_at && client.operation != LeaseOperation::End;
-        if self.script.ended || (leaves && !(holds && client.ends_it)) {
-            return;
-        } else if leaves {
-            client.operation = LeaseOperation::End;
-        }
-        if self.scene.now < self.clients.cut_until {
-            return self.after(RETRY, Event(index));
-        }
-        let (id, operation, prefers_rival) =
-            (client.lease.clone(), client.operation, client.prefers_rival);
-        let ticket = Ticket { client: index, number: self.ask_of_lease(&id, operation) };
-        let call = Call::Lease { id, operation, nonce: None, trace: None };
-        if prefers_rival && self.has_rival() {
-            self.call_rival(call, ticket);
-        } else {
-            self.focus_any();
-            if self.scene.now < self.process.overloaded_until {
-                self.tell(Input::Overloaded, None);
-                return self.on_lease_answer(ticket, None, false);
-            }
-            let id = self.call(call, Caller::Client(ticket));
-            self.hang_up_after(id, PATIENCE);
-        }
+    pub(super) fn terms(&self) -> impl Iterator<Item = Duration> {
+        self.0.iter().map(|client| client.interval * 3)
     }
 
-    /// Notes a call about a lease, by a client or by a follower on its behalf, and numbers it.
-    pub(super) fn ask_of_lease(&mut self, lease: &Name, operation: LeaseOperation) -> u64 {
-        self.clients.calls += 1;
-        self.observe(Fact::LeaseAsked { call: self.clients.calls, lease, operation });
-        self.clients.calls
-    }
-
-    /// With no answer, the connection failed. One that is `relayed` was judged when the leader gave it.
-    pub(super) fn on_lease_answer(
+    pub(super) fn on_event(
         &mut self,
-        ticket: Ticket,
-        answer: Option<(Writer, &Answer)>,
-        relayed: bool,
+        cx: &mut Context<'_>,
+        replicas: &mut Replicas,
+        rival: &mut Rival,
+        event: Event,
     ) {
-        let lease = self.clients.all[ticket.client].lease.clone();
-        self.observe(Fact::LeaseAnswered {
-            call: ticket.number,
-            lease: &lease,
-            answer: answer.filter(|_| !relayed),
-        });
-        let client = &mut self.clients.all[ticket.client];
-        let pause = match answer.map(|(_, answer)| answer) {
-            Some(Answer::Done) => return,
+        match event {
+            Event::Call(index) => self.call(cx, replicas, rival, index),
+            Event::Answered(index, answer) => {
+                if let Some(pause) = self.0[index].on_answer(answer) {
+                    cx.after(pause, Event::Call(index));
+                }
+            }
+        }
+    }
+
+    fn call(
+        &mut self,
+        cx: &mut Context<'_>,
+        replicas: &mut Replicas,
+        rival: &mut Rival,
+        index: usize,
+    ) {
+        let client = &mut self.0[index];
+        let holds = client.next_operation == LeaseOperation::Renew;
+        let leaves =
+            cx.model.now > client.leaves_at && client.next_operation != LeaseOperation::End;
+        if cx.storm_is_over || (leaves && !(holds && client.ends_its_lease)) {
+            return;
+        }
+        if leaves {
+            client.next_operation = LeaseOperation::End;
+        }
+        if cx.model.now < cx.faults.clients_cut_until {
+            return cx.after(RETRY, Event::Call(index));
+        }
+        let lease = client.lease.clone();
+        let operation = client.next_operation;
+        let caller = LeaseCall {
+            client: index,
+            lease: lease.clone(),
+            number: cx.note_lease_call(&lease, operation),
+        };
+        let call = Call::Lease { id: lease, operation, nonce: None, trace: None };
+        if client.prefers_rival && cx.running_rival.is_some() {
+            return rival.call(cx, call, caller);
+        }
+        let process = replicas.any(cx);
+        if cx.model.now < process.overloaded_until {
+            process.tell(cx, Input::Overloaded);
+            return caller.fail(cx);
+        }
+        let id = process.call(cx, call, Caller::Client(caller));
+        process.hang_up_after(cx, id, PATIENCE);
+    }
+}
+
+impl Client {
+    /// Returns the pause before its next call, or `None` if it is done.
+    fn on_answer(&mut self, answer: Option<Answer>) -> Option<Duration> {
+        match answer {
+            Some(Answer::Done) => None,
             Some(Answer::Failed(cause))
                 if matches!(cause.reason, Reason::NotFound | Reason::BadCall) =>
             {
-                return;
+                None
             }
             Some(Answer::Lease(_)) => {
-                client.operation = LeaseOperation::Renew;
-                client.interval
+                self.next_operation = LeaseOperation::Renew;
+                Some(self.interval)
             }
             _ => {
-                client.prefers_rival ^= true;
-                RETRY.min(client.interval)
+                self.prefers_rival ^= true;
+                Some(RETRY.min(self.interval))
             }
-        };
-        self.after(pause, Event(ticket.client));
+        }
     }
 }

@@ -1,156 +1,148 @@
-//! The gateway's part of ebb's runtime, and the end users behind it.
+//! The end users who send requests to ebb's gateway, and the part of the runtime that carries them to pods.
 
 use std::time::Duration;
 
 use ebb_core::api::{Kind, Name, ObjectName, RequestId};
-use ebb_core::{Answer, Call, CallId, Dialled, Input, Target, Time};
+use ebb_core::{Answer, Call, CallId, Destination, Dialled, Input, Time};
 
-use super::process::STARTING;
-use super::{Caller, World, pod_at, workload_at};
-use crate::fact::{Fact, Writer};
-use crate::scenario::Passage;
+use super::ebb::Process;
+use super::ebb::process::STARTING;
+use super::{Caller, Context, Replicas};
+use crate::model::fact::Fact;
+use crate::model::{Model, pod_at, workload_at};
+use crate::scenario::GatewayRequest;
 
 pub(crate) struct Request {
     function: ObjectName,
     lasting: Duration,
     began: Time,
-    /// No pod could take it when it arrived.
-    cold: bool,
-    /// The call, and the process that has it.
-    call: (CallId, u32),
+    /// No pod could take the request when it arrived.
+    is_cold: bool,
+    call: CallId,
+    /// The process that carries it.
+    life: u32,
 }
 
 pub(super) enum Event {
-    /// For the replica of this number.
-    Enter(usize, Passage),
-    Dial(Request, Target),
-    /// A connection that this process makes by itself.
-    Probe {
-        life: u32,
-        request: RequestId,
-        address: Name,
-    },
+    /// A request arrives at the replica of this number.
+    Arrive(usize, GatewayRequest),
+    Connect(Request, Destination),
     Finish {
         request: Request,
         pod: (ObjectName, u64),
         waited: Duration,
     },
+    /// A process opens a connection of its own, to find out whether a pod listens.
+    Dial {
+        life: u32,
+        request: RequestId,
+        address: Name,
+    },
 }
 
-impl World<'_> {
-    pub(super) fn enter_gateway(&mut self, passage: &Passage) {
-        // Nothing is routed to a pod before it is ready, and a scenario begins with ebb's start.
-        if !self.process.has_been_ready && self.scene.now < Time::ZERO + STARTING {
-            let enter = Event::Enter(self.replicas.current, passage.clone());
-            return self.after(Duration::from_millis(1), enter);
-        }
-        let (function, token) = (passage.function.0.clone(), passage.token.clone());
-        let workload =
-            self.scene.api.get(Kind::Function, &function).map(|it| self.scene.workload_of(it));
-        let request = Request {
-            function: function.clone(),
-            lasting: passage.lasting.0,
-            began: self.scene.now,
-            cold: workload.is_none_or(|workload| self.scene.endpoints(&workload).next().is_none()),
-            call: (self.next_call(), self.process.life),
-        };
-        let id = request.call.0;
-        self.call_as(id, Call::Forward { function, token, trace: None }, Caller::Gateway(request));
-        if let Some(patience) = passage.hang_up_after {
-            self.hang_up_after(id, patience.0);
-        }
+pub(super) fn send_request(cx: &mut Context<'_>, process: &mut Process, wanted: &GatewayRequest) {
+    // Nothing is routed to ebb's pod before it is ready, and a scenario begins with ebb's start.
+    if !process.has_been_ready && cx.model.now < Time::ZERO + STARTING {
+        return cx.after(Duration::from_millis(1), Event::Arrive(process.replica, wanted.clone()));
     }
-
-    /// With no answer, ebb has died.
-    pub(super) fn on_gateway_answer(&mut self, request: Request, answer: Option<Answer>) {
-        match answer {
-            Some(Answer::Target(target)) => {
-                let cold = request.cold || target.cluster_wait.is_some();
-                self.after_about(1, Event::Dial(Request { cold, ..request }, target));
-            }
-            Some(Answer::Failed(cause)) => {
-                self.leave_gateway(&request, None, Some(&format!("{:?}", cause.reason)))
-            }
-            _ => self.leave_gateway(&request, None, Some("ebb is down")),
-        }
+    let function = wanted.function.0.clone();
+    let id = cx.next_call();
+    let workload = cx.model.api.get(Kind::Function, &function).map(|it| cx.model.workload_of(it));
+    let request = Request {
+        function: function.clone(),
+        lasting: wanted.lasting.0,
+        began: cx.model.now,
+        is_cold: workload.is_none_or(|workload| cx.model.endpoints(&workload).next().is_none()),
+        call: id,
+        life: process.life,
+    };
+    process.call_as(
+        cx,
+        id,
+        Call::Forward { function, token: wanted.token.clone(), trace: None },
+        Caller::Gateway(request),
+    );
+    if let Some(patience) = wanted.hang_up_after {
+        process.hang_up_after(cx, id, patience.0);
     }
+}
 
-    pub(super) fn on_gateway(&mut self, event: Event) {
-        if let Event::Dial(request, _) | Event::Finish { request, .. } = &event
-            && !self.focus_life(request.call.1)
-        {
-            return self.leave_gateway(request, None, Some("ebb is down"));
+/// If there is no answer, ebb has died.
+pub(super) fn on_answer(cx: &mut Context<'_>, request: Request, answer: Option<Answer>) {
+    match answer {
+        Some(Answer::Target(destination)) => {
+            let is_cold = request.is_cold || destination.cluster_wait.is_some();
+            cx.after_about(1, Event::Connect(Request { is_cold, ..request }, destination));
         }
-        match event {
-            Event::Enter(replica, passage) => {
-                self.focus(replica);
-                self.enter_gateway(&passage);
-            }
-            Event::Probe { life, request, address } => {
-                let outcome =
-                    self.dial_pod(&address).map_or(Dialled::Refused, |_| Dialled::Accepted);
-                self.tell_writer(Writer::Ebb(life), Input::Dialled { request, outcome });
-            }
-            Event::Dial(request, target) => {
-                let id = request.call.0;
-                let Some(pod) = self.dial_pod(&target.address) else {
-                    return self.call_as(id, Call::Reroute, Caller::Gateway(request));
-                };
-                if target.scout {
-                    self.tell(Input::Connected(id), None);
-                }
-                // A request that outlasts the scenario must not disturb the quiet after it.
-                let (lasting, waited) =
-                    (request.lasting.min(self.storm_left()), self.scene.now - request.began);
-                self.after(lasting, Event::Finish { request, pod, waited });
-            }
-            Event::Finish { request, pod: (workload, pod), waited } => {
-                let survived = self
-                    .scene
-                    .fleets
-                    .get(&workload)
-                    .is_some_and(|fleet| fleet.pods.iter().any(|it| it.id == pod));
-                self.leave_gateway(
-                    &request,
-                    Some(waited),
-                    (!survived).then_some("its pod went away"),
-                );
-                self.tell(Input::HangUp(request.call.0), None);
+        Some(Answer::Failed(cause)) => request.fail(cx, &format!("{:?}", cause.reason)),
+        _ => request.fail(cx, "ebb is down"),
+    }
+}
+
+pub(super) fn on_event(cx: &mut Context<'_>, replicas: &mut Replicas, event: Event) {
+    match event {
+        Event::Arrive(replica, wanted) => send_request(cx, replicas.numbered(replica), &wanted),
+        Event::Dial { life, request, address } => {
+            let outcome =
+                accepting_pod(&cx.model, &address).map_or(Dialled::Refused, |_| Dialled::Accepted);
+            if let Some(process) = replicas.running(cx, life) {
+                process.tell(cx, Input::Dialled { request, outcome });
             }
         }
+        Event::Connect(request, destination) => {
+            let Some(process) = replicas.running(cx, request.life) else {
+                return request.fail(cx, "ebb is down");
+            };
+            let Some(pod) = accepting_pod(&cx.model, &destination.address) else {
+                return process.call_as(cx, request.call, Call::Reroute, Caller::Gateway(request));
+            };
+            if destination.scout {
+                process.tell(cx, Input::Connected(request.call));
+            }
+            // A request that outlasts the scenario must not disturb the quiet time after it.
+            let lasting = request.lasting.min(cx.storm_left());
+            let waited = cx.model.now - request.began;
+            cx.after(lasting, Event::Finish { request, pod, waited });
+        }
+        Event::Finish { request, pod: (workload, pod), waited } => {
+            let Some(process) = replicas.running(cx, request.life) else {
+                return request.fail(cx, "ebb is down");
+            };
+            let failure =
+                if cx.model.has_pod(&workload, pod) { None } else { Some("its pod went away") };
+            cx.observe(Fact::RequestEnded {
+                function: &request.function,
+                waited,
+                cold: request.is_cold,
+                failure,
+            });
+            process.tell(cx, Input::HangUp(request.call));
+        }
     }
+}
 
-    pub(super) fn dial_for_ebb(&mut self, request: RequestId, address: Name) {
-        self.after_about(1, Event::Probe { life: self.process.life, request, address });
-    }
-
-    /// The pod that accepts the connection, if one does.
-    fn dial_pod(&self, address: &str) -> Option<(ObjectName, u64)> {
-        let now = self.scene.now;
-        let Some((id, port)) = pod_at(address) else {
-            let workload = workload_at(address.trim_end_matches(":80"));
-            let pod = self.scene.endpoints(&workload).find(|pod| pod.listens(now, None))?.id;
-            return Some((workload, pod));
-        };
-        let mut fleets = self.scene.fleets.iter();
-        let found = fleets.find(|(_, fleet)| {
-            fleet.pods.iter().any(|pod| pod.id == id && pod.listens(now, Some(port)))
-        });
-        found.map(|(workload, _)| (workload.clone(), id))
-    }
-
-    fn leave_gateway(
-        &mut self,
-        request: &Request,
-        waited: Option<Duration>,
-        failure: Option<&str>,
-    ) {
-        let waited = waited.unwrap_or(self.scene.now - request.began);
-        self.observe(Fact::Visited {
-            function: &request.function,
+impl Request {
+    fn fail(self, cx: &mut Context<'_>, why: &str) {
+        let waited = cx.model.now - self.began;
+        cx.observe(Fact::RequestEnded {
+            function: &self.function,
             waited,
-            cold: request.cold,
-            failure,
+            cold: self.is_cold,
+            failure: Some(why),
         });
     }
+}
+
+/// The pod that accepts a connection to this address, if one does.
+fn accepting_pod(model: &Model, address: &str) -> Option<(ObjectName, u64)> {
+    let Some((id, port)) = pod_at(address) else {
+        let workload = workload_at(address.trim_end_matches(":80"));
+        let pod = model.endpoints(&workload).find(|pod| pod.listens(model.now, None))?.id;
+        return Some((workload, pod));
+    };
+    let mut fleets = model.fleets.iter();
+    let found = fleets.find(|(_, fleet)| {
+        fleet.pods.iter().any(|pod| pod.id == id && pod.listens(model.now, Some(port)))
+    });
+    found.map(|(workload, _)| (workload.clone(), id))
 }

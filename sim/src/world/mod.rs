@@ -1,72 +1,53 @@
-//! Everything around ebb. Each actor has a file with its state, its events and its part of `World`.
+//! Everything that acts in a simulation: ebb's processes, Kubernetes, etcd, and the clients of all three.
+//!
+//! Each actor has a file with its state and its events. It acts through the shared [`Context`], in
+//! which it puts its next events on the agenda. [`World`] takes the events off the agenda in order of
+//! time, and gives each to its actor.
 
 mod agenda;
-mod api_server;
-mod autoscaler;
-mod callers;
 mod clients;
-mod deployments;
+mod context;
+mod ebb;
 mod etcd;
 mod faults;
 mod gateway;
-mod kubelet;
-mod network;
-mod process;
-mod replicas;
-mod rival;
+mod kubernetes;
 mod routers;
-mod scene;
 mod script;
-mod troubles;
-mod users;
 mod yuanrong;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use agenda::Agenda;
-use api_server::ApiServer;
-pub(crate) use callers::Caller;
-use ebb_core::Time;
-use ebb_core::api::Kind;
-pub(crate) use kubelet::{Pod, pod_at};
-pub(crate) use scene::{Scene, workload_at};
-pub(crate) use troubles::Scope;
+use clients::Clients;
+pub(crate) use context::Context;
+pub(crate) use ebb::Caller;
+use ebb::{Replicas, Rival, callers, process, replicas, rival};
+use ebb_core::Input;
+use etcd::Etcd;
+use kubernetes::{autoscaler, deployments, kubelet, network, users};
+use routers::Routers;
+use script::Script;
 use yuanrong::{frontend, manager, operator, scheduler};
 
-use crate::check::Checker;
-use crate::fact::{Actor, Fact};
+use crate::model::fact::{Actor, Writer};
+use crate::model::{ApiServer, EPOCH};
 use crate::report::Journal;
 use crate::scenario::Scenario;
 
-/// The wall time at which every world begins: 2026-01-01.
-const EPOCH: i64 = 1_767_225_600;
-/// So many events at one instant mean a loop.
+/// So many events at one instant mean that something is in a loop.
 const EVENTS_PER_INSTANT_MAX: usize = 1_000_000;
 
 pub(crate) struct World<'a> {
-    scenario: &'a Scenario,
-    /// What observers may look at.
-    pub(crate) scene: Scene,
-    pub(crate) checker: Checker,
-    pub(crate) journal: Journal,
-    agenda: Agenda<Event>,
-    random: fastrand::Rng,
-    faults: faults::Faults,
-    network: network::Network,
-    /// The replica that is being dealt with. Most worlds have no other.
-    pub(crate) process: process::Process,
-    replicas: replicas::Replicas,
-    routers: Vec<routers::Router>,
-    etcd: etcd::Etcd,
-    clients: clients::Clients,
-    rival: rival::Rival,
-    frontend: frontend::Frontend,
+    pub(crate) cx: Context<'a>,
+    pub(crate) replicas: Replicas,
+    rival: Rival,
+    routers: Routers,
+    etcd: Etcd,
+    clients: Clients,
     manager: manager::Manager,
     operator: operator::Operator,
     scheduler: scheduler::Scheduler,
-    script: script::Script,
-    next_tick: Time,
+    script: Script,
 }
 
 #[derive(derive_more::From)]
@@ -74,9 +55,12 @@ enum Event {
     Script(script::Event),
     User(users::Event),
     Network(network::Event),
-    /// For the replica of this number.
+    /// This is for the replica of the given number.
     #[from(skip)]
     Process(usize, process::Event),
+    /// An input reaches a process, if that still runs.
+    #[from(skip)]
+    Input(Writer, Input),
     Replica(replicas::Event),
     Caller(callers::Event),
     Router(routers::Event),
@@ -97,144 +81,120 @@ enum Event {
 
 impl<'a> World<'a> {
     pub(crate) fn new(scenario: &'a Scenario, journal: Journal) -> Self {
-        let settings = &scenario.world;
-        let scene = Scene {
-            now: Time::ZERO,
-            config: scenario.config(),
-            replicated: scenario.ebb.replicas.is_some(),
-            api: ApiServer::new(settings.page_size.map_or(u32::MAX, Into::into)),
-            fleets: BTreeMap::new(),
-            images: settings.images.clone(),
-            pod_start: settings.pod_start.0,
-            troubles: troubles::Troubles::default(),
-            etcd_calm_from: Time::ZERO,
-            overloaded_until: Time::ZERO,
-        };
+        let replicas = scenario.ebb.replicas.map_or(1, |count| u8::from(count).into());
         Self {
-            scenario,
-            scene,
-            checker: Checker::default(),
-            journal,
-            agenda: Agenda::new(),
-            random: fastrand::Rng::with_seed(scenario.seed),
-            faults: faults::Faults::default(),
-            network: network::Network::default(),
-            process: process::Process::default(),
-            replicas: replicas::Replicas::new(scenario.ebb.replicas.map_or(1, Into::into)),
-            routers: (0..settings.routers.get()).map(|_| routers::Router::default()).collect(),
-            etcd: etcd::Etcd::default(),
-            clients: clients::Clients::default(),
-            rival: rival::Rival::default(),
-            frontend: frontend::Frontend::default(),
+            cx: Context::new(scenario, journal, replicas),
+            replicas: Replicas::new(replicas),
+            rival: Rival::default(),
+            routers: Routers::new(scenario.world.routers.get().into()),
+            etcd: Etcd::default(),
+            clients: Clients::default(),
             manager: manager::Manager::default(),
             operator: operator::Operator::default(),
             scheduler: scheduler::Scheduler::default(),
-            script: script::Script::default(),
-            next_tick: Time::ZERO,
+            script: Script::default(),
         }
     }
 
     pub(crate) fn begin(&mut self) {
-        self.scenario.manifests.iter().for_each(|manifest| self.apply(manifest));
-        self.on_each_replica(Self::start_ebb);
-        self.begin_script();
+        let cx = &mut self.cx;
+        cx.scenario.manifests.iter().for_each(|manifest| users::apply(cx, manifest));
+        self.replicas.each(|process| process.start(cx));
+        self.script.begin(cx);
     }
 
-    /// Stops early at a broken promise.
+    /// This stops early if a promise is broken.
     pub(crate) fn run_for(&mut self, span: Duration) {
-        let end = self.scene.now + span;
+        let end = self.cx.model.now + span;
         let mut at_once = 0;
-        while self.checker.broken.is_none() {
-            let Some((at, event)) = self.agenda.pop_until(end) else { return self.advance(end) };
-            at_once = if at > self.scene.now { 0 } else { at_once + 1 };
+        while self.cx.checker.broken.is_none() {
+            let Some((at, event)) = self.cx.agenda.pop_until(end) else {
+                return self.cx.advance(end);
+            };
+            at_once = if at > self.cx.model.now { 0 } else { at_once + 1 };
             assert!(at_once < EVENTS_PER_INSTANT_MAX, "time stands still");
-            self.advance(at);
-            match event {
-                Event::Script(event) => self.on_script(event),
-                Event::User(event) => self.on_user(event),
-                Event::Network(event) => self.on_network(event),
-                Event::Process(replica, event) => {
-                    self.focus(replica);
-                    self.on_process(event);
+            self.cx.advance(at);
+            self.dispatch(event);
+        }
+    }
+
+    /// Ends the scenario's traffic and load. Its faults have run out by themselves.
+    pub(crate) fn heal(&mut self) {
+        self.cx.storm_is_over = true;
+        self.replicas.each(process::Process::disarm_crash);
+        autoscaler::drop_loads(&mut self.cx);
+    }
+
+    pub(crate) fn longest_term(&self) -> Duration {
+        let of_jobs = self.cx.model.config.leases.iter().filter(|it| it.yuanrong).map(|it| it.term);
+        self.clients.terms().chain(of_jobs).max().unwrap_or_default()
+    }
+
+    fn dispatch(&mut self, event: Event) {
+        let Self { cx, replicas, rival, etcd, manager, .. } = self;
+        match event {
+            Event::Script(event) => script::on_event(self, event),
+            Event::User(event) => users::on_event(cx, event),
+            Event::Network(network::Event::Arrive { exchange, reply_after, lag }) => {
+                network::arrive(cx, exchange, reply_after, lag)
+            }
+            Event::Network(network::Event::WatchTimeout(exchange)) => {
+                network::time_out_watch(cx, &exchange)
+            }
+            Event::Network(network::Event::Deliver(exchange, response)) => {
+                if let Some(process) = replicas.running(cx, exchange.life) {
+                    process.on_response(cx, exchange, response);
                 }
-                Event::Replica(event) => self.on_replica(event),
-                Event::Caller(event) => self.on_caller(event),
-                Event::Router(event) => self.on_router(event),
-                Event::Gateway(event) => self.on_gateway(event),
-                Event::Deployment(event) => self.on_deployment(event),
-                Event::Kubelet(event) => self.on_kubelet(event),
-                Event::Autoscaler(event) => self.on_autoscaler(event),
-                Event::Etcd(event) => self.on_etcd(event),
-                Event::Client(event) => self.on_client(event),
-                Event::Rival(event) => self.on_rival(event),
-                Event::Frontend(event) => self.on_frontend(event),
-                Event::Manager(event) => self.on_manager(event),
-                Event::Operator(event) => self.on_operator(event),
-                Event::Scheduler(event) => self.on_scheduler(event),
-                Event::CollectGarbage => self.write(Actor::Cluster, ApiServer::collect_garbage),
             }
-        }
-    }
-
-    pub(crate) fn observe(&mut self, fact: Fact<'_>) {
-        self.journal.observe(&self.scene, &fact);
-        self.checker.observe(&self.scene, &fact);
-    }
-
-    fn advance(&mut self, to: Time) {
-        self.scene.now = self.scene.now.max(to);
-        self.scene.api.clock = (self.scene.now - Time::ZERO).as_secs();
-        if to >= self.next_tick {
-            // A tick passes over all functions, so a large world has fewer.
-            let functions = u32::try_from(self.scene.fleets.len()).unwrap_or(u32::MAX);
-            self.next_tick = to + Duration::from_millis(100) * functions.max(1);
-            self.observe(Fact::Tick);
-        }
-    }
-
-    /// Writes to the API server, and lets everyone who watches know.
-    fn write<T>(&mut self, by: Actor, write: impl FnOnce(&mut ApiServer) -> T) -> T {
-        let result = write(&mut self.scene.api);
-        while let Some(change) = self.scene.api.news.pop_front() {
-            self.observe(Fact::Changed(&change, by));
-            self.broadcast(&change);
-            self.notify_deployments(&change, by);
-            self.notify_kubelet(&change, by);
-            self.notify_autoscaler(&change, by);
-            self.notify_operator(&change);
-            let orphaning = change.kind == Kind::Function && change.after.is_none();
-            if orphaning || (change.before.is_none() && self.scene.may_be_garbage(change.object()))
-            {
-                self.after_about(100, Event::CollectGarbage);
+            Event::Process(replica, event) => replicas.numbered(replica).on_event(cx, event),
+            Event::Input(Writer::Ebb(life), input) => {
+                if let Some(process) = replicas.running(cx, life) {
+                    process.tell(cx, input);
+                }
             }
+            Event::Input(to @ Writer::Rival(_), input) if cx.is_running(to) => {
+                rival.tell(cx, input)
+            }
+            Event::Input(Writer::Rival(_), _) => {}
+            Event::Replica(event) => replicas.on_event(cx, event),
+            Event::Caller(event) => self.bring_to_caller(event),
+            Event::Router(event) => self.routers.on_event(cx, replicas, event),
+            Event::Gateway(event) => gateway::on_event(cx, replicas, event),
+            Event::Deployment(event) => deployments::on_event(cx, event),
+            Event::Kubelet(event) => kubelet::on_event(cx, event),
+            Event::Autoscaler(event) => autoscaler::on_event(cx, event),
+            Event::Etcd(event) => etcd.on_event(cx, event),
+            Event::Client(event) => self.clients.on_event(cx, replicas, rival, event),
+            Event::Rival(event) => rival.on_event(cx, event),
+            Event::Frontend(event) => frontend::on_event(cx, etcd, manager, event),
+            Event::Manager(manager::Event) => manager.stop_if_due(cx, etcd),
+            Event::Operator(event) => self.operator.on_event(cx, event),
+            Event::Scheduler(event) => self.scheduler.on_event(cx, etcd, event),
+            Event::CollectGarbage => cx.write(Actor::Cluster, ApiServer::collect_garbage),
         }
-        result
     }
 
-    /// Makes a write that nobody in the world has asked for, to test the checker.
-    #[cfg(test)]
-    pub(crate) fn serve_as(&mut self, by: Actor, request: &ebb_core::api::Request) {
-        let version = self.scene.api.version();
-        let responses = self.write(by, |api| api.serve(request, 0));
-        assert_ne!(self.scene.api.version(), version, "{responses:?}");
-    }
+    fn bring_to_caller(&mut self, event: callers::Event) {
+        use callers::Event::{Answered, GaveUp};
 
-    fn after(&mut self, delay: Duration, event: impl Into<Event>) {
-        self.agenda.add(self.scene.now + delay, event);
-    }
-
-    fn after_about(&mut self, millis: u64, event: impl Into<Event>) {
-        let delay = self.about(millis);
-        self.after(delay, event);
-    }
-
-    /// A small delay, which varies if the world has jitter.
-    fn about(&mut self, millis: u64) -> Duration {
-        let micros = millis * 1000;
-        Duration::from_micros(if self.scenario.world.jitter {
-            self.random.u64(micros / 10..micros * 3)
-        } else {
-            micros
-        })
+        let cx = &mut self.cx;
+        match event {
+            Answered(Caller::Router(router, function), answer) => {
+                self.routers.on_answer(cx, router, function, answer)
+            }
+            Answered(Caller::Taps { addresses, attempt }, answer) => {
+                routers::on_taps_answer(cx, addresses, attempt, answer.as_ref())
+            }
+            Answered(Caller::Peer(relayed), answer) => relayed.answer(cx, answer),
+            Answered(Caller::Gateway(request), answer) => gateway::on_answer(cx, request, answer),
+            Answered(Caller::Scheduler(instance), answer) => {
+                self.scheduler.on_answer(cx, instance, answer)
+            }
+            GaveUp(Caller::Router(router, function)) => {
+                self.routers.fail_all(cx, router, &function, "the router gave up")
+            }
+            Answered(Caller::Client(call), _) | GaveUp(Caller::Client(call)) => call.fail(cx),
+            Answered(Caller::Direct, _) | GaveUp(_) => {}
+        }
     }
 }

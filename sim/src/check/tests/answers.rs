@@ -5,12 +5,12 @@ use ebb_core::{Answer, Call};
 
 use super::Write::Scale;
 use super::{NO_IDLE_TIME, Rig, failed, forward, hello, target};
-use crate::fact::{Fact, Stage};
+use crate::model::fact::{Fact, Stage};
 use crate::run::verdict;
 
 /// Sends a request to the address that is so far past that of the function's pod.
 fn forwards_to_pod(rig: &mut Rig, offset: u128) -> &mut Rig {
-    let pod = rig.world.scene.api.all(Kind::Pod).next().unwrap();
+    let pod = rig.world.cx.model.api.all(Kind::Pod).next().unwrap();
     let ip: Ipv6Addr = pod.status["podIP"].as_str().unwrap().parse().unwrap();
     let address = format!("[{}]:80", Ipv6Addr::from(u128::from(ip) + offset));
     rig.takes(forward(hello())).answers(target(&address))

@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 
 use super::Write::{Delete, Patch, Scale, Status};
 use super::{MINIMUM_OF_ONE, Rig, hello};
-use crate::fact::{Fact, Stage};
+use crate::model::fact::{Fact, Stage};
 
 /// ebb gives this as the function's state, both in its condition and when it is asked.
 fn shows<'a>(rig: &'a mut Rig, reason: &str) -> &'a mut Rig {
-    let generation = rig.world.scene.api.get(Kind::Function, &hello()).unwrap().metadata.generation;
-    rig.world.checker.witness.cases.all[0].truth.reason =
+    let generation =
+        rig.world.cx.model.api.get(Kind::Function, &hello()).unwrap().metadata.generation;
+    rig.world.cx.checker.history.cases.all[0].truth.reason =
         serde_json::from_value(json!(reason)).ok();
     rig.lands(Status(json!({"conditions": [{"type": "Ready", "reason": reason, "observedGeneration": generation}]})))
 }

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::Rig;
-use crate::fact::{EVENTS, Fact, JobNews, Writer};
+use crate::model::fact::{EVENTS, Fact, JobEvent, Writer};
 
 /// The job `a` is live.
 fn running() -> Rig {
@@ -16,7 +16,7 @@ fn ended(killing: bool) -> Value {
     json!({"state": "ended", "job": true, "killing": killing, "since": 5})
 }
 
-fn happens(rig: &mut Rig, news: JobNews) -> &mut Rig {
+fn happens(rig: &mut Rig, news: JobEvent) -> &mut Rig {
     rig.observe(Fact::Job(&"a".into(), news))
 }
 
@@ -32,7 +32,7 @@ fn a_job_that_expires_early_is_reported() {
 #[test]
 fn a_job_that_an_older_event_ends_is_reported() {
     let mut rig = idle();
-    happens(&mut rig, JobNews::Ends)
+    happens(&mut rig, JobEvent::Ends)
         .waits(1)
         .stores("a", &json!({"state": "live", "ttlSeconds": 300}));
     rig.stores("a", &ended(true)).breaks("L1", "an event older than its lease");
@@ -54,24 +54,24 @@ fn an_event_that_is_taken_from_the_manager_is_reported() {
 
 #[test]
 fn an_event_that_is_left_waiting_is_reported() {
-    happens(&mut running(), JobNews::Renews).waits(3).beats().breaks("L3", "is left waiting");
+    happens(&mut running(), JobEvent::Renews).waits(3).beats().breaks("L3", "is left waiting");
 }
 
 #[test]
 fn a_job_that_is_never_imported_is_reported() {
-    happens(&mut idle(), JobNews::RenewsWithTheManager)
+    happens(&mut idle(), JobEvent::RenewsWithTheManager)
         .falls_quiet()
         .breaks("L3", "never imported");
 }
 
 #[test]
 fn an_event_that_is_deleted_with_no_effect_is_reported() {
-    consumes(happens(&mut idle(), JobNews::Renews)).breaks("L4", "with no effect stored");
+    consumes(happens(&mut idle(), JobEvent::Renews)).breaks("L4", "with no effect stored");
 }
 
 #[test]
 fn an_event_that_stays_in_etcd_is_reported() {
-    happens(&mut idle(), JobNews::Renews).falls_quiet().breaks("L4", "still in etcd");
+    happens(&mut idle(), JobEvent::Renews).falls_quiet().breaks("L4", "still in etcd");
 }
 
 #[test]

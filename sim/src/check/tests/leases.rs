@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Write::Delete;
 use super::{Rig, Write};
-use crate::fact::{Fact, Writer};
+use crate::model::fact::{Fact, Writer};
 
 const LABEL: &str = "{at: 2s, patch: {name: hello, merge: {metadata: {labels: {ebb/lease: a}}}}}";
 const HOLD: &str = "{at: 1s, hold: {lease: a, term: 30s, for: 1h}}";

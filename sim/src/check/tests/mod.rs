@@ -18,7 +18,7 @@ use ebb_core::{Answer, Call, CallId, Command, Input};
 use serde_json::{Value, json};
 
 use crate::Scenario;
-use crate::fact::{Actor, Fact, Stage, Writer};
+use crate::model::fact::{Actor, Fact, Stage, Writer};
 use crate::report::Journal;
 use crate::world::World;
 
@@ -69,9 +69,9 @@ impl Rig {
         let mut world = World::new(scenario, Journal::default());
         world.begin();
         world.run_for(Duration::from_secs(seconds));
-        let witness = &world.checker.witness;
-        let (workload, process) =
-            (witness.cases.all[0].workload.clone(), witness.leader().unwrap().id);
+        let history = &world.cx.checker.history;
+        let workload = history.cases.all[0].workload.clone();
+        let process = history.leader().unwrap().id;
         Self { world, workload, process }
     }
 
@@ -85,27 +85,27 @@ impl Rig {
 
     /// Only the last fact may break a promise.
     fn observe(&mut self, fact: Fact<'_>) -> &mut Self {
-        assert_eq!(self.world.checker.broken, None);
-        self.world.observe(fact);
+        assert_eq!(self.world.cx.checker.broken, None);
+        self.world.cx.observe(fact);
         self
     }
 
     #[track_caller]
     fn breaks(&self, promise: &str, words: &str) {
-        let broken = self.world.checker.broken.as_ref();
+        let broken = self.world.cx.checker.broken.as_ref();
         assert!(broken.is_some_and(|it| it.0 == promise && it.1.contains(words)), "{broken:?}");
     }
 
     /// Turns to the other of two replicas.
     fn other(&mut self) -> &mut Self {
-        let mut all = self.world.checker.witness.processes.keys();
+        let mut all = self.world.cx.checker.history.processes.keys();
         self.process = *all.find(|&&id| id != self.process).unwrap();
         self
     }
 
     /// Time passes in which ebb does nothing.
     fn waits(&mut self, seconds: u64) -> &mut Self {
-        self.world.scene.now = self.world.scene.now + Duration::from_secs(seconds);
+        self.world.cx.model.now = self.world.cx.model.now + Duration::from_secs(seconds);
         self
     }
 
@@ -130,7 +130,7 @@ impl Rig {
     }
 
     fn is_asked_for_the_address(&mut self) -> &mut Self {
-        let uid = Some(self.world.checker.witness.cases.all[0].uid.clone());
+        let uid = Some(self.world.cx.checker.history.cases.all[0].uid.clone());
         self.takes(Call::Address { function: hello(), uid, trace: None })
     }
 
@@ -153,13 +153,13 @@ impl Rig {
     /// A write of ebb's takes effect.
     fn lands(&mut self, write: Write) -> &mut Self {
         self.observe(Fact::Arrives(self.process, REQUEST));
-        self.world.serve_as(Actor::Ebb, &self.request(write));
+        self.world.cx.serve_as(Actor::Ebb, &self.request(write));
         self
     }
 
     /// Someone else writes, and ebb does nothing about it.
     fn ignores(&mut self, write: Write) -> &mut Self {
-        self.world.serve_as(Actor::User, &self.request(write));
+        self.world.cx.serve_as(Actor::User, &self.request(write));
         self
     }
 
@@ -182,12 +182,12 @@ impl Rig {
             Write::Status(_) => (Kind::Function, hello()),
             Write::Patch(kind, _) | Write::Delete(kind) => match kind {
                 Kind::Function | Kind::Pat | Kind::Lease => {
-                    (*kind, self.world.scene.api.all(*kind).next().unwrap().name())
+                    (*kind, self.world.cx.model.api.all(*kind).next().unwrap().name())
                 }
                 _ => (*kind, self.workload.clone()),
             },
         };
-        let held = self.world.scene.api.get(kind, &name).map(|it| it.metadata.clone());
+        let held = self.world.cx.model.api.get(kind, &name).map(|it| it.metadata.clone());
         let (uid, version) = held.map(|it| (it.uid, it.resource_version)).unwrap_or_default();
         let patch = |subresource, mut patch: Value| {
             patch["metadata"]["resourceVersion"] = json!(version);

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::Write::Patch;
 use super::{Rig, failed};
-use crate::fact::{Fact, Stage};
+use crate::model::fact::{Fact, Stage};
 
 #[test]
 fn a_failed_update_that_is_an_outage_is_reported() {

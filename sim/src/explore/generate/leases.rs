@@ -54,8 +54,8 @@ const PATS: Makers = (
 
 impl Dice {
     pub(super) fn leases(&mut self, scenario: &mut Scenario, storm: u64) -> Vec<Value> {
-        (scenario.ebb.leases, scenario.ebb.silence_grace) =
-            (true, Some(Span::seconds(self.pick([0, 120]))));
+        scenario.ebb.leases = true;
+        scenario.ebb.silence_grace = Some(Span::seconds(self.pick([0, 120])));
         let mut steps = Vec::new();
         if self.random.u8(..5) == 0 {
             steps.push(json!({"hold": {"lease": "crowd", "clients": 22, "term": "30s", "for": self.span(storm)}}));
@@ -89,7 +89,8 @@ impl Dice {
         if !jobs && !pats {
             return Vec::new();
         }
-        (scenario.ebb.yuanrong, scenario.ebb.pats) = (jobs, pats);
+        scenario.ebb.yuanrong = jobs;
+        scenario.ebb.pats = pats;
         scenario.ebb.az_prefix = self.pick([None, Some("az1".into())]);
         let storm = self.random.u64(900..2400);
         scenario.duration = Span::seconds(storm);
@@ -128,7 +129,8 @@ impl Dice {
     fn pat_race(&mut self) -> Vec<Value> {
         let at = |millis: u64| Span(std::time::Duration::from_millis(millis));
         let instance = json!({"subnet": "raced", "for": "1s", "listedAfter": "100s"});
-        let (sheds, within) = (320_000, self.pick([20, 20, 30_000]));
+        let sheds = 320_000;
+        let within = self.pick([20, 20, 30_000]);
         let fault = self.pick(["lateWrite", "lostReply", "lateReply"]);
         let mut steps = vec![
             json!({"at": "5s", "instance": instance}),

@@ -70,10 +70,8 @@ pub(super) fn generate(seed: u64) -> Scenario {
     for function in d.functions.clone() {
         scenario.manifests.push(typed(d.manifest(function)));
         if d.random.u8(..4) > 0 {
-            let (action, every) = (
-                d.pick(["request", "gateway", "gateway", "call"]),
-                d.pick(["5s", "20s", "70s", "150s"]),
-            );
+            let action = d.pick(["request", "gateway", "gateway", "call"]);
+            let every = d.pick(["5s", "20s", "70s", "150s"]);
             steps.push(
                 json!({"at": d.span(storm / 2), "every": every, "random": true, action: function}),
             );
@@ -124,8 +122,8 @@ fn strategy(fields: Value) -> Value {
 fn raced(name: &str, min_scale: u32, idle_seconds: u64) -> Value {
     let mut manifest =
         strategy(json!({"ExecutorType": "container", "MinScale": min_scale, "MaxScale": 4}));
-    (manifest["kind"], manifest["metadata"]) =
-        (json!("Function"), json!({"name": name, "annotations": {"ebb/expose": "true"}}));
+    manifest["kind"] = json!("Function");
+    manifest["metadata"] = json!({"name": name, "annotations": {"ebb/expose": "true"}});
     manifest["spec"]["idletimeout"] = json!(idle_seconds);
     manifest["spec"]["podspec"] =
         json!({"containers": [{"image": "app:1", "ports": [{"containerPort": 80}]}]});
@@ -193,16 +191,15 @@ impl Dice {
         let mut manifest = strategy(
             json!({"ExecutorType": "container", "MinScale": min, "MaxScale": self.pick([min.max(1), 2, 6, 6])}),
         );
-        (manifest["kind"], manifest["metadata"]) = (
-            json!("Function"),
-            json!({"namespace": namespace, "name": name, "annotations": {"ebb/expose": "true"}}),
-        );
+        manifest["kind"] = json!("Function");
+        manifest["metadata"] =
+            json!({"namespace": namespace, "name": name, "annotations": {"ebb/expose": "true"}});
         if self.random.u8(..4) == 0 {
             manifest["metadata"]["finalizers"] = json!(["fission.io/function-cleanup"]);
         }
         let spec = &mut manifest["spec"];
-        (spec["idletimeout"], spec["podspec"]) =
-            (json!(self.pick([0, 5, 30, 60, 200])), json!({"containers": [self.container()]}));
+        spec["idletimeout"] = json!(self.pick([0, 5, 30, 60, 200]));
+        spec["podspec"] = json!({"containers": [self.container()]});
         if self.random.bool() {
             spec["functionTimeout"] = json!(self.pick([1, 60]));
         }
@@ -215,7 +212,8 @@ impl Dice {
     /// A Service that an executor has left behind, of a Function that is gone or has been replaced.
     fn stray(&mut self) -> Value {
         let namespace = self.pick(["default", "default", "team"]);
-        let (name, uid) = (self.pick(["a", "gone"]), "00000000-0000-0000-0000-000000000000");
+        let name = self.pick(["a", "gone"]);
+        let uid = "00000000-0000-0000-0000-000000000000";
         let labels = json!({"executorType": "container", "functionName": name, "functionNamespace": namespace, "functionUid": uid});
         json!({
             "kind": "Service",
@@ -244,12 +242,14 @@ impl Dice {
     /// More requests or calls for one function than ebb has room for, and then one for any function.
     fn flood(&mut self, scenario: &mut Scenario, storm: u64) -> Vec<Value> {
         scenario.ebb.requests_max = std::num::NonZeroU32::new(200);
-        let (at, function) = (self.span(storm), self.function());
+        let at = self.span(storm);
+        let function = self.function();
         let mut step = self.pick([
             json!({"gateway": {"function": function, "lasting": "100s"}}),
             json!({"call": function}),
         ]);
-        (step["at"], step["every"]) = (json!(at), json!("1ms"));
+        step["at"] = json!(at);
+        step["every"] = json!("1ms");
         step["until"] = json!(Span(at.0 + Duration::from_millis(250)));
         let soon_after = Span(at.0 + Duration::from_millis(300));
         vec![step, json!({"at": soon_after, "gateway": {"function": self.function()}})]
@@ -288,8 +288,8 @@ impl Dice {
     /// An edit that makes a Function invalid or undecodable, or that mends all of those.
     fn mistake(&mut self) -> Value {
         let mut mended = strategy(json!({"MinScale": 0}));
-        (mended["spec"]["idletimeout"], mended["spec"]["podspec"]) =
-            (json!(20), json!({"hostNetwork": null, "restartPolicy": null}));
+        mended["spec"]["idletimeout"] = json!(20);
+        mended["spec"]["podspec"] = json!({"hostNetwork": null, "restartPolicy": null});
         self.pick([
             json!({"spec": {"podspec": {"hostNetwork": true}}}),
             json!({"spec": {"podspec": {"restartPolicy": "Never"}}}),
@@ -302,8 +302,8 @@ impl Dice {
     }
 
     fn meddling(&mut self) -> Value {
-        let (kind, name) =
-            (self.pick(["Service", "Deployment", "HorizontalPodAutoscaler"]), self.function());
+        let kind = self.pick(["Service", "Deployment", "HorizontalPodAutoscaler"]);
+        let name = self.function();
         let spec = match kind {
             "Service" => self.pick([json!({"selector": {"extra": "label"}}), json!({"ports": [{"port": 80, "targetPort": 1}]})]),
             "Deployment" => self.pick([
@@ -331,7 +331,8 @@ impl Dice {
     fn race(&mut self, scenario: &mut Scenario) -> Vec<Value> {
         scenario.manifests.push(typed(raced("raced", self.pick([0, 0, 0, 1]), 70)));
         let at = |millis: u64| Span(Duration::from_millis(millis));
-        let (last_use, sleep) = (45_000, 115_000);
+        let last_use = 45_000;
+        let sleep = 115_000;
         scenario.duration = scenario.duration.max(at(sleep + 60_000));
         let mut steps = vec![
             json!({"at": "1s", "call": "raced"}),

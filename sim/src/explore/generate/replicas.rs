@@ -47,10 +47,8 @@ impl Dice {
         scenario.duration = scenario.duration.max(Span::seconds(180));
         let request = |at: Span| json!({"at": at, "follower": {"gateway": {"function": "shared", "lasting": "30s"}}});
         let stall = |kind| json!({"at": "114s", "stallWatch": {"kind": kind, "for": "20s"}});
-        let (fault, soon_after) = (
-            self.pick(["lateWrite", "lostRequest", "lateReply"]),
-            Span(Duration::from_secs(116) + self.span(4).0),
-        );
+        let fault = self.pick(["lateWrite", "lostRequest", "lateReply"]);
+        let soon_after = Span(Duration::from_secs(116) + self.span(4).0);
         let mut steps = self.pick([
             // The scale-down is in doubt, or has landed and no watch shows it.
             vec![

@@ -1,4 +1,4 @@
-//! etcd, and the way to it.
+//! etcd, and the network that leads to it.
 
 mod store;
 mod watches;
@@ -11,8 +11,9 @@ use ebb_core::{Input, Time};
 use store::Store;
 use watches::{SILENCE_MAX, Watch};
 
-use super::{Scope, World};
-use crate::fact::{Fact, Writer};
+use super::Context;
+use crate::model::Scope;
+use crate::model::fact::{Fact, Writer};
 use crate::scenario::{EtcdFault, EtcdTrouble, Restore};
 
 const ONE_WAY_MILLIS: u64 = 2;
@@ -21,14 +22,13 @@ const ONE_WAY_MILLIS: u64 = 2;
 pub(super) struct Etcd {
     store: Store,
     watches: Vec<Watch>,
-    troubles: Vec<(Time, EtcdTrouble)>,
     silent_until: Time,
 }
 
 pub(super) enum Event {
     /// The reply takes this long, or is lost.
     Arrive(Writer, RequestId, Request, Option<Duration>),
-    Deliver(Writer, RequestId, Reply),
+    EndWatch(Writer, RequestId),
     Ping,
     Restore(Box<Store>),
     Compact {
@@ -36,124 +36,80 @@ pub(super) enum Event {
     },
 }
 
-impl World<'_> {
-    pub(super) fn trouble_etcd(&mut self, until: Time, trouble: &EtcdTrouble) {
+impl Etcd {
+    pub(super) fn begin_fault(&mut self, cx: &mut Context<'_>, until: Time, trouble: &EtcdTrouble) {
         if trouble.fault == EtcdFault::SilentWatch {
-            self.etcd.silent_until = self.etcd.silent_until.max(until);
-            self.scene.etcd_calm_from = self.scene.etcd_calm_from.max(until + SILENCE_MAX);
-            return self.after(SILENCE_MAX.min(until - self.scene.now), Event::Ping);
+            self.silent_until = self.silent_until.max(until);
+            cx.model.etcd_calm_from = cx.model.etcd_calm_from.max(until + SILENCE_MAX);
+            return cx.after(SILENCE_MAX.min(until - cx.model.now), Event::Ping);
         }
-        self.etcd.troubles.push((until, trouble.clone()));
+        cx.faults.etcd.push((until, trouble.clone()));
         if trouble.fault == EtcdFault::Outage {
-            self.cut_watches();
+            self.cut_watches(cx);
         }
     }
 
-    pub(super) fn back_up_etcd(&mut self, restore: &Restore) {
-        let backup = if restore.empty { Store::default() } else { self.etcd.store.clone() };
-        self.after(restore.after.0.min(self.storm_left()), Event::Restore(backup.into()));
+    pub(super) fn back_up(&mut self, cx: &mut Context<'_>, restore: &Restore) {
+        let backup = if restore.empty { Store::default() } else { self.store.clone() };
+        cx.after(restore.after.0.min(cx.storm_left()), Event::Restore(backup.into()));
     }
 
     /// Compacts now, and several times a second until then.
-    pub(super) fn compact(&mut self, until: Time) {
-        self.feed_watches();
-        self.etcd.store.compact();
-        self.scene.etcd_calm_from =
-            self.scene.etcd_calm_from.max(self.scene.now + Duration::from_secs(5));
-        if self.scene.now < until {
-            self.after_about(300, Event::Compact { until });
+    pub(super) fn compact(&mut self, cx: &mut Context<'_>, until: Time) {
+        self.feed_watches(cx);
+        self.store.compact();
+        cx.model.etcd_calm_from =
+            cx.model.etcd_calm_from.max(cx.model.now + Duration::from_secs(5));
+        if cx.model.now < until {
+            cx.after_about(300, Event::Compact { until });
         }
     }
 
-    /// Whether nobody at all can reach it.
-    pub(super) fn etcd_is_down(&self) -> bool {
-        self.etcd.troubles.iter().any(|(until, trouble)| {
-            *until > self.scene.now
-                && trouble.fault == EtcdFault::Outage
-                && trouble.percent.is_none()
-        })
-    }
-
-    pub(super) fn etcd_keys(&self, prefix: &str) -> Vec<Entry> {
-        self.etcd
-            .store
+    pub(super) fn keys(&self, prefix: &str) -> Vec<Entry> {
+        self.store
             .range(prefix.to_owned().into()..format!("{prefix}\u{10ffff}").into())
             .cloned()
             .collect()
     }
 
     /// A write by one of openYuanrong's parts.
-    pub(super) fn put_in_etcd(&mut self, key: Bytes, value: Option<String>) {
-        self.etcd.store.write(&[(key, value.map(Into::into))]);
-        self.feed_watches();
+    pub(super) fn put(&mut self, cx: &mut Context<'_>, key: Bytes, value: Option<String>) {
+        self.store.write(&[(key, value.map(Into::into))]);
+        self.feed_watches(cx);
     }
 
-    pub(super) fn send_to_etcd(&mut self, from: Writer, id: RequestId, request: Request) {
-        let (now, timeout, [there, back]) =
-            (self.scene.now, request.timeout(), [(); 2].map(|()| self.about(ONE_WAY_MILLIS)));
-        self.etcd.troubles.retain(|&(until, _)| until > now);
-        let hit = self.etcd.troubles.iter().find(|(_, trouble)| {
-            trouble.percent.is_none_or(|percent| self.random.u8(..100) < percent)
-        });
-        let fault = hit.map(|(_, trouble)| trouble.fault);
-        let mut up_to = |millis: u64| Duration::from_millis(self.random.u64(..millis));
-        let (arrives, reply_after) = match fault {
-            None | Some(EtcdFault::SilentWatch) => (Some(there), Some(back)),
-            Some(EtcdFault::Delay) => (Some(up_to(900)), Some(up_to(900))),
-            Some(EtcdFault::LostReply) => (Some(there), None),
-            Some(EtcdFault::LateWrite) => (Some(timeout + up_to(8000)), None),
-            Some(EtcdFault::Outage) => (None, None),
-        };
-        if fault.is_some() {
-            self.trouble_for(Scope::Leases, Duration::from_secs(20));
-            self.scene.etcd_calm_from =
-                self.scene.etcd_calm_from.max(now + timeout + Duration::from_secs(10));
-        }
-        if reply_after.is_none() {
-            self.after(
-                timeout,
-                Event::Deliver(from, id, Reply::Unknown("no answer in time".into())),
-            );
-        }
-        if let Some(delay) = arrives {
-            self.after(delay, Event::Arrive(from, id, request, reply_after));
-        }
-    }
-
-    pub(super) fn on_etcd(&mut self, event: Event) {
+    pub(super) fn on_event(&mut self, cx: &mut Context<'_>, event: Event) {
         match event {
             Event::Arrive(_, _, Request::Watch { .. }, None) => {}
             Event::Arrive(from, id, Request::Watch { start, end, after }, _) => {
-                self.open_watch(from, id, start..end, after)
+                self.open_watch(cx, from, id, start..end, after)
             }
             Event::Arrive(from, id, request, reply_after) => {
-                let reply = self.serve_etcd(from, request);
+                let reply = self.serve(cx, from, request);
                 if let Some(delay) = reply_after {
-                    self.after(delay, Event::Deliver(from, id, reply));
+                    cx.after(delay, deliver(from, id, reply));
                 }
             }
-            Event::Deliver(to, request, reply) => {
-                self.tell_writer(to, Input::Etcd { request, reply })
+            Event::EndWatch(owner, id) => self.end_watch(owner, id),
+            Event::Ping if cx.model.now < self.silent_until => {
+                self.cut_watches(cx);
+                cx.after(SILENCE_MAX.min(self.silent_until - cx.model.now), Event::Ping);
             }
-            Event::Ping if self.scene.now < self.etcd.silent_until => {
-                self.cut_watches();
-                self.after(SILENCE_MAX.min(self.etcd.silent_until - self.scene.now), Event::Ping);
-            }
-            Event::Ping => self.feed_watches(),
+            Event::Ping => self.feed_watches(cx),
             Event::Restore(backup) => {
-                self.etcd.store = *backup;
-                self.trouble_for(Scope::Leases, Duration::ZERO);
-                let keys = self.etcd_keys("/ebb/").into_iter().map(|it| (it.key, Some(it.value)));
-                self.observe(Fact::Restored(&Vec::from_iter(keys)));
+                self.store = *backup;
+                cx.trouble_for(Scope::Leases, Duration::ZERO);
+                let keys = self.keys("/ebb/").into_iter().map(|it| (it.key, Some(it.value)));
+                cx.observe(Fact::Restored(&Vec::from_iter(keys)));
             }
-            Event::Compact { until } => self.compact(until),
+            Event::Compact { until } => self.compact(cx, until),
         }
     }
 
-    fn serve_etcd(&mut self, from: Writer, request: Request) -> Reply {
-        let store = &self.etcd.store;
+    fn serve(&mut self, cx: &mut Context<'_>, from: Writer, request: Request) -> Reply {
+        let store = &self.store;
         let page = |found: &mut dyn Iterator<Item = Entry>, limit: u32| {
-            let size = self.scenario.world.page_size.map_or(limit, |size| limit.min(size.get()));
+            let size = cx.scenario.world.page_size.map_or(limit, |size| limit.min(size.get()));
             (found.take(size as usize).collect(), found.next().is_some())
         };
         match request {
@@ -180,23 +136,59 @@ impl World<'_> {
             {
                 Reply::Refused(store.get(&guard).cloned())
             }
-            Request::Transaction { writes, .. } => self.commit(from, &writes),
+            Request::Transaction { writes, .. } => self.commit(cx, from, &writes),
             Request::Consuming { mut writes, consumed, .. } => {
                 let unchanged = consumed
                     .into_iter()
                     .filter(|(key, revision)| store.revision_of(key) == *revision);
                 writes.extend(unchanged.map(|(key, _)| (key, None)));
-                self.commit(from, &writes)
+                self.commit(cx, from, &writes)
             }
             _ => Reply::Unknown("the model lacks this request".into()),
         }
     }
 
-    fn commit(&mut self, from: Writer, writes: &[(Bytes, Option<Bytes>)]) -> Reply {
-        if self.etcd.store.write(writes) {
-            self.feed_watches();
+    fn commit(
+        &mut self,
+        cx: &mut Context<'_>,
+        from: Writer,
+        writes: &[(Bytes, Option<Bytes>)],
+    ) -> Reply {
+        if self.store.write(writes) {
+            self.feed_watches(cx);
         }
-        self.observe(Fact::Committed(from, writes));
-        Reply::Committed(self.etcd.store.revision)
+        cx.observe(Fact::Committed(from, writes));
+        Reply::Committed(self.store.revision)
     }
+}
+
+/// Decides the fate of a request as it leaves.
+pub(super) fn send(cx: &mut Context<'_>, from: Writer, id: RequestId, request: Request) {
+    let now = cx.model.now;
+    let timeout = request.timeout();
+    let [there, back] = [(); 2].map(|()| cx.about(ONE_WAY_MILLIS));
+    let fault = cx.faults.draw_for_etcd(now, &mut cx.random);
+    let mut up_to = |millis: u64| Duration::from_millis(cx.random.u64(..millis));
+    let (arrives, reply_after) = match fault {
+        None | Some(EtcdFault::SilentWatch) => (Some(there), Some(back)),
+        Some(EtcdFault::Delay) => (Some(up_to(900)), Some(up_to(900))),
+        Some(EtcdFault::LostReply) => (Some(there), None),
+        Some(EtcdFault::LateWrite) => (Some(timeout + up_to(8000)), None),
+        Some(EtcdFault::Outage) => (None, None),
+    };
+    if fault.is_some() {
+        cx.trouble_for(Scope::Leases, Duration::from_secs(20));
+        cx.model.etcd_calm_from =
+            cx.model.etcd_calm_from.max(now + timeout + Duration::from_secs(10));
+    }
+    if reply_after.is_none() {
+        cx.after(timeout, deliver(from, id, Reply::Unknown("no answer in time".into())));
+    }
+    if let Some(delay) = arrives {
+        cx.after(delay, Event::Arrive(from, id, request, reply_after));
+    }
+}
+
+fn deliver(to: Writer, request: RequestId, reply: Reply) -> super::Event {
+    super::Event::Input(to, Input::Etcd { request, reply })
 }

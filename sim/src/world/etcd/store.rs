@@ -69,7 +69,8 @@ impl Store {
     }
 
     pub(super) fn compact(&mut self) {
-        (self.compacted, self.history) = (self.revision, Vec::new());
+        self.compacted = self.revision;
+        self.history = Vec::new();
     }
 
     fn since(

@@ -7,8 +7,10 @@ use ebb_core::Time;
 use ebb_core::api::Name;
 use serde_json::{Value, json};
 
-use crate::fact::{EVENTS, Fact, JobNews};
-use crate::world::{Scope, World};
+use super::record_instance;
+use crate::model::Scope;
+use crate::model::fact::{EVENTS, Fact, JobEvent};
+use crate::world::{Context, Etcd};
 
 const FUNCTION: &str = "0-system-faasmanager";
 
@@ -22,57 +24,69 @@ pub(in crate::world) struct Manager {
 /// It may be time for it to stop.
 pub(in crate::world) struct Event;
 
-impl World<'_> {
-    pub(in crate::world) fn start_manager(&mut self, span: Duration) {
-        let span = span.min(self.storm_left());
-        self.trouble_for(Scope::Leases, span);
-        (self.manager.runs, self.manager.until) =
-            (true, self.manager.until.max(self.scene.now + span));
-        self.list_instance(FUNCTION, 0, Some(json!({"instanceStatus": {"code": 3}})));
-        self.observe(Fact::ManagerRuns(true));
-        self.offer_events_to_manager();
-        self.after(span, Event);
+impl Manager {
+    pub(in crate::world) fn run_for(
+        &mut self,
+        cx: &mut Context<'_>,
+        etcd: &mut Etcd,
+        span: Duration,
+    ) {
+        let span = span.min(cx.storm_left());
+        cx.trouble_for(Scope::Leases, span);
+        self.runs = true;
+        self.until = self.until.max(cx.model.now + span);
+        record_instance(cx, etcd, FUNCTION, 0, Some(json!({"instanceStatus": {"code": 3}})));
+        cx.observe(Fact::ManagerRuns(true));
+        self.take_events(cx, etcd);
+        cx.after(span, Event);
     }
 
-    pub(in crate::world) fn on_manager(&mut self, _: Event) {
-        if self.manager.runs && self.manager.until <= self.scene.now {
-            self.manager.runs = false;
-            self.list_instance(FUNCTION, 0, None);
-            self.observe(Fact::ManagerRuns(false));
+    pub(in crate::world) fn stop_if_due(&mut self, cx: &mut Context<'_>, etcd: &mut Etcd) {
+        if self.runs && self.until <= cx.model.now {
+            self.runs = false;
+            record_instance(cx, etcd, FUNCTION, 0, None);
+            cx.observe(Fact::ManagerRuns(false));
         }
     }
 
-    pub(super) fn offer_events_to_manager(&mut self) {
-        if !self.manager.runs {
+    pub(super) fn take_events(&mut self, cx: &mut Context<'_>, etcd: &mut Etcd) {
+        if !self.runs {
             return;
         }
-        for entry in self.etcd_keys(EVENTS) {
+        for entry in etcd.keys(EVENTS) {
             let event: Value = serde_json::from_slice(&entry.value.0).unwrap_or_default();
             let id = Name::from(&*String::from_utf8_lossy(&entry.key.0[EVENTS.len()..]));
-            self.put_in_etcd(entry.key, None);
-            self.observe(Fact::Job(&id, JobNews::TakenByTheManager));
+            etcd.put(cx, entry.key, None);
+            cx.observe(Fact::Job(&id, JobEvent::TakenByTheManager));
             if event["remoteClientId"] == *id {
-                self.call_manager(event["type"].as_str().unwrap_or_default(), &id);
+                self.on_call(cx, etcd, event["type"].as_str().unwrap_or_default(), &id);
             }
         }
     }
 
-    pub(super) fn call_manager(&mut self, operation: &str, id: &Name) {
+    pub(super) fn on_call(
+        &mut self,
+        cx: &mut Context<'_>,
+        etcd: &mut Etcd,
+        operation: &str,
+        id: &Name,
+    ) {
         let changed = match operation {
             "NewLease" | "KeepAlive" if !id.is_empty() => {
-                self.observe(Fact::Job(id, JobNews::RenewsWithTheManager));
-                self.manager.clients.insert(id.clone())
+                cx.observe(Fact::Job(id, JobEvent::RenewsWithTheManager));
+                self.clients.insert(id.clone())
             }
             "DelLease" => {
-                self.observe(Fact::Job(id, JobNews::EndsWithTheManager));
-                self.manager.clients.remove(id)
+                cx.observe(Fact::Job(id, JobEvent::EndsWithTheManager));
+                self.clients.remove(id)
             }
             _ => false,
         };
         if changed {
-            let clients: Value = self.manager.clients.iter().map(|id| (&**id, json!({}))).collect();
+            let clients: Value = self.clients.iter().map(|id| (&**id, json!({}))).collect();
             let state = json!({"PatKeyList": {}, "RemoteClientList": clients});
-            self.put_in_etcd(
+            etcd.put(
+                cx,
                 "/faas/state/recover/faasmanager".to_owned().into(),
                 Some(state.to_string()),
             );

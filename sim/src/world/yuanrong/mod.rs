@@ -7,15 +7,19 @@ pub(super) mod scheduler;
 
 use serde_json::Value;
 
-use super::World;
+use super::{Context, Etcd};
 
-impl World<'_> {
-    /// Writes or deletes the record of an instance.
-    fn list_instance(&mut self, function: &str, number: usize, record: Option<Value>) {
-        let zone = self.scene.config.leases.as_ref().map_or("", |leases| &leases.az_prefix);
-        let key = format!(
-            "{zone}/sn/instance/business/yrk/tenant/t/function/{function}/version/v/defaultaz/r/{number}"
-        );
-        self.put_in_etcd(key.into(), record.map(|record| record.to_string()));
-    }
+/// Writes the record of a function instance to etcd, or deletes it.
+fn record_instance(
+    cx: &mut Context<'_>,
+    etcd: &mut Etcd,
+    function: &str,
+    number: usize,
+    record: Option<Value>,
+) {
+    let zone = cx.model.config.leases.as_ref().map_or("", |leases| &leases.az_prefix);
+    let key = format!(
+        "{zone}/sn/instance/business/yrk/tenant/t/function/{function}/version/v/defaultaz/r/{number}"
+    );
+    etcd.put(cx, key.into(), record.map(|record| record.to_string()));
 }

@@ -7,8 +7,8 @@ use ebb_core::Time;
 use ebb_core::api::{Kind, ObjectName};
 use serde_json::{Value, json};
 
-use crate::fact::{Actor, Change, PatState};
-use crate::world::World;
+use crate::model::fact::{Actor, Change, PatState};
+use crate::world::Context;
 
 #[derive(Default)]
 pub(in crate::world) struct Operator {
@@ -19,35 +19,39 @@ pub(in crate::world) struct Operator {
 
 pub(in crate::world) struct Event(ObjectName);
 
-impl World<'_> {
-    pub(in crate::world) fn notify_operator(&mut self, change: &Change) {
-        if change.kind == Kind::Pat && change.after.is_some() {
-            self.after_about(1000, Event(change.name.clone()));
-        }
+pub(in crate::world) fn on_change(cx: &mut Context<'_>, change: &Change) {
+    if change.kind == Kind::Pat && change.after.is_some() {
+        cx.after_about(1000, Event(change.name.clone()));
     }
+}
 
+impl Operator {
     /// Takes one step. Its own write brings it back for the next.
-    pub(in crate::world) fn on_operator(&mut self, Event(name): Event) {
-        let Some(mut pat) = self.scene.api.get(Kind::Pat, &name).cloned() else { return };
+    pub(in crate::world) fn on_event(&mut self, cx: &mut Context<'_>, Event(name): Event) {
+        let Some(mut pat) = cx.model.api.get(Kind::Pat, &name).cloned() else { return };
         let PatState { required, marked, active, .. } = PatState::of(&pat);
         let mut pods = pat.status["pat_pods"].as_array().cloned().unwrap_or_default();
         let is_marked = |pod: &Value| marked.iter().any(|name| pod["pat_pod_name"] == *name);
         let pending = pods.iter().position(|pod| pod["status"] != "Active");
-        if let Some(idle) = pods.iter().position(is_marked).filter(|_| pods.len() > required) {
+        if pods.len() > required
+            && let Some(idle) = pods.iter().position(is_marked)
+        {
             pods.remove(idle);
         } else if pods.len() < required.min(100) {
-            self.operator.pods_made += 1;
-            pods.push(json!({"pat_pod_name": format!("pod{}", self.operator.pods_made), "status": "Pending"}));
+            self.pods_made += 1;
+            pods.push(
+                json!({"pat_pod_name": format!("pod{}", self.pods_made), "status": "Pending"}),
+            );
         } else if let Some(pending) = pending {
-            let (until, allowed) = self.operator.stall;
-            if self.scene.now < until && active.len() >= allowed {
-                return self.agenda.add(until, Event(name));
+            let (until, allowed) = self.stall;
+            if cx.model.now < until && active.len() >= allowed {
+                return cx.agenda.add(until, Event(name));
             }
             pods[pending]["status"] = "Active".into();
         } else {
             return;
         }
         pat.status = Arc::new(json!({"pat_pods": pods}));
-        self.write(Actor::Cluster, |api| api.update(Kind::Pat, pat));
+        cx.write(Actor::Cluster, |api| api.update(Kind::Pat, pat));
     }
 }

@@ -1,11 +1,13 @@
-//! The scheduler, which asks for a Pat's pods before each instance that needs them.
+//! openYuanrong's scheduler, which asks for a Pat's pods before each instance that needs them.
 
 use ebb_core::{Answer, Call};
 use serde_json::{Value, json};
 
-use crate::fact::Fact;
+use super::record_instance;
+use crate::model::fact::Fact;
 use crate::scenario::Instance;
-use crate::world::{Caller, World};
+use crate::world::ebb::Process;
+use crate::world::{Caller, Context, Etcd};
 
 const FUNCTION: &str = "0-system-faasExecutorGo1.x";
 
@@ -20,40 +22,56 @@ pub(in crate::world) enum Event {
     Exit(usize),
 }
 
-impl World<'_> {
-    pub(in crate::world) fn schedule(&mut self, instance: &Instance) {
+impl Scheduler {
+    pub(in crate::world) fn schedule(
+        &mut self,
+        cx: &mut Context<'_>,
+        process: &mut Process,
+        instance: &Instance,
+    ) {
         let request =
             json!({"namespace": "default", "subnetID": instance.subnet, "xrole": instance.role});
-        let caller = Caller::Scheduler(self.scheduler.instances.len());
-        self.scheduler.instances.push((instance.clone(), Vec::new()));
-        self.call(Call::Pat { request: request.to_string(), trace: None }, caller);
+        let caller = Caller::Scheduler(self.instances.len());
+        self.instances.push((instance.clone(), Vec::new()));
+        process.call(cx, Call::Pat { request: request.to_string(), trace: None }, caller);
     }
 
-    pub(in crate::world) fn on_pat_answer(&mut self, number: usize, answer: Option<Answer>) {
+    pub(in crate::world) fn on_answer(
+        &mut self,
+        cx: &mut Context<'_>,
+        number: usize,
+        answer: Option<Answer>,
+    ) {
         let Some(Answer::PatPods(reply)) = answer else { return };
-        let (instance, pods) = &mut self.scheduler.instances[number];
-        *pods = crate::fact::handed_out(&reply);
+        let (instance, pods) = &mut self.instances[number];
+        *pods = crate::model::fact::handed_out(&reply);
         let delay = instance.listed_after.0;
-        self.after(delay, Event::Start(number));
+        cx.after(delay, Event::Start(number));
     }
 
-    pub(in crate::world) fn on_scheduler(&mut self, event: Event) {
+    pub(in crate::world) fn on_event(
+        &mut self,
+        cx: &mut Context<'_>,
+        etcd: &mut Etcd,
+        event: Event,
+    ) {
         let (Event::Start(number) | Event::Narrow(number) | Event::Exit(number)) = event;
-        let (instance, life) = (self.scheduler.instances[number].0.clone(), self.storm_left());
+        let instance = self.instances[number].0.clone();
+        let life = cx.storm_left();
         let life = life.min(instance.r#for.0);
-        let mut pods = self.scheduler.instances[number].1.clone();
+        let mut pods = self.instances[number].1.clone();
         match event {
             Event::Start(_) => {
                 if let Some(delay) = instance.narrows_after.filter(|delay| delay.0 < life) {
-                    self.after(delay.0, Event::Narrow(number));
+                    cx.after(delay.0, Event::Narrow(number));
                 }
-                self.after(life, Event::Exit(number));
+                cx.after(life, Event::Exit(number));
             }
             Event::Narrow(_) => pods.truncate(1),
             Event::Exit(_) => {}
         }
         let exits = matches!(event, Event::Exit(_));
-        self.observe(Fact::Instance { number, pods: if exits { &[] } else { &pods } });
+        cx.observe(Fact::Instance { number, pods: if exits { &[] } else { &pods } });
         let named: Value =
             pods.iter().map(|pod| json!({"namespace": "default", "name": pod})).collect();
         let options =
@@ -61,6 +79,6 @@ impl World<'_> {
         let status = if exits { instance.final_status } else { Some(3) };
         let record =
             status.map(|code| json!({"instanceStatus": {"code": code}, "createOptions": options}));
-        self.list_instance(FUNCTION, number, record);
+        record_instance(cx, etcd, FUNCTION, number, record);
     }
 }

@@ -1,14 +1,16 @@
+//! The modelled API server's gets, lists and watches.
+
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use ebb_core::api::{Object, ObjectName, Outcome, Refusal, Rejection, Request, Response, Version};
 
 use super::{ApiServer, HISTORY};
-use crate::fact::Change;
+use crate::model::fact::Change;
 
 impl ApiServer {
     /// A page's token is the version of the list, and the name of the last object before it.
-    pub(super) fn list(
+    pub(crate) fn list(
         &self,
         request: &Request,
         limit: u32,
@@ -53,7 +55,7 @@ impl ApiServer {
     }
 
     /// The server accepts a watch that is too old, and then ends it with an error.
-    pub(super) fn watch(&self, request: &Request, Version(after): Version) -> Vec<Response> {
+    pub(crate) fn watch(&self, request: &Request, Version(after): Version) -> Vec<Response> {
         if after < self.oldest() {
             return vec![Response::Watching, expired()];
         }
@@ -74,7 +76,7 @@ impl ApiServer {
 }
 
 /// How a change looks through a watch's filter.
-pub(in crate::world) fn watch_event(watch: &Request, change: &Change) -> Option<Response> {
+pub(crate) fn watch_event(watch: &Request, change: &Change) -> Option<Response> {
     if watch.kind != change.kind {
         return None;
     }

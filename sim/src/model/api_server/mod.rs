@@ -12,9 +12,9 @@ use std::rc::Rc;
 use ebb_core::api::{
     Kind, Name, Object, ObjectName, Outcome, Refusal, Rejection, Request, Response, Verb, Version,
 };
-pub(super) use reads::watch_event;
+pub(crate) use reads::watch_event;
 
-use crate::fact::Change;
+use crate::model::fact::Change;
 
 /// The changes that are kept for watches to resume from, and for lists to be paged.
 const HISTORY: usize = 400;
@@ -25,17 +25,17 @@ pub(crate) struct ApiServer {
     objects: BTreeMap<Kind, BTreeMap<ObjectName, Object>>,
     history: VecDeque<Rc<Change>>,
     /// Changes that the rest of the world has yet to hear of.
-    pub(super) news: VecDeque<Rc<Change>>,
+    pub(crate) news: VecDeque<Rc<Change>>,
     /// By a pod's UID, the Event that says why it does not start.
-    pub(super) pod_events: BTreeMap<Name, Object>,
+    pub(crate) pod_events: BTreeMap<Name, Object>,
     version: u64,
     page_size: u32,
     /// Seconds since the world began, for stamps.
-    pub(super) clock: u64,
+    pub(crate) clock: u64,
 }
 
 impl ApiServer {
-    pub(super) fn new(page_size: u32) -> Self {
+    pub(crate) fn new(page_size: u32) -> Self {
         Self {
             objects: BTreeMap::new(),
             history: VecDeque::new(),
@@ -55,13 +55,14 @@ impl ApiServer {
         self.objects.get(&kind).into_iter().flat_map(BTreeMap::values)
     }
 
-    pub(super) fn version(&self) -> Version {
+    pub(crate) fn version(&self) -> Version {
         Version(self.version)
     }
 
     /// A watch gets what it has missed, and no `Done` unless it fails. A list is `lag` changes old.
-    pub(super) fn serve(&mut self, request: &Request, lag: u64) -> Vec<Response> {
-        let (kind, namespace) = (request.kind, request.namespace.clone().unwrap_or_default());
+    pub(crate) fn serve(&mut self, request: &Request, lag: u64) -> Vec<Response> {
+        let kind = request.kind;
+        let namespace = request.namespace.clone().unwrap_or_default();
         let named = |name: &Name| ObjectName::new(namespace.clone(), name.clone());
         let result = match &request.verb {
             Verb::Release => {
@@ -103,7 +104,7 @@ impl ApiServer {
     }
 
     /// Writes with no checks, as a controller's own writes need none.
-    pub(super) fn store(
+    pub(crate) fn store(
         &mut self,
         kind: Kind,
         name: ObjectName,
@@ -128,7 +129,7 @@ impl ApiServer {
     }
 
     /// The garbage collector's pass: deletes each object whose owners are all gone.
-    pub(super) fn collect_garbage(&mut self) {
+    pub(crate) fn collect_garbage(&mut self) {
         let is_gone = |namespace: &Name, owner: &serde_json::Value| {
             let name =
                 ObjectName::new(namespace.clone(), owner["name"].as_str().unwrap_or_default());

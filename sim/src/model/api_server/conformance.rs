@@ -1,3 +1,5 @@
+//! Runs the table of requests that the cluster tests also run against a real API server.
+
 use ebb_core::api::{Request, Response};
 
 use super::ApiServer;

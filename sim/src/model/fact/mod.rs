@@ -68,7 +68,7 @@ pub(crate) enum Fact<'a> {
     },
 
     /// Something happens to a job of openYuanrong's, outside ebb.
-    Job(&'a Name, JobNews),
+    Job(&'a Name, JobEvent),
     ManagerRuns(bool),
     /// ebb asks the frontend to kill a job.
     Kill {
@@ -82,7 +82,7 @@ pub(crate) enum Fact<'a> {
     },
 
     /// An end user's request is over.
-    Visited {
+    RequestEnded {
         function: &'a ObjectName,
         waited: Duration,
         cold: bool,
@@ -91,7 +91,7 @@ pub(crate) enum Fact<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum JobNews {
+pub(crate) enum JobEvent {
     // An event is written.
     Renews,
     Ends,

@@ -1,4 +1,4 @@
-//! What each fault can delay, and until when. The checker asks no haste of ebb there.
+//! Records what each fault can delay, and until when. The checker allows ebb to be late in those things alone.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +25,7 @@ pub(crate) enum Scope {
 
 impl Scope {
     /// What depends on the objects of a kind, or of all kinds.
-    pub(super) fn of_kind(kind: Option<Kind>) -> Self {
+    pub(crate) fn of_kind(kind: Option<Kind>) -> Self {
         match kind {
             None | Some(Kind::Lease) => Self::Api,
             Some(Kind::Pat) => Self::Pats,
@@ -33,7 +33,7 @@ impl Scope {
         }
     }
 
-    pub(super) fn of_object(kind: Kind, name: &ObjectName) -> Self {
+    pub(crate) fn of_object(kind: Kind, name: &ObjectName) -> Self {
         match kind {
             Kind::Lease | Kind::Pat => Self::of_kind(Some(kind)),
             Kind::Secret | Kind::ConfigMap => Self::Namespace(name.namespace.clone()),
@@ -41,7 +41,7 @@ impl Scope {
         }
     }
 
-    pub(super) fn of_request(request: &Request) -> Self {
+    pub(crate) fn of_request(request: &Request) -> Self {
         match (&request.namespace, request.name(), Self::of_kind(Some(request.kind))) {
             _ if request.verb == Verb::Release => Self::Api,
             (Some(namespace), Some(name), _) => {
@@ -57,7 +57,7 @@ impl Scope {
 pub(crate) struct Troubles(BTreeMap<Scope, Time>);
 
 impl Troubles {
-    pub(super) fn add(&mut self, scope: Scope, until: Time) {
+    pub(crate) fn add(&mut self, scope: Scope, until: Time) {
         let end = self.0.entry(scope).or_default();
         *end = until.max(*end);
     }

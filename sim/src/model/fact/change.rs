@@ -1,3 +1,5 @@
+//! Describes a change to one object, with its state before and after.
+
 use ebb_core::api::{Kind, Object, ObjectName};
 
 /// One write to the API server's store.
@@ -23,9 +25,10 @@ impl Change {
 
     /// Whether a Deployment got another pod template.
     pub(crate) fn rolls(&self) -> bool {
-        let specs =
-            self.before.as_ref().zip(self.after.as_ref()).filter(|_| self.kind == Kind::Deployment);
-        specs.is_some_and(|(before, after)| !same_template(before, after))
+        match (self.kind, &self.before, &self.after) {
+            (Kind::Deployment, Some(before), Some(after)) => !same_template(before, after),
+            _ => false,
+        }
     }
 }
 

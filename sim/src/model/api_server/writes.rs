@@ -1,3 +1,5 @@
+//! The modelled API server's creates, patches and deletes.
+
 use std::sync::Arc;
 
 use ebb_core::api::{Kind, Name, Object, ObjectName, Refusal, Rejection, Subresource};
@@ -7,11 +9,7 @@ use serde_json::{Value, json};
 use super::{ApiServer, admission};
 
 impl ApiServer {
-    pub(in crate::world) fn create(
-        &mut self,
-        kind: Kind,
-        mut object: Object,
-    ) -> Result<Object, Rejection> {
+    pub(crate) fn create(&mut self, kind: Kind, mut object: Object) -> Result<Object, Rejection> {
         if kind == Kind::Event {
             return Ok(object);
         }
@@ -27,7 +25,7 @@ impl ApiServer {
         Ok(self.put(kind, object))
     }
 
-    pub(in crate::world) fn patch(
+    pub(crate) fn patch(
         &mut self,
         kind: Kind,
         name: &ObjectName,
@@ -53,10 +51,10 @@ impl ApiServer {
                 let mut merged = json!(before);
                 json_patch::merge(&mut merged, patch);
                 let merged = decode(&merged)?;
-                (after.metadata.labels, after.metadata.annotations) =
-                    (merged.metadata.labels, merged.metadata.annotations);
-                (after.metadata.owner_references, after.spec) =
-                    (merged.metadata.owner_references, merged.spec);
+                after.metadata.labels = merged.metadata.labels;
+                after.metadata.annotations = merged.metadata.annotations;
+                after.metadata.owner_references = merged.metadata.owner_references;
+                after.spec = merged.spec;
                 after.metadata.finalizers = merged.metadata.finalizers;
                 admission::admit(kind, &mut after, Some(before))?;
                 let let_go =
@@ -77,7 +75,7 @@ impl ApiServer {
         Ok(stored)
     }
 
-    pub(in crate::world) fn delete(
+    pub(crate) fn delete(
         &mut self,
         kind: Kind,
         name: &ObjectName,
@@ -102,7 +100,7 @@ impl ApiServer {
     }
 
     /// Marks a pod as being deleted. Its kubelet removes it.
-    pub(super) fn terminate(&mut self, name: &ObjectName, uid: &Name) -> Result<(), Rejection> {
+    pub(crate) fn terminate(&mut self, name: &ObjectName, uid: &Name) -> Result<(), Rejection> {
         let mut pod = self.existing(Kind::Pod, name)?.clone();
         if pod.metadata.uid != *uid {
             return Err(Rejection::new(
@@ -116,7 +114,7 @@ impl ApiServer {
     }
 
     /// A write that changes nothing makes no new version.
-    pub(in crate::world) fn update(&mut self, kind: Kind, mut after: Object) -> Object {
+    pub(crate) fn update(&mut self, kind: Kind, mut after: Object) -> Object {
         let before = self.get(kind, &after.name()).expect("only an existing object is updated");
         let respecified = after.spec != before.spec;
         if !respecified && after == *before {
@@ -128,13 +126,13 @@ impl ApiServer {
         self.put(kind, after)
     }
 
-    pub(in crate::world) fn new_uid(&self) -> Name {
+    pub(crate) fn new_uid(&self) -> Name {
         let number = self.version.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         format!("00000000-0000-4000-{:04x}-{:012x}", number >> 48, number & 0xffff_ffff_ffff).into()
     }
 
-    pub(in crate::world) fn stamp(&self) -> Name {
-        let seconds = crate::world::EPOCH.saturating_add_unsigned(self.clock);
+    pub(crate) fn stamp(&self) -> Name {
+        let seconds = crate::model::EPOCH.saturating_add_unsigned(self.clock);
         jiff::Timestamp::from_second(seconds).unwrap_or_default().to_string().into()
     }
 
@@ -147,10 +145,10 @@ fn has_generation(kind: Kind) -> bool {
     matches!(kind, Kind::Function | Kind::Deployment | Kind::Pat)
 }
 
-pub(super) fn decode(object: &Value) -> Result<Object, Rejection> {
+pub(crate) fn decode(object: &Value) -> Result<Object, Rejection> {
     Object::deserialize(object).map_err(|error| invalid(&error.to_string()))
 }
 
-pub(super) fn invalid(message: &str) -> Rejection {
+pub(crate) fn invalid(message: &str) -> Rejection {
     Rejection::new(Refusal::Invalid, message)
 }

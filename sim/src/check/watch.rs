@@ -1,16 +1,16 @@
-//! How far a list and watch has been delivered.
+//! Tracks the resource version up to which a list and its watch have been delivered to a process.
 
 use ebb_core::api::{Outcome, Response};
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Feed {
+pub(super) struct Watch {
     pub(super) open: bool,
     /// Every change up to this version has been delivered.
     pub(super) position: u64,
     listing: Option<u64>,
 }
 
-impl Feed {
+impl Watch {
     pub(super) fn on_response(&mut self, response: &Response) {
         let reached = match response {
             Response::Page { version, next } => {
@@ -23,7 +23,8 @@ impl Feed {
             Response::Bookmark(version) => Some(version.0),
             Response::Done(outcome) => {
                 self.open = false;
-                self.listing.take().filter(|_| matches!(outcome, Outcome::Applied(_)))
+                let listed = self.listing.take();
+                if matches!(outcome, Outcome::Applied(_)) { listed } else { None }
             }
             _ => None,
         };

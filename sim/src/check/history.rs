@@ -8,12 +8,12 @@ use ebb_core::{Answer, Command, Input, Notice, Time};
 use super::Moment;
 use super::cases::Cases;
 use super::process::Process;
-use super::told::Told;
-use crate::fact::{Actor, Change, Fact, Stage, replicas};
-use crate::world::Scene;
+use super::process_view::ProcessView;
+use crate::model::Model;
+use crate::model::fact::{Actor, Change, Fact, Stage, replicas};
 
 #[derive(Default)]
-pub(super) struct Witness {
+pub(super) struct History {
     pub(super) cases: Cases,
     pub(super) stage: Option<Stage>,
     /// Those that run.
@@ -24,7 +24,7 @@ pub(super) struct Witness {
     pub(super) gave_up_conditions: bool,
 }
 
-impl Witness {
+impl History {
     /// The process that last said that it leads, or a lone one. The election has checks of its own.
     pub(super) fn leader(&self) -> Option<&Process> {
         self.processes.values().find(|process| process.leads())
@@ -33,20 +33,20 @@ impl Witness {
     /// What there is to judge in a fact, before it is noted.
     pub(super) fn moments<'a>(
         &'a self,
-        scene: &'a Scene,
+        model: &'a Model,
         fact: &Fact<'a>,
     ) -> [Option<Moment<'a>>; 2] {
         match *fact {
             Fact::Tick | Fact::Stopped { .. } => [Some(Moment::Tick), None],
             Fact::Stage(stage) => [Some(Moment::Tick), Some(Moment::Stage(stage))],
             Fact::Changed(change, Actor::Ebb | Actor::DeadEbb) => {
-                let by = self.leader().filter(|_| self.serves_the_leader);
+                let by = if self.serves_the_leader { self.leader() } else { None };
                 [Some(Moment::Landed(by, change, self.cases.of_workload(&change.name))), None]
             }
             Fact::Commanded(by, Command::Answer { call, answer }) => {
                 let answered = |by: &'a Process| Moment::Answered(by, by.calls.get(call), answer);
                 // A leader that thaws dismisses its callers before it reads that one has left.
-                let crossed = |by: &&Process| scene.replicated && by.hung_up == Some(*call);
+                let crossed = |by: &&Process| model.replicated && by.hung_up == Some(*call);
                 [self.processes.get(&by).filter(|by| !crossed(by)).map(answered), None]
             }
             Fact::Commanded(by, Command::Request { request, .. })
@@ -55,7 +55,7 @@ impl Witness {
                 let Some(by) = self.processes.get(&by) else { return [None, None] };
                 let case = self.cases.of_object(request.kind, &target(request));
                 let scaling = case
-                    .zip(scaling(scene, request))
+                    .zip(scaling(model, request))
                     .map(|(case, (from, to))| Moment::Scaling { by, case, from, to });
                 [Some(Moment::Writing(by, request, case)), scaling]
             }
@@ -63,18 +63,18 @@ impl Witness {
         }
     }
 
-    pub(super) fn note(&mut self, scene: &Scene, fact: &Fact<'_>) {
+    pub(super) fn note(&mut self, model: &Model, fact: &Fact<'_>) {
         match *fact {
             Fact::Stage(stage) => self.stage = Some(stage),
-            Fact::Tick => self.note_proven_revisions(scene),
+            Fact::Tick => self.note_proven_revisions(model),
             Fact::Started(id) => {
-                self.processes.insert(id, Process::new(id, scene.now, &self.cases));
-                if !scene.replicated {
-                    self.set_leader(scene.now, Some(id));
+                self.processes.insert(id, Process::new(id, model.now, &self.cases));
+                if !model.replicated {
+                    self.set_leader(model.now, Some(id));
                 }
             }
             Fact::Stopped { process, .. } => {
-                self.step_down(scene.now, process);
+                self.step_down(model.now, process);
                 self.processes.remove(&process);
             }
             Fact::Arrives(id, request) => {
@@ -87,9 +87,9 @@ impl Witness {
                     to.reports.unread.insert(call, (from, report));
                 }
             }
-            Fact::Changed(change, by) => self.on_change(scene, change, by),
-            Fact::Told(id, input, request) => self.on_input(scene, id, input, request),
-            Fact::Commanded(id, command) => self.on_command(scene, id, command),
+            Fact::Changed(change, by) => self.on_change(model, change, by),
+            Fact::Told(id, input, request) => self.on_input(model, id, input, request),
+            Fact::Commanded(id, command) => self.on_command(model, id, command),
             Fact::Served(request, Outcome::Rejected(rejection))
                 if rejection.refusal == Refusal::Invalid =>
             {
@@ -117,26 +117,28 @@ impl Witness {
         }
         // Kubernetes cannot fence a write, so a leader answers for its own scale-downs alone.
         for case in &mut self.cases.all {
-            (case.truth.emptying_at, case.truth.put_to_sleep) = (Vec::new(), false);
+            case.truth.emptying_at = Vec::new();
+            case.truth.put_to_sleep = false;
         }
     }
 
-    fn on_change(&mut self, scene: &Scene, change: &Change, by: Actor) {
+    fn on_change(&mut self, model: &Model, change: &Change, by: Actor) {
         // The late write of a leader that has stepped down is as that of a dead one.
         let by = if by == Actor::Ebb && !self.serves_the_leader { Actor::DeadEbb } else { by };
-        let Some(index) = self.cases.on_change(scene, change, by) else { return };
+        let Some(index) = self.cases.on_change(model, change, by) else { return };
         for process in self.processes.values_mut() {
-            let (leads, began) = (process.leads(), process.leads_since.unwrap_or(process.started));
-            process.told.resize_with(self.cases.all.len(), || Told::new(began));
+            let leads = process.leads();
+            let began = process.leads_since.unwrap_or(process.started);
+            process.told.resize_with(self.cases.all.len(), || ProcessView::new(began));
             if change.kind == Kind::Deployment {
-                process.told[index].on_landing(scene, change, by, leads);
+                process.told[index].on_landing(model, change, by, leads);
             }
         }
     }
 
-    fn on_input(&mut self, scene: &Scene, id: u32, input: &Input, request: Option<&Request>) {
+    fn on_input(&mut self, model: &Model, id: u32, input: &Input, request: Option<&Request>) {
         let Some(process) = self.processes.get_mut(&id) else { return };
-        process.on_input(scene, &mut self.cases, input, request);
+        process.on_input(model, &mut self.cases, input, request);
         if let (Some(request), Input::Response { response, .. }) = (request, input)
             && let (Verb::Patch { patch, .. }, Response::Done(Outcome::Rejected(_))) =
                 (&request.verb, response)
@@ -148,9 +150,9 @@ impl Witness {
         }
     }
 
-    fn on_command(&mut self, scene: &Scene, id: u32, command: &Command) {
+    fn on_command(&mut self, model: &Model, id: u32, command: &Command) {
         let Some(process) = self.processes.get_mut(&id) else { return };
-        process.on_command(scene, &mut self.cases, command);
+        process.on_command(model, &mut self.cases, command);
         match command {
             Command::Answer { answer: Answer::Function(report), .. } => {
                 if let Some(index) = self.cases.of_uid(&report.uid).map(|case| case.index) {
@@ -158,20 +160,20 @@ impl Witness {
                 }
             }
             Command::Request { request, .. }
-                if scaling(scene, request).is_some_and(|(_, to)| to == 0) =>
+                if scaling(model, request).is_some_and(|(_, to)| to == 0) =>
             {
                 let workload = target(request);
-                let deployment = scene.api.get(Kind::Deployment, &workload);
+                let deployment = model.api.get(Kind::Deployment, &workload);
                 if let Some((truth, it)) = self.cases.truth_of(&workload).zip(deployment) {
                     truth.emptying_at.retain(|&earlier| earlier == it.metadata.resource_version);
                     if truth.emptying_at.is_empty() {
-                        truth.emptying_sent = scene.now;
+                        truth.emptying_sent = model.now;
                     }
                     truth.emptying_at.push(it.metadata.resource_version);
                 }
             }
-            Command::Report(Notice::Leading(true)) => self.set_leader(scene.now, Some(id)),
-            Command::Report(Notice::Leading(false)) => self.step_down(scene.now, id),
+            Command::Report(Notice::Leading(true)) => self.set_leader(model.now, Some(id)),
+            Command::Report(Notice::Leading(false)) => self.step_down(model.now, id),
             Command::Report(Notice::DoingWithout(what)) => {
                 self.gave_up_conditions |= !what.contains("faasmanager")
             }
@@ -188,11 +190,11 @@ pub(super) fn target(request: &Request) -> ObjectName {
 }
 
 /// The change of count that a request would make if it landed now.
-pub(super) fn scaling(scene: &Scene, request: &Request) -> Option<(u64, u64)> {
+pub(super) fn scaling(model: &Model, request: &Request) -> Option<(u64, u64)> {
     let Verb::Patch { subresource: Some(Subresource::Scale), patch, .. } = &request.verb else {
         return None;
     };
-    let deployment = scene.api.get(Kind::Deployment, &target(request))?;
+    let deployment = model.api.get(Kind::Deployment, &target(request))?;
     let version = patch["metadata"]["resourceVersion"].as_str();
     let can_land =
         version.is_none_or(|version| version.parse() == Ok(deployment.metadata.resource_version.0));

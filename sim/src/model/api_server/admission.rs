@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::writes::invalid;
 
-pub(super) fn admit(
+pub(crate) fn admit(
     kind: Kind,
     object: &mut Object,
     before: Option<&Object>,

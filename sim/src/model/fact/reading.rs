@@ -4,15 +4,15 @@ use ebb_core::api::{Kind, Object, ObjectName};
 use ebb_core::etcd::Bytes;
 use serde_json::Value;
 
-use crate::world::Scene;
+use crate::model::Model;
 
 pub(crate) fn election() -> ObjectName {
     ObjectName::new("ebb", "ebb")
 }
 
 /// The process that the election's Lease names.
-pub(crate) fn leader(scene: &Scene) -> Option<u32> {
-    holder(scene.api.get(Kind::Lease, &election())?)
+pub(crate) fn leader(model: &Model) -> Option<u32> {
+    holder(model.api.get(Kind::Lease, &election())?)
 }
 
 pub(crate) fn holder(lease: &Object) -> Option<u32> {

@@ -1,25 +1,25 @@
-//! What one process has been told of one incarnation of a Function, and has done about it.
+//! Tracks what one process has been told about one Function, and what it has done about it.
 
 use std::sync::Arc;
 
 use ebb_core::Time;
 use ebb_core::api::{Labels, Object, Version};
 
-use super::case::{Policy, Truth, begins_transition, is_container_function, is_settled};
-use crate::fact::{Actor, Change, record, replicas};
-use crate::world::Scene;
+use super::case::{ClusterState, Policy, begins_transition, is_container_function, is_settled};
+use crate::model::Model;
+use crate::model::fact::{Actor, Change, record, replicas};
 
 #[derive(Default)]
-pub(super) struct Told {
+pub(super) struct ProcessView {
     function_version: Version,
     generation: u64,
-    /// Since when it has known the Function to be a live container function, or not to be.
+    /// Whether the process knows the Function to be a live container function, and since when.
     pub(super) ours: Option<(bool, Time)>,
-    /// Absent unless it is ours and decodable.
+    /// This is `None` unless the Function is a container function that can be decoded.
     pub(super) policy: Option<Policy>,
     /// The `MinScale` on record, which stands while the Function cannot be applied.
     pub(super) applied_min: Option<u64>,
-    /// It is on record on the HPA, or on the Deployment of a function that has none.
+    /// That minimum is stored on the HPA, or on the Deployment of a function that has no HPA.
     min_on_autoscaler: Option<u64>,
     min_on_deployment: Option<u64>,
     autoscaler_version: Version,
@@ -30,7 +30,7 @@ pub(super) struct Told {
     /// The last moment that certainly counts as use, and the last that may.
     pub(super) used_at: Time,
     pub(super) perhaps_used_at: Time,
-    /// The same for giving out its address.
+    /// The last moment at which a router was certainly given the function's address, and the last at which it may have been.
     pub(super) address_at: Time,
     pub(super) perhaps_address_at: Time,
     /// When an unfinished creation, wake or rollout was first shown.
@@ -41,19 +41,21 @@ pub(super) struct Told {
     /// When the last of them ended.
     pub(super) carried_until: Option<Time>,
     annotations: Arc<Labels>,
-    /// Since its last possible use, a scale-down has been sent, and one has landed.
-    pub(super) lowering_sent: bool,
-    pub(super) lowering_landed: bool,
-    /// It has sent one at some time.
-    pub(super) lowering_was_sent: bool,
-    /// Something entitles it to a pod.
+    /// The process has sent a scale-down since the function's last possible use.
+    pub(super) scale_down_sent: bool,
+    /// The API server has applied that scale-down.
+    pub(super) scale_down_applied: bool,
+    /// The process has sent a scale-down at any time.
+    pub(super) ever_sent_scale_down: bool,
+    /// Something has happened that allows the process to give the function a pod.
     pub(super) entitled: bool,
-    /// Since when it has been owed a pod, and has had none.
+    /// Since when the function has needed a pod, and has had none.
     pub(super) owed_since: Option<Time>,
 }
 
-impl Told {
-    /// A start counts as use, and as giving out the address.
+impl ProcessView {
+    /// A process that has just started must assume that the function was used, and that a router
+    /// was given its address, at that moment.
     pub(super) fn new(started: Time) -> Self {
         let mut told = Self { used_at: started, perhaps_used_at: started, ..Self::default() };
         told.give_address(started);
@@ -65,7 +67,8 @@ impl Told {
     pub(super) fn take_over(&mut self, now: Time, wanted: bool) {
         self.perhaps_use(now);
         self.give_address(now);
-        (self.used_at, self.owed_since) = (now, None);
+        self.used_at = now;
+        self.owed_since = None;
         self.entitled = wanted
             || self.carrying > 0
             || self.deployment.as_ref().is_some_and(|it| replicas(it) > 0)
@@ -74,7 +77,8 @@ impl Told {
     }
 
     pub(super) fn give_address(&mut self, now: Time) {
-        (self.address_at, self.perhaps_address_at) = (now, now);
+        self.address_at = now;
+        self.perhaps_address_at = now;
     }
 
     /// The minimum that must be in force, unless the Function and its HPA disagree.
@@ -82,18 +86,18 @@ impl Told {
         self.policy?.min.filter(|&min| self.applied_min == Some(min))
     }
 
-    /// Takes a change to the Deployment as it happens, before any watch shows it.
-    pub(super) fn on_landing(&mut self, scene: &Scene, change: &Change, by: Actor, leads: bool) {
+    /// Handles a change to the Deployment as it happens, before any watch shows it.
+    pub(super) fn on_landing(&mut self, model: &Model, change: &Change, by: Actor, leads: bool) {
         match change.scaling() {
             Some((from, to)) if leads && by == Actor::Ebb && to < from => {
-                // A use since it was sent has cleared `lowering_sent`.
-                self.lowering_landed = self.lowering_sent;
-                self.entitled &= to > 0 || !self.lowering_sent;
+                // A use since it was sent has cleared `scale_down_sent`.
+                self.scale_down_applied = self.scale_down_sent;
+                self.entitled &= to > 0 || !self.scale_down_sent;
             }
             Some((_, 0)) if leads && by == Actor::DeadEbb && self.entitled => {
                 // A leader that only waits for its followers has no reason to undo it.
-                let idle = self.policy.is_some_and(|it| scene.now >= self.used_at + it.idle);
-                self.owed_since = (!(scene.replicated && idle)).then_some(scene.now);
+                let idle = self.policy.is_some_and(|it| model.now >= self.used_at + it.idle);
+                self.owed_since = (!(model.replicated && idle)).then_some(model.now);
             }
             _ if change.after.as_ref().map(replicas) != Some(0) => self.owed_since = None,
             _ => {}
@@ -112,26 +116,35 @@ impl Told {
     }
 
     pub(super) fn perhaps_use(&mut self, now: Time) {
-        (self.perhaps_used_at, self.lowering_sent, self.lowering_landed) = (now, false, false);
+        self.perhaps_used_at = now;
+        self.scale_down_sent = false;
+        self.scale_down_applied = false;
     }
 
     /// A call or a tap.
-    pub(super) fn on_demand(&mut self, now: Time, truth: &Truth) {
+    pub(super) fn on_demand(&mut self, now: Time, truth: &ClusterState) {
         self.perhaps_use(now);
         self.entitled = true;
         if self.policy.is_some() {
             self.used_at = now;
-            self.owed_since = self.owed_since.or((truth.replicas == Some(0)).then_some(now));
+            if truth.replicas == Some(0) {
+                self.owed_since.get_or_insert(now);
+            }
         }
     }
 
-    /// A follower's report names it, and may have to for a use at that time.
-    pub(super) fn on_report(&mut self, now: Time, used_at: Option<Time>, truth: &Truth) {
+    /// A follower has reported the function as used. `used_at` is when the use certainly happened,
+    /// if the checker knows that.
+    pub(super) fn on_report(&mut self, now: Time, used_at: Option<Time>, truth: &ClusterState) {
         self.perhaps_use(now);
         self.entitled = true;
-        if let Some(at) = used_at.filter(|_| self.policy.is_some()) {
+        if self.policy.is_some()
+            && let Some(at) = used_at
+        {
             self.used_at = self.used_at.max(at);
-            self.owed_since = self.owed_since.or((truth.replicas == Some(0)).then_some(now));
+            if truth.replicas == Some(0) {
+                self.owed_since.get_or_insert(now);
+            }
         }
     }
 
@@ -147,10 +160,12 @@ impl Told {
         }
         self.generation = function.metadata.generation;
         self.set_ours(now, ours);
-        self.policy = Policy::read(&function.spec).filter(|_| ours);
+        self.policy = if ours { Policy::read(&function.spec) } else { None };
         self.disowned.take_if(|version| ours && *version < function.metadata.resource_version);
         self.entitled |= self.policy.is_some_and(|policy| policy.min != Some(0));
-        self.owed_since = self.owed_since.filter(|_| self.policy.is_some());
+        if self.policy.is_none() {
+            self.owed_since = None;
+        }
     }
 
     pub(super) fn set_ours(&mut self, now: Time, ours: bool) {
@@ -158,8 +173,10 @@ impl Told {
             self.ours = Some((ours, now));
         }
         if !ours {
-            (self.policy, self.starting, self.owed_since, self.used_at) =
-                (None, None, None, Time::ZERO);
+            self.policy = None;
+            self.starting = None;
+            self.owed_since = None;
+            self.used_at = Time::ZERO;
         }
     }
 
@@ -174,7 +191,7 @@ impl Told {
         }) || !exists
         {
             self.min_on_deployment =
-                record(deployment, "ebb/applied")["minScale"].as_u64().filter(|_| exists);
+                if exists { record(deployment, "ebb/applied")["minScale"].as_u64() } else { None };
             self.follow_applied_min(now);
         }
         if !exists || replicas(deployment) == 0 {
@@ -183,19 +200,20 @@ impl Told {
         }
         if begins_transition(before.as_ref(), deployment) {
             self.perhaps_use(now);
-            (self.starting, self.entitled) = (Some(now), true);
+            self.starting = Some(now);
+            self.entitled = true;
         }
         if self.starting.is_some() && is_settled(deployment) {
             self.starting = None;
-            // If ebb had already given up on it, it need not count.
-            if self.policy.is_some() && !self.lowering_sent {
+            // The end of a start need not count as use if ebb has already sent a scale-down.
+            if self.policy.is_some() && !self.scale_down_sent {
                 self.used_at = now;
             }
             self.perhaps_use(now);
         }
     }
 
-    pub(super) fn on_autoscaler(&mut self, now: Time, autoscaler: &Object, truth: &Truth) {
+    pub(super) fn on_autoscaler(&mut self, now: Time, autoscaler: &Object, truth: &ClusterState) {
         let version = autoscaler.metadata.resource_version;
         // An invalid Function gets its minimum back with its HPA.
         if truth.edits.autoscaler_returned_within(self.autoscaler_version, version) {

@@ -1,23 +1,36 @@
+//! The true state of the simulated cluster, and the [facts](fact) that can be observed in it.
+//!
+//! The actors in `world` change this state. The checker and the reports only read it.
+
+mod api_server;
+pub(crate) mod fact;
+mod pods;
+mod troubles;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ebb_core::api::{Kind, Object, ObjectName};
 use ebb_core::{Config, Time};
 
-use super::api_server::ApiServer;
-use super::troubles::Troubles;
-use super::{Pod, deployments};
-use crate::scenario::Image;
+pub(crate) use api_server::{ApiServer, watch_event};
+pub(crate) use pods::{EXIT, Fleet, POD_NETWORK, Pod, Template, pod_at};
+pub(crate) use troubles::Scope;
+use troubles::Troubles;
 
-/// The true state of the world.
-pub(crate) struct Scene {
+use crate::scenario::{Image, Scenario};
+
+/// The wall time at which every world begins, which is 2026-01-01.
+pub(crate) const EPOCH: i64 = 1_767_225_600;
+
+pub(crate) struct Model {
     pub(crate) now: Time,
     pub(crate) config: Config,
     pub(crate) replicated: bool,
     pub(crate) api: ApiServer,
-    /// By the name of their Deployment.
-    pub(crate) fleets: BTreeMap<ObjectName, deployments::Fleet>,
-    pub(super) images: BTreeMap<String, Image>,
+    /// The pods of each Deployment, by its name.
+    pub(crate) fleets: BTreeMap<ObjectName, Fleet>,
+    pub(crate) images: BTreeMap<String, Image>,
     pub(crate) pod_start: Duration,
     pub(crate) troubles: Troubles,
     /// From then on, no fault so far slows the way to etcd.
@@ -26,7 +39,26 @@ pub(crate) struct Scene {
     pub(crate) overloaded_until: Time,
 }
 
-impl Scene {
+impl Model {
+    pub(crate) fn new(scenario: &Scenario) -> Self {
+        let settings = &scenario.world;
+        Self {
+            now: Time::ZERO,
+            config: scenario.config(),
+            replicated: scenario.ebb.replicas.is_some(),
+            api: ApiServer::new(settings.page_size.map_or(u32::MAX, Into::into)),
+            fleets: BTreeMap::new(),
+            images: settings.images.clone(),
+            pod_start: settings.pod_start.0,
+            troubles: Troubles::default(),
+            etcd_calm_from: Time::ZERO,
+            overloaded_until: Time::ZERO,
+        }
+    }
+
+    pub(crate) fn has_pod(&self, workload: &ObjectName, id: u64) -> bool {
+        self.fleets.get(workload).is_some_and(|fleet| fleet.pods.iter().any(|pod| pod.id == id))
+    }
     /// The name that Fission gives a Function's objects. It is worked out here again so that the
     /// checker does not take ebb's word for it.
     pub(crate) fn workload_of(&self, function: &Object) -> ObjectName {
@@ -36,10 +68,12 @@ impl Scene {
             [&name, &namespace].map(|part| part.chars().take(longest).collect::<String>());
         let uid = &function.metadata.uid;
         let tail = &uid[uid.ceil_char_boundary(uid.len().saturating_sub(17))..];
-        let elsewhere =
-            self.config.default_workload_namespace.clone().filter(|_| &*namespace == "default");
+        let workload_namespace = match &self.config.default_workload_namespace {
+            Some(elsewhere) if &*namespace == "default" => elsewhere.clone(),
+            _ => namespace,
+        };
         ObjectName::new(
-            elsewhere.unwrap_or(namespace),
+            workload_namespace,
             format!("container-{short_name}-{short_namespace}-{tail}").to_lowercase(),
         )
     }
@@ -57,7 +91,7 @@ impl Scene {
         })
     }
 
-    pub(super) fn may_be_garbage(&self, object: &Object) -> bool {
+    pub(crate) fn may_be_garbage(&self, object: &Object) -> bool {
         let owner = &object.metadata.owner_references[0];
         let name = ObjectName::new(
             object.metadata.namespace.clone(),

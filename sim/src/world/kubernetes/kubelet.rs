@@ -1,0 +1,185 @@
+//! The kubelet, which starts pods, lets them fail as the scenario says, and stops them.
+
+use std::net::Ipv6Addr;
+use std::rc::Rc;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use ebb_core::api::{Kind, Object, ObjectName};
+use serde_json::{Value, json};
+
+use super::{deployments, users};
+use crate::model::fact::{Actor, Change};
+use crate::model::{EXIT, POD_NETWORK, Pod, Template};
+use crate::scenario::{Image, PodFailure};
+use crate::world::Context;
+
+/// How long a pod takes to go when its drain hook is cut short.
+const HURRIED_EXIT: Duration = Duration::from_secs(2);
+static STARTING: LazyLock<Arc<Value>> = LazyLock::new(|| json!({"phase": "Pending"}).into());
+
+pub(in crate::world) enum Event {
+    Start(ObjectName, u64),
+    Terminate(ObjectName, u64),
+    Remove(ObjectName, u64),
+}
+
+pub(in crate::world) fn on_event(cx: &mut Context<'_>, event: Event) {
+    let (Event::Start(fleet, id) | Event::Terminate(fleet, id) | Event::Remove(fleet, id)) = &event;
+    let (fleet, id, name) = (fleet.clone(), *id, pod_name(fleet, *id));
+    let Some(mut object) = cx.model.api.get(Kind::Pod, &name).cloned() else { return };
+    let pods = &cx.model.fleets[&fleet].pods;
+    let index = pods.iter().position(|pod| pod.id == id).expect("a stored pod is in its fleet");
+    let template = pods[index].template.clone();
+    let fate = cx.model.fate(&template);
+    let delay =
+        cx.model.images.get(&template.image).map(|image| image.listens_after.0).unwrap_or_default();
+    let pods = &mut cx.model.fleets.get_mut(&fleet).expect("it was just read").pods;
+    let after = match event {
+        Event::Start(..)
+            if pods[index].terminating
+                || pods[index].is_ready()
+                || pods[index].outcome == Some(fate) =>
+        {
+            return;
+        }
+        Event::Terminate(..) if pods[index].terminating => return,
+        Event::Start(..) => {
+            pods[index].outcome = Some(fate);
+            if fate == Err(PodFailure::MissingVolume) {
+                cx.model.api.pod_events.insert(name.name.clone(), failed_mount());
+            } else {
+                cx.model.api.pod_events.remove(&name.name);
+            }
+            pods[index].listens_at = fate.ok().map(|()| cx.model.now + delay);
+            object.status = fate.map_or_else(
+                    |failure| failure_status(failure, &template).into(),
+                    |()| json!({"phase": "Running", "podIP": Ipv6Addr::from(POD_NETWORK | u128::from(id)), "conditions": [{"type": "Ready", "status": "True"}]}).into(),
+                );
+            Some(object)
+        }
+        Event::Terminate(..) => {
+            pods[index].terminating = true;
+            let stop = if pods[index].outcome == Some(Ok(())) { template.stop } else { EXIT };
+            cx.after(stop, Event::Remove(fleet.clone(), id));
+            object.metadata.deletion_timestamp = Some(cx.model.api.stamp());
+            Some(object)
+        }
+        Event::Remove(..) => {
+            pods.remove(index);
+            cx.model.api.pod_events.remove(&name.name);
+            None
+        }
+    };
+    deployments::sync_soon(cx, &fleet);
+    cx.write(Actor::Cluster, |api| _ = api.store(Kind::Pod, name, after));
+}
+
+pub(in crate::world) fn create_pod(
+    cx: &mut Context<'_>,
+    fleet: &ObjectName,
+    template: Rc<Template>,
+) {
+    let id = cx.model.api.version().0 + 1;
+    let mut object = Object::default();
+    let name = pod_name(fleet, id);
+    object.metadata.namespace = name.namespace.clone();
+    object.metadata.name = name.name.clone();
+    object.metadata.uid = name.name.clone();
+    object.metadata.creation_timestamp = Some(cx.model.api.stamp());
+    object.metadata.labels = template.labels.clone();
+    object.status = STARTING.clone();
+    object.spec = template.spec.clone();
+    cx.after(cx.model.start_time(&template), Event::Start(fleet.clone(), id));
+    let pod = Pod {
+        id,
+        created: cx.model.now,
+        template,
+        outcome: None,
+        doomed: false,
+        terminating: false,
+        listens_at: None,
+    };
+    cx.model.fleets.entry(fleet.clone()).or_default().pods.push(pod);
+    cx.write(Actor::Cluster, |api| _ = api.store(Kind::Pod, name, Some(object)));
+}
+
+/// As when its node dies.
+pub(in crate::world) fn kill_pod(cx: &mut Context<'_>, function: &ObjectName) {
+    let name = users::resolve(cx, Kind::Pod, function);
+    let Some(fleet) = cx.model.fleets.get_mut(&name) else { return };
+    let Some(index) = fleet.pods.iter().position(|pod| !pod.terminating) else { return };
+    let pod = pod_name(&name, fleet.pods.remove(index).id);
+    deployments::sync_soon(cx, &name);
+    cx.write(Actor::User, |api| _ = api.store(Kind::Pod, pod, None));
+}
+
+pub(in crate::world) fn set_image(cx: &mut Context<'_>, name: &str, image: Image) {
+    cx.model.images.insert(name.to_owned(), image);
+    retry_failed_pods(cx);
+}
+
+/// ebb has deleted a pod with a short grace period, before the ReplicaSet did.
+fn hurry(cx: &mut Context<'_>, pod: &ObjectName) {
+    let Some((fleet, id)) = pod.name.rsplit_once('-') else { return };
+    let name = ObjectName::new(pod.namespace.clone(), fleet);
+    let mut pods = cx.model.fleets.get_mut(&name).into_iter().flat_map(|it| &mut it.pods);
+    let Some(pod) = pods.find(|pod| id.parse() == Ok(pod.id)) else { return };
+    pod.doomed = true;
+    pod.terminating = true;
+    let removal = Event::Remove(name.clone(), pod.id);
+    cx.after(HURRIED_EXIT, removal);
+    deployments::sync_soon(cx, &name);
+}
+
+pub(in crate::world) fn on_change(cx: &mut Context<'_>, change: &Change, by: Actor) {
+    if change.kind == Kind::Pod && matches!(by, Actor::Ebb | Actor::DeadEbb) {
+        hurry(cx, &change.name);
+    }
+    if matches!(change.kind, Kind::Secret | Kind::ConfigMap) && change.before.is_none() {
+        retry_failed_pods(cx);
+    }
+}
+
+fn retry_failed_pods(cx: &mut Context<'_>) {
+    for (name, fleet) in &cx.model.fleets {
+        for pod in fleet.pods.iter().filter(|pod| matches!(pod.outcome, Some(Err(_)))) {
+            cx.agenda.add(
+                cx.model.now + cx.model.start_time(&pod.template),
+                Event::Start(name.clone(), pod.id),
+            );
+        }
+    }
+}
+
+fn pod_name(fleet: &ObjectName, id: u64) -> ObjectName {
+    ObjectName::new(fleet.namespace.clone(), format!("{}-{id}", fleet.name))
+}
+
+fn failed_mount() -> Object {
+    let mut event = Object::default();
+    let message = r#"MountVolume.SetUp failed for volume "keys" : secret "keys" not found"#;
+    event.status = json!({"reason": "FailedMount", "message": message}).into();
+    event
+}
+
+fn failure_status(failure: PodFailure, template: &Template) -> Value {
+    let (reason, message) = match failure {
+        PodFailure::ImagePull => ("ImagePullBackOff", "not found"),
+        PodFailure::CrashLoop => ("CrashLoopBackOff", "back-off restarting the container"),
+        PodFailure::MissingReference => {
+            ("CreateContainerConfigError", "a Secret or ConfigMap is not found")
+        }
+        PodFailure::BusyRegistry => ("ErrImagePull", "pull QPS exceeded"),
+        PodFailure::MissingVolume => ("ContainerCreating", ""),
+        PodFailure::ProbeFailing => {
+            return json!({"phase": "Running", "containerStatuses": [{"name": "app", "state": {"running": {}}}]});
+        }
+        PodFailure::Unschedulable => {
+            return json!({"phase": "Pending", "conditions": [{"type": "PodScheduled", "status": "False", "message": "no node has room"}]});
+        }
+    };
+    let state = json!({"waiting": {"reason": reason, "message": message}});
+    let last = json!({"terminated": {"exitCode": 1, "reason": "Error"}});
+    json!({"phase": "Pending", "containerStatuses": [{"name": "app", "image": template.image, "state": state, "lastState": last}]})
+}

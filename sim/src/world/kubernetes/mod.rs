@@ -1,0 +1,8 @@
+//! The parts of Kubernetes around the API server: its controllers, the kubelet, the users who write
+//! to it, and the network that leads to it. What they remember is in the [model](crate::model).
+
+pub(super) mod autoscaler;
+pub(super) mod deployments;
+pub(super) mod kubelet;
+pub(super) mod network;
+pub(super) mod users;

@@ -1,0 +1,207 @@
+//! The network between ebb and the API server. It carries requests and watches, and injects their faults.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+use ebb_core::Time;
+use ebb_core::api::{Kind, Name, Outcome, Refusal, Rejection, Request, RequestId, Response, Verb};
+
+use crate::model::fact::{Actor, Change, Fact};
+use crate::model::{Scope, watch_event};
+use crate::scenario::ApiFault;
+use crate::world::Context;
+
+const ONE_WAY_MILLIS: u64 = 2;
+
+#[derive(Default)]
+pub(in crate::world) struct Network {
+    watches: Vec<Watch>,
+    /// What each process has watched.
+    watched: BTreeSet<(u32, Kind, Option<Name>)>,
+}
+
+struct Watch {
+    exchange: Exchange,
+    /// When its last event arrives. Events keep their order.
+    busy_until: Time,
+}
+
+/// One request of one process.
+#[derive(Clone)]
+pub(in crate::world) struct Exchange {
+    pub(in crate::world) life: u32,
+    pub(in crate::world) id: RequestId,
+    pub(in crate::world) request: Rc<Request>,
+}
+
+pub(in crate::world) enum Event {
+    /// The reply takes this long, or is lost.
+    Arrive {
+        exchange: Exchange,
+        reply_after: Option<Duration>,
+        lag: u64,
+    },
+    Deliver(Exchange, Response),
+    WatchTimeout(Exchange),
+}
+
+impl Network {
+    pub(in crate::world) fn has_watched(&self, life: u32, request: &Request) -> bool {
+        self.watched.contains(&(life, request.kind, request.namespace.clone()))
+    }
+}
+
+/// The watch has been open for as long as it asked to be.
+pub(in crate::world) fn time_out_watch(cx: &mut Context<'_>, exchange: &Exchange) {
+    let is_it =
+        |watch: &Watch| (watch.exchange.life, watch.exchange.id) == (exchange.life, exchange.id);
+    if let Some(index) = cx.network.watches.iter().position(is_it) {
+        push(cx, index, Response::Bookmark(cx.model.api.version()));
+        push(cx, index, Response::Done(Outcome::Applied(None)));
+        cx.network.watches.remove(index);
+    }
+}
+
+pub(in crate::world) fn cancel_watch(cx: &mut Context<'_>, life: u32, id: RequestId) {
+    cx.network.watches.retain(|watch| (watch.exchange.life, watch.exchange.id) != (life, id));
+}
+
+/// Decides the fate of a request as it leaves the replica of this number.
+pub(in crate::world) fn send(cx: &mut Context<'_>, replica: usize, exchange: Exchange) {
+    let timeout = exchange.request.timeout();
+    let [there, back] = [(); 2].map(|()| cx.about(ONE_WAY_MILLIS));
+    let refuse = |refusal, message| {
+        Some((there + back, Outcome::Rejected(Rejection::new(refusal, message))))
+    };
+    if cx.model.now < cx.faults.outage_until
+        || cx.model.now < cx.faults.partitions[replica].from_api_until
+    {
+        return pass(cx, exchange, None, refuse(Refusal::Unreachable, "connection refused"));
+    }
+    let arrive = |reply_after, lag| Event::Arrive { exchange: exchange.clone(), reply_after, lag };
+    let Some(fault) = cx.draw_api_fault(exchange.life, &exchange.request) else {
+        return cx.after(there, arrive(Some(back), 0));
+    };
+    cx.observe(Fact::Hit(fault, &exchange.request));
+    let gives_up = Some((timeout, Outcome::Unknown("no answer in time".into())));
+    let mut up_to = |seconds: u64| Duration::from_millis(cx.random.u64(..seconds * 1000));
+    let (arrival, ending) = match fault {
+        ApiFault::Delay => (Some((up_to(2), arrive(Some(up_to(2)), 0))), None),
+        ApiFault::LateReply => {
+            (Some((there, arrive(Some(Duration::from_secs(5) + up_to(9)), 0))), None)
+        }
+        ApiFault::LostRequest => (None, gives_up),
+        ApiFault::LostReply => (Some((there, arrive(None, 0))), gives_up),
+        ApiFault::LateWrite => (Some((timeout + up_to(20), arrive(None, 0))), gives_up),
+        ApiFault::StaleRelist => (Some((there, arrive(Some(back), cx.random.u64(1..40)))), None),
+        ApiFault::Conflict => (None, refuse(Refusal::Conflict, "the object has been modified")),
+        ApiFault::Throttle => {
+            (None, refuse(Refusal::Throttled(cx.random.u32(1..5)), "too many requests"))
+        }
+        ApiFault::Forbidden => (None, refuse(Refusal::Forbidden, "forbidden by RBAC")),
+        ApiFault::MissingCrd => (None, refuse(Refusal::NoSuchResource, "404 page not found")),
+        ApiFault::ServerError => {
+            let applied = cx.random.bool().then(|| (there, arrive(None, 0)));
+            (applied, Some((there + back, Outcome::Unknown("internal error".into()))))
+        }
+    };
+    cx.trouble_for(Scope::of_request(&exchange.request), timeout + Duration::from_secs(20));
+    pass(cx, exchange, arrival, ending);
+}
+
+pub(in crate::world) fn broadcast(cx: &mut Context<'_>, change: &Change) {
+    for index in 0..cx.network.watches.len() {
+        if let Some(event) = watch_event(&cx.network.watches[index].exchange.request, change) {
+            push(cx, index, event);
+        }
+    }
+}
+
+pub(in crate::world) fn break_watches(cx: &mut Context<'_>, kind: Option<Kind>, expired: bool) {
+    cx.trouble_for(Scope::of_kind(kind), Duration::ZERO);
+    let outcome = match expired {
+        true => Outcome::Rejected(Rejection::new(Refusal::Expired, "too old resource version")),
+        false => Outcome::Unknown("connection reset".into()),
+    };
+    let (broken, kept) = std::mem::take(&mut cx.network.watches)
+        .into_iter()
+        .partition(|watch| kind.is_none_or(|kind| kind == watch.exchange.request.kind));
+    cx.network.watches = kept;
+    // The end overtakes whatever a stall is holding back, which is then lost.
+    for Watch { exchange, .. } in broken {
+        cx.after_about(
+            ONE_WAY_MILLIS * 3,
+            Event::Deliver(exchange, Response::Done(outcome.clone())),
+        );
+    }
+}
+
+/// Returns the watches that a process had.
+pub(in crate::world) fn disconnect(cx: &mut Context<'_>, life: u32) -> Vec<Exchange> {
+    cx.network
+        .watches
+        .extract_if(.., |watch| watch.exchange.life == life)
+        .map(|watch| watch.exchange)
+        .collect()
+}
+
+fn pass(
+    cx: &mut Context<'_>,
+    exchange: Exchange,
+    arrival: Option<(Duration, Event)>,
+    ending: Option<(Duration, Outcome)>,
+) {
+    if let Some((delay, event)) = arrival {
+        cx.after(delay, event);
+    }
+    if let Some((delay, outcome)) = ending {
+        cx.after(delay, Event::Deliver(exchange, Response::Done(outcome)));
+    }
+}
+
+pub(in crate::world) fn arrive(
+    cx: &mut Context<'_>,
+    exchange: Exchange,
+    reply_after: Option<Duration>,
+    lag: u64,
+) {
+    let alive = cx.replica_of(exchange.life).is_some();
+    let request = exchange.request.clone();
+    cx.observe(Fact::Arrives(exchange.life, exchange.id));
+    let responses =
+        cx.write(if alive { Actor::Ebb } else { Actor::DeadEbb }, |api| api.serve(&request, lag));
+    if let Some(Response::Done(outcome)) = responses.last() {
+        cx.observe(Fact::Served(&request, outcome));
+    }
+    if !alive {
+        return;
+    }
+    let Some(delay) = reply_after else { return };
+    match (&request.verb, responses.last()) {
+        (Verb::Watch { seconds, .. }, last) if !matches!(last, Some(Response::Done(_))) => {
+            cx.network.watched.insert((exchange.life, request.kind, request.namespace.clone()));
+            cx.after(Duration::from_secs((*seconds).into()), Event::WatchTimeout(exchange.clone()));
+            cx.network.watches.push(Watch { exchange, busy_until: cx.model.now + delay });
+            responses
+                .into_iter()
+                .for_each(|response| push(cx, cx.network.watches.len() - 1, response));
+        }
+        _ => responses
+            .into_iter()
+            .for_each(|response| cx.after(delay, Event::Deliver(exchange.clone(), response))),
+    }
+}
+
+fn push(cx: &mut Context<'_>, index: usize, response: Response) {
+    let soonest = cx.model.now + cx.about(ONE_WAY_MILLIS);
+    let watch = &mut cx.network.watches[index];
+    // A stalled watch opens, and then says nothing.
+    let stalled_until = if matches!(response, Response::Watching) {
+        Time::ZERO
+    } else {
+        cx.faults.stalled_until(watch.exchange.request.kind)
+    };
+    watch.busy_until = watch.busy_until.max(soonest).max(stalled_until);
+    cx.agenda.add(watch.busy_until, Event::Deliver(watch.exchange.clone(), response));
+}
