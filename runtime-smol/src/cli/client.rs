@@ -1,23 +1,26 @@
-//! Calls a running ebb's `/v1`: straight, or through the API server if it is installed in a cluster.
+//! Calls the `/v1` API of a running ebb, either directly or through the API server's proxy.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use anyhow::{Context, Result, anyhow, bail};
 use ebb_core::api::Name;
+use hyper_util::rt::TokioExecutor;
+use k8s_openapi::api::core::v1::{Secret, Service};
+use kube::api::ListParams;
+use kube::{Resource, ResourceExt};
 use serde_json::Value;
 
-use super::cluster::{Cluster, Kubeconfig, Reply};
-use super::output::text;
+use super::cluster::{Cluster, Kubeconfig, Reply, block_on, wait};
 use super::values::name;
-use crate::http::PROXIED_AUTHORIZATION;
+use crate::net::connector::{Tls, tcp};
+use crate::net::headers::PROXIED_AUTHORIZATION;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LOCAL: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8888);
 /// The chart puts these on its Service.
-const SELECTOR: &str = "ebb%2Fapi%3Dtrue";
+const SELECTOR: &str = "ebb/api=true";
 const TOKEN_SECRET: &str = "ebb/token-secret";
 
 #[derive(Clone, clap::Args)]
@@ -33,13 +36,13 @@ pub(crate) struct Client {
     #[command(flatten)]
     pub(super) kubeconfig: Kubeconfig,
     #[arg(skip)]
-    way: Arc<OnceLock<Way>>,
+    connection: Arc<OnceLock<Connection>>,
     /// The request waits for a wake, which has a time-out of its own.
     #[arg(skip)]
     patient: bool,
 }
 
-struct Way {
+struct Connection {
     /// What paths are appended to.
     base: String,
     token: Option<String>,
@@ -52,7 +55,7 @@ impl Client {
     }
 
     pub(super) fn send(&self, method: &str, path: &str, body: &Value) -> Result<Reply> {
-        let Way { base, token, proxy } = self.way()?;
+        let Connection { base, token, proxy } = self.connection()?;
         let mut request = http::Request::builder().method(method).uri(format!("{base}{path}"));
         if let Some(token) = token {
             let header = if proxy.is_some() { PROXIED_AUTHORIZATION } else { "authorization" };
@@ -71,7 +74,8 @@ impl Client {
     /// The items of every page.
     pub(super) fn list(&self, path: &str) -> Result<Vec<Value>> {
         let joint = if path.contains('?') { '&' } else { '?' };
-        let (mut items, mut token) = (Vec::new(), String::new());
+        let mut items = Vec::new();
+        let mut token = String::new();
         loop {
             let path = format!("{path}{joint}limit=1000&continue={}", escape(&token));
             let mut page = self.send("GET", &path, &Value::Null)?.success()?;
@@ -83,9 +87,9 @@ impl Client {
         }
     }
 
-    fn way(&self) -> Result<&Way> {
-        if let Some(way) = self.way.get() {
-            return Ok(way);
+    fn connection(&self) -> Result<&Connection> {
+        if let Some(connection) = self.connection.get() {
+            return Ok(connection);
         }
         let token = std::env::var("EBB_API_TOKEN").ok().filter(|token| !token.is_empty());
         let means_a_cluster = self.home.is_some() || self.kubeconfig.context.is_some();
@@ -93,53 +97,62 @@ impl Client {
             (!means_a_cluster && TcpStream::connect_timeout(&LOCAL, TIMEOUT).is_ok())
                 .then(|| format!("http://{LOCAL}"))
         };
-        let way = match self.server.clone().or_else(local) {
-            Some(server) => Way { base: server.trim_end_matches('/').into(), token, proxy: None },
+        let connection = match self.server.clone().or_else(local) {
+            Some(server) => {
+                Connection { base: server.trim_end_matches('/').into(), token, proxy: None }
+            }
             None => self
                 .find_installed(token)
                 .context("cannot reach ebb; name it with --server, or its namespace with --home")?,
         };
-        Ok(self.way.get_or_init(|| way))
+        Ok(self.connection.get_or_init(|| connection))
     }
 
     /// It looks in one namespace alone, since anyone could label a Service in another.
-    fn find_installed(&self, token: Option<String>) -> Result<Way> {
-        let (cluster, home) =
-            (Cluster::connect(&self.kubeconfig)?, self.home.as_deref().unwrap_or("ebb"));
-        let root = format!("/api/v1/namespaces/{home}");
+    fn find_installed(&self, token: Option<String>) -> Result<Connection> {
+        let cluster = Cluster::connect(&self.kubeconfig)?;
+        let home = self.home.as_deref().unwrap_or("ebb");
         let services =
-            cluster.get(&format!("{root}/services?labelSelector={SELECTOR}"))?.success()?;
-        let service = &services["items"][0]["metadata"];
-        ensure!(service.is_object(), "none is installed in namespace {home}");
-        ensure!(services["items"][1].is_null(), "more than one is installed in namespace {home}");
-        let stored = || {
-            let secret =
-                format!("{root}/secrets/{}", escape(text(&service["annotations"][TOKEN_SECRET])));
-            let encoded = cluster.get(&secret)?.success()?["data"]["apiToken"].take();
-            let token = BASE64_STANDARD
-                .decode(text(&encoded))
-                .ok()
-                .and_then(|it| String::from_utf8(it).ok());
-            token.context("its Secret's apiToken is not text")
+            wait(cluster.api::<Service>(home).list(&ListParams::default().labels(SELECTOR)))?;
+        let service = match &services.items[..] {
+            [service] => service,
+            [] => bail!("none is installed in namespace {home}"),
+            _ => bail!("more than one is installed in namespace {home}"),
         };
-        let token = Some(token.map_or_else(stored, Ok)?);
-        Ok(Way {
-            base: format!("{root}/services/{}:api/proxy", text(&service["name"])),
-            token,
-            proxy: Some(cluster),
-        })
+        let stored_token = || {
+            let name = service
+                .annotations()
+                .get(TOKEN_SECRET)
+                .with_context(|| format!("its Service has no annotation {TOKEN_SECRET}"))?;
+            let token = wait(cluster.api::<Secret>(home).get(name))?
+                .data
+                .unwrap_or_default()
+                .remove("apiToken");
+            String::from_utf8(token.unwrap_or_default().0)
+                .ok()
+                .context("its Secret's apiToken is not text")
+        };
+        let token = Some(token.map_or_else(stored_token, Ok)?);
+        let base =
+            format!("{}/{}:api/proxy", Service::url_path(&(), Some(home)), service.name_any());
+        Ok(Connection { base, token, proxy: Some(cluster) })
     }
 }
 
 fn send_straight(request: http::Request<String>, timeout: Option<Duration>) -> Result<Reply> {
-    // This fails only if it has been done already.
-    _ = crate::connector::provider().install_default();
-    let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0);
-    let agent: ureq::Agent =
-        config.timeout_connect(Some(TIMEOUT)).timeout_global(timeout).build().into();
-    let mut response = agent.run(request)?;
-    let body = serde_json::from_slice(&response.body_mut().read_to_vec()?).unwrap_or_default();
-    Ok(Reply { status: response.status().as_u16(), body })
+    let mut tcp = tcp();
+    tcp.set_connect_timeout(Some(TIMEOUT));
+    let connector =
+        Tls { authority: None, identity: None }.connector()?.enable_http1().wrap_connector(tcp);
+    block_on(timeout, async {
+        let client =
+            hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector);
+        let response = client
+            .request(request)
+            .await
+            .map_err(|error| anyhow!("{}", anyhow!(error).root_cause()))?;
+        Reply::read(response).await
+    })
 }
 
 pub(super) fn escape(text: &str) -> String {

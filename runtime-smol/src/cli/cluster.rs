@@ -1,16 +1,17 @@
-//! The command line's own requests to Kubernetes.
+//! The command line's own requests to Kubernetes. They block, and each has a time-out.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use async_compat::Compat;
 use http_body_util::{BodyExt, Limited};
-use kube::client::Body;
+use k8s_openapi::NamespaceResourceScope;
+use kube::{Api, Resource};
 use serde_json::Value;
 use smol::future::FutureExt;
 
-use crate::kubernetes::connect;
+use crate::clients::kubernetes::connect;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const RESPONSE_BYTES_MAX: usize = 64 << 20;
@@ -37,9 +38,11 @@ impl Kubeconfig {
 }
 
 #[derive(Clone)]
-pub(super) struct Cluster(kube::Client);
+pub(super) struct Cluster {
+    pub(super) client: kube::Client,
+}
 
-/// An answer of any status.
+/// An answer of any status, from ebb or from the API server.
 pub(super) struct Reply {
     pub(super) status: u16,
     pub(super) body: Value,
@@ -48,57 +51,79 @@ pub(super) struct Reply {
 impl Cluster {
     pub(super) fn connect(kubeconfig: &Kubeconfig) -> Result<Self> {
         let config = kubeconfig.load()?;
-        smol::block_on(Compat::new(async { connect::client(config).map(Self) }))
+        smol::block_on(Compat::new(async { Ok(Self { client: connect::client(config)? }) }))
     }
 
-    pub(super) fn get(&self, path: &str) -> Result<Reply> {
-        self.send("GET", path, &Value::Null)
+    /// An empty namespace stands for all of them.
+    pub(super) fn api<K>(&self, namespace: &str) -> Api<K>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
+    {
+        if namespace.is_empty() {
+            Api::all(self.client.clone())
+        } else {
+            Api::namespaced(self.client.clone(), namespace)
+        }
     }
 
-    /// A `PATCH` is a server-side apply.
-    pub(super) fn send(&self, method: &str, path: &str, body: &Value) -> Result<Reply> {
-        let content =
-            if method == "PATCH" { "application/apply-patch+yaml" } else { "application/json" };
-        let request =
-            http::Request::builder().method(method).uri(path).header("content-type", content);
-        self.exchange(
-            request.body(if body.is_null() { String::new() } else { body.to_string() })?,
-            Some(TIMEOUT),
-        )
-    }
-
+    /// Sends a request that has been put together elsewhere, by the core or for the API server's proxy.
     pub(super) fn exchange(
         &self,
         request: http::Request<String>,
         timeout: Option<Duration>,
     ) -> Result<Reply> {
-        let timeout = async {
-            timeout.map_or_else(smol::Timer::never, smol::Timer::after).await;
-            bail!("the API server did not answer in time")
-        };
-        smol::block_on(async { Reply::read(self.open(request).await?).await }.or(timeout))
-    }
-
-    pub(super) async fn open(
-        &self,
-        request: http::Request<String>,
-    ) -> Result<http::Response<Body>> {
-        let response = Compat::new(self.0.send(request.map(|body| body.into_bytes().into()))).await;
-        response
-            .map_err(|error| anyhow!("{}", anyhow!(error).root_cause()))
-            .context("cannot reach the API server")
+        block_on(timeout, async {
+            let response = self.client.send(request.map(|body| body.into_bytes().into())).await;
+            Reply::read(response.map_err(in_plain_words)?).await
+        })
     }
 }
 
+/// Waits for one of kube's requests.
+pub(super) fn wait<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    try_wait(request)?.map_err(|status| anyhow!("{}", status.message))
+}
+
+/// Does the same, but returns the API server's refusal for the caller to look at.
+pub(super) fn try_wait<T>(
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<Result<T, Box<kube::core::Status>>> {
+    block_on(Some(TIMEOUT), async {
+        match request.await {
+            Ok(answer) => Ok(Ok(answer)),
+            Err(kube::Error::Api(status)) => Ok(Err(status)),
+            Err(error) => Err(in_plain_words(error)),
+        }
+    })
+}
+
+pub(super) fn block_on<T>(
+    timeout: Option<Duration>,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let timeout = async {
+        timeout.map_or_else(smol::Timer::never, smol::Timer::after).await;
+        bail!("the server did not answer in time")
+    };
+    smol::block_on(Compat::new(work).or(timeout))
+}
+
+fn in_plain_words(error: kube::Error) -> anyhow::Error {
+    anyhow!("{}", anyhow!(error).root_cause()).context("cannot reach the API server")
+}
+
 impl Reply {
-    pub(super) async fn read(response: http::Response<Body>) -> Result<Self> {
+    pub(super) async fn read<B>(response: http::Response<B>) -> Result<Self>
+    where
+        B: hyper::body::Body<Error: std::error::Error + Send + Sync + 'static>,
+    {
         let status = response.status().as_u16();
         let body = Limited::new(response.into_body(), RESPONSE_BYTES_MAX).collect().await;
         let body = body.map_err(|error| anyhow!(error))?.to_bytes();
         Ok(Self { status, body: serde_json::from_slice(&body).unwrap_or_default() })
     }
 
-    /// The error has ebb's words or the API server's.
+    /// The error has ebb's words, or the API server's.
     pub(super) fn success(self) -> Result<Value> {
         match self.body["detail"].as_str().or(self.body["message"].as_str()) {
             _ if (200..300).contains(&self.status) => Ok(self.body),

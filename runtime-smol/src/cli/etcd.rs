@@ -8,8 +8,8 @@ use http::Uri;
 
 use super::environment::Environment;
 use super::values::url;
-use crate::connector::Tls;
-use crate::etcd::Access;
+use crate::clients::etcd::Access;
+use crate::net::connector::Tls;
 
 #[derive(clap::Args)]
 pub(super) struct EtcdArguments {

@@ -1,4 +1,4 @@
-//! The command line and the environment.
+//! The command line. It reads flags and variables, and runs `ebb serve` or one of the short commands.
 
 mod client;
 mod cluster;
@@ -16,7 +16,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
-pub(crate) use serve::{LogFormat, Settings};
 
 /// Runs container functions on Kubernetes, scales idle ones to zero and wakes them on request.
 #[derive(clap::Parser)]
@@ -78,7 +77,7 @@ impl Subcommand {
             Self::Function(command) => command.run()?,
             Self::Plan(arguments) => arguments.run()?,
             Self::Serve(arguments) => {
-                crate::serve::run(arguments.resolve(&std::env::vars_os().collect())?)?
+                crate::server::run(arguments.resolve(&std::env::vars_os().collect())?)?
             }
             Self::Crd { kind } => _ = output::print(kind.manifest()),
             Self::Completion { shell } => {

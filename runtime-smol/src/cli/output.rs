@@ -1,4 +1,4 @@
-//! What commands print.
+//! Prints the commands' tables and values.
 
 use std::io::Write;
 

@@ -1,4 +1,4 @@
-//! Parsers of flags' values.
+//! Parses the values of flags, such as durations and names.
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;

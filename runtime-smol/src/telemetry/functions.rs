@@ -95,9 +95,11 @@ impl FunctionMetrics {
     /// In the OpenMetrics text format. The counts may change between pieces.
     pub(super) fn pieces(self) -> impl Iterator<Item = String> {
         FAMILIES.iter().flat_map(move |family| {
-            let (table, mut after) = (self.0.clone(), Unbounded);
+            let table = self.0.clone();
+            let mut after = Unbounded;
             let series = iter::from_fn(move || {
-                let (table, mut text) = (table.borrow(), String::new());
+                let table = table.borrow();
+                let mut text = String::new();
                 let rest = table.range((after.clone(), Unbounded));
                 let mut last = None;
                 for (function, counts) in rest.take(FUNCTIONS_PER_PIECE) {
@@ -121,7 +123,8 @@ impl Counts {
 
     pub(super) fn ran(&mut self, span: Duration) {
         let Histogram { sum, count, within } = &mut **self.running.get_or_insert_default();
-        (*sum, *count) = (sum.saturating_add(span), *count + 1);
+        *sum = sum.saturating_add(span);
+        *count += 1;
         for (power, within) in within.iter_mut().enumerate() {
             *within += u64::from(span <= Duration::from_secs(1 << power));
         }
@@ -155,7 +158,8 @@ impl Lines<'_> {
         labels: fmt::Arguments<'_>,
         value: impl fmt::Display,
     ) -> fmt::Result {
-        let (family, ObjectName { namespace, name, .. }) = (self.name, self.function);
+        let family = self.name;
+        let ObjectName { namespace, name, .. } = self.function;
         writeln!(
             self.text,
             r#"{family}_{part}{{function_name="{name}",function_namespace="{namespace}"{labels}}} {value}"#

@@ -1,3 +1,5 @@
+//! The Prometheus metrics of the gateway.
+
 use std::rc::Rc;
 use std::time::Duration;
 

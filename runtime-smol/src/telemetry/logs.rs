@@ -1,16 +1,31 @@
+//! Sets up the log, and writes the core's notices to it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use ebb_core::api::ObjectName;
 use ebb_core::{Notice, Severity};
-use tracing::Level;
 use tracing::field::display;
+use tracing::{Level, Span};
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::cli::LogFormat;
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
 
-/// Libraries are left out: their errors repeat the core's, and their detail can hold credentials.
+/// Libraries do not log, because their errors repeat the core's and their detail can hold credentials.
+/// ebb's spans are at the debug level, and each logs its duration when it closes.
 pub(crate) fn start_logging(format: LogFormat, level: Level) {
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .with_span_events(FmtSpan::CLOSE);
     let lines = match format {
         LogFormat::Text => lines.boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
@@ -21,12 +36,35 @@ pub(crate) fn start_logging(format: LogFormat, level: Level) {
         .init();
 }
 
-pub(crate) fn log(notice: &Notice) {
-    let (function, trace_id) = (notice.function().map(display), notice.trace());
-    match notice.severity() {
-        Severity::Error => tracing::error!(function, trace_id, "{notice}"),
-        Severity::Warning => tracing::warn!(function, trace_id, "{notice}"),
-        Severity::Debug => tracing::debug!(function, trace_id, "{notice}"),
-        _ => tracing::info!(function, trace_id, "{notice}"),
+#[derive(Default)]
+pub(crate) struct NoticeLog {
+    /// The span of each wake that is under way.
+    wakes: RefCell<HashMap<ObjectName, Span>>,
+}
+
+impl NoticeLog {
+    /// A notice about a function that is waking is logged within the span of that wake.
+    pub(crate) fn write(&self, notice: &Notice) {
+        let mut wakes = self.wakes.borrow_mut();
+        let function = notice.function().map(display);
+        let trace_id = notice.trace();
+        let wake = match notice {
+            Notice::Waking { function, .. } => {
+                let span = tracing::debug_span!(parent: None, "wake", %function);
+                wakes.insert(function.clone(), span.clone());
+                Some(span)
+            }
+            Notice::Woke { function, .. }
+            | Notice::WakeFailed { function, .. }
+            | Notice::Forgot { function } => wakes.remove(function),
+            _ => notice.function().and_then(|function| wakes.get(function).cloned()),
+        };
+        let _entered = wake.map(Span::entered);
+        match notice.severity() {
+            Severity::Error => tracing::error!(function, trace_id, "{notice}"),
+            Severity::Warning => tracing::warn!(function, trace_id, "{notice}"),
+            Severity::Debug => tracing::debug!(function, trace_id, "{notice}"),
+            _ => tracing::info!(function, trace_id, "{notice}"),
+        }
     }
 }

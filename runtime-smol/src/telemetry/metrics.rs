@@ -1,3 +1,5 @@
+//! The registry of Prometheus metrics, which is updated from the core's notices.
+
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
@@ -66,7 +68,8 @@ struct HttpAnswer {
 impl Metrics {
     pub(crate) fn new() -> Self {
         let http: fn() -> Histogram = || Histogram::new(HTTP_BUCKETS);
-        let (mut registry, functions) = (Registry::default(), FunctionMetrics::default());
+        let mut registry = Registry::default();
+        let functions = FunctionMetrics::default();
         let r = &mut registry;
         let [api_overload, scrape_overload, gateway_overload] =
             OverloadMetrics::for_each_of(r, ["api", "metrics", "gateway"]);
@@ -187,7 +190,8 @@ impl HttpTimer<'_> {
 
 impl Drop for HttpTimer<'_> {
     fn drop(&mut self) {
-        let (metrics, HttpRoute { path, method }) = (self.metrics, self.route.clone());
+        let metrics = self.metrics;
+        let HttpRoute { path, method } = self.route.clone();
         metrics.http_in_flight.get_or_create(&self.route).dec();
         metrics
             .http_durations

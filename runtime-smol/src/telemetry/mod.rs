@@ -1,4 +1,4 @@
-//! Logs, metrics and spans.
+//! Tells operators what ebb does, through the log, Prometheus metrics and OpenTelemetry spans.
 
 mod functions;
 mod gateway;
@@ -8,7 +8,7 @@ mod overload;
 mod spans;
 
 pub(crate) use gateway::GatewayMetrics;
-pub(crate) use logs::{log, start_logging};
+pub(crate) use logs::{LogFormat, NoticeLog, start_logging};
 pub(crate) use metrics::Metrics;
 pub(crate) use overload::{OverloadMetrics, Shed};
 pub(crate) use spans::{Collector, Sampler, Spans};

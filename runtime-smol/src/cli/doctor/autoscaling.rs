@@ -1,29 +1,28 @@
+//! Checks that the functions' HPAs can get the CPU and memory figures that they scale on.
+
 use anyhow::{Result, bail};
 use ebb_core::Config;
-use serde_json::Value;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use kube::ResourceExt;
+use kube::api::ListParams;
 
-use super::Finding;
-use super::permissions::places;
-use crate::cli::cluster::Cluster;
-use crate::cli::output::text;
+use super::permissions::namespaces;
+use super::{FUNCTION_OBJECTS, Finding};
+use crate::cli::cluster::{Cluster, try_wait, wait};
 
-/// Finds out whether the functions' HPAs can get the CPU and memory figures that they scale on.
 pub(super) fn check(cluster: &Cluster, config: &Config) -> Result<Finding> {
     // This is discovery, which needs no permission.
-    if cluster.get("/apis/metrics.k8s.io/v1beta1")?.status == 200 {
+    if try_wait(cluster.client.list_api_group_resources("metrics.k8s.io/v1beta1"))?.is_ok() {
         return Ok(Finding::Sound("the metrics API is served".into()));
     }
-    let in_need = |(_, namespace): (&str, &str)| {
-        let scope =
-            if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
-        let query = "labelSelector=executorType%3Dcontainer&limit=500";
-        let path = format!("/apis/autoscaling/v2{scope}/horizontalpodautoscalers?{query}");
-        let page = cluster.get(&path).ok()?.success().ok()?;
-        let labels = &page["items"].as_array()?.iter().find(|it| needs_metrics(&it["spec"]))?["metadata"]
-            ["labels"];
-        Some(format!("{}/{}", text(&labels["functionNamespace"]), text(&labels["functionName"])))
+    let function_in_need = |(_, namespace): (&str, &str)| {
+        let selection = ListParams::default().labels(FUNCTION_OBJECTS).limit(500);
+        let autoscaler =
+            wait(cluster.api(namespace).list(&selection)).ok()?.into_iter().find(needs_metrics)?;
+        let label = |key| autoscaler.labels().get(key).cloned().unwrap_or_default();
+        Some(format!("{}/{}", label("functionNamespace"), label("functionName")))
     };
-    match places(config).into_iter().find_map(in_need) {
+    match namespaces(config).into_iter().find_map(function_in_need) {
         Some(function) => bail!(
             "no metrics server answers, so the HPA of function {function} cannot scale it out\n\
              install metrics-server, or set the function's maximum to its minimum"
@@ -34,8 +33,8 @@ pub(super) fn check(cluster: &Cluster, config: &Config) -> Result<Finding> {
     }
 }
 
-fn needs_metrics(autoscaler: &Value) -> bool {
-    let mut metrics = autoscaler["metrics"].as_array().into_iter().flatten();
-    autoscaler["maxReplicas"].as_u64() > autoscaler["minReplicas"].as_u64()
-        && metrics.any(|metric| text(&metric["type"]).ends_with("Resource"))
+fn needs_metrics(autoscaler: &HorizontalPodAutoscaler) -> bool {
+    let spec = &autoscaler.spec;
+    Some(spec.max_replicas) > spec.min_replicas
+        && spec.metrics.iter().flatten().any(|metric| metric.type_.ends_with("Resource"))
 }

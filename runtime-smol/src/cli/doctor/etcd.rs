@@ -1,13 +1,15 @@
+//! Checks that each member of etcd lets ebb read and write what it needs to.
+
 use anyhow::{Result, bail};
 use ebb_core::LeaseConfig;
 use ebb_core::etcd::{Reply, Request};
 
 use super::Finding;
-use crate::etcd::{Access, Etcd};
+use crate::clients::etcd::{Access, Etcd};
 
 pub(super) fn check(mut access: Access, leases: &LeaseConfig) -> Result<Finding> {
-    let (endpoints, leader) =
-        (std::mem::take(&mut access.endpoints), format!("{}/leader", leases.prefix));
+    let endpoints = std::mem::take(&mut access.endpoints);
+    let leader = format!("{}/leader", leases.prefix);
     let mut prefixes = vec![leader.clone()];
     if leases.yuanrong || leases.pats {
         prefixes.push(format!("{}/sn/instance/", leases.az_prefix));

@@ -1,4 +1,4 @@
-//! `ebb doctor`. It changes nothing.
+//! `ebb doctor` checks what `ebb serve` would need with the same settings. It changes nothing.
 
 mod autoscaling;
 mod etcd;
@@ -8,11 +8,14 @@ mod permissions;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use ebb_core::api::{Kind, Request, Verb};
+use ebb_core::api::Kind;
 
-use super::Settings;
-use super::cluster::{Cluster, Kubeconfig};
-use super::output::{print, text};
+use super::cluster::{Cluster, Kubeconfig, try_wait, wait};
+use super::output::print;
+use crate::server::Settings;
+
+/// Selects the objects that belong to container functions.
+const FUNCTION_OBJECTS: &str = "executorType=container";
 
 /// How a check that did not fail went.
 enum Finding {
@@ -33,17 +36,20 @@ pub(super) fn run(mut settings: Settings) -> ExitCode {
         print(&format!("{mark:8}{subject:14}{}\n", words.replace('\n', &format!("\n{:22}", ""))));
     };
     let etcd = settings.etcd.take();
-    let (core, functions, pats) = (&settings.core, settings.runs_functions(), settings.runs_pats());
+    let core = &settings.core;
+    let functions = settings.runs_functions();
+    let pats = settings.runs_pats();
     let kubeconfig = Kubeconfig { context: None, kubeconfig: settings.kubeconfig.clone() };
     match settings.needs_kubernetes().then(|| reach(&kubeconfig)) {
         None => {}
         Some(Err(error)) => report("Kubernetes", Err(error)),
         Some(Ok((cluster, release))) => {
             report("Kubernetes", Ok(Finding::Sound(release)));
-            for (kind, _) in
-                [(Kind::Function, functions), (Kind::Pat, pats)].iter().filter(|it| it.1)
-            {
-                report(&format!("{kind} CRD"), check_crd(&cluster, *kind));
+            if functions {
+                report("Function CRD", check_crd(&cluster, Kind::Function, "fission.io/v1"));
+            }
+            if pats {
+                report("Pat CRD", check_crd(&cluster, Kind::Pat, "patservice.cap.io/v1"));
             }
             report("Permissions", permissions::check(&cluster, &settings));
             if functions {
@@ -62,9 +68,9 @@ pub(super) fn run(mut settings: Settings) -> ExitCode {
 
 fn reach(kubeconfig: &Kubeconfig) -> Result<(Cluster, String)> {
     let cluster = Cluster::connect(kubeconfig)?;
-    let version = cluster.get("/version").and_then(super::cluster::Reply::success);
-    let version = version.context("check the kubeconfig, and that the API server runs")?;
-    let release = text(&version["gitVersion"]).to_owned();
+    let version = wait(cluster.client.apiserver_version());
+    let release =
+        version.context("check the kubeconfig, and that the API server runs")?.git_version;
     let minor =
         release.strip_prefix("v1.").and_then(|rest| rest.split('.').next()?.parse::<u32>().ok());
     ensure!(
@@ -75,14 +81,12 @@ fn reach(kubeconfig: &Kubeconfig) -> Result<(Cluster, String)> {
 }
 
 /// Goes by discovery, which needs no permission.
-fn check_crd(cluster: &Cluster, kind: Kind) -> Result<Finding> {
-    let all = Request::new(kind, None, Verb::Create { object: ().into() }).path();
-    let group = all.rsplit_once('/').map_or("", |(group, _)| group);
-    let reply = cluster.get(group)?;
-    let resources =
-        if reply.status == 404 { ().into() } else { reply.success()?["resources"].take() };
-    let served =
-        resources.as_array().is_some_and(|all| all.iter().any(|it| it["name"] == kind.plural()));
+fn check_crd(cluster: &Cluster, kind: Kind, api_version: &str) -> Result<Finding> {
+    let served = match try_wait(cluster.client.list_api_group_resources(api_version))? {
+        Ok(group) => group.resources.iter().any(|it| it.name == kind.plural()),
+        Err(status) if status.code == 404 => false,
+        Err(status) => anyhow::bail!("{}", status.message),
+    };
     let argument = kind.to_string().to_lowercase();
     ensure!(served, "it is missing; install it with `ebb crd {argument} | kubectl create -f -`");
     Ok(Finding::Sound("it is served".into()))

@@ -1,12 +1,18 @@
+//! Asks the API server whether ebb has each permission that it needs.
+
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use ebb_core::Config;
-use serde_json::json;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
+use kube::Api;
+use kube::api::PostParams;
 
 use super::Finding;
-use crate::cli::Settings;
-use crate::cli::cluster::Cluster;
+use crate::cli::cluster::{Cluster, wait};
+use crate::server::Settings;
 
 /// A group, a resource and verbs.
 type Rule = (&'static str, &'static str, &'static str);
@@ -43,8 +49,9 @@ const EXTRAS_WHERE_THEY_RUN: [(Rule, &str); 2] = [
 
 pub(super) fn check(cluster: &Cluster, settings: &Settings) -> Result<Finding> {
     let config = &settings.core;
-    let (mut needed, mut extras) = (BTreeSet::new(), BTreeSet::new());
-    for (home, here) in places(config) {
+    let mut needed = BTreeSet::new();
+    let mut extras = BTreeSet::new();
+    for (home, here) in namespaces(config) {
         needed.extend(
             WHERE_FUNCTIONS_ARE
                 .into_iter()
@@ -57,7 +64,8 @@ pub(super) fn check(cluster: &Cluster, settings: &Settings) -> Result<Finding> {
     }
     needed.extend(config.leases.iter().filter(|leases| leases.pats).map(|_| ("", FOR_PATS)));
     needed.extend(settings.election.iter().map(|it| (&*it.lease.namespace, FOR_REPLICAS)));
-    let (mut lacking, mut wanting) = (String::new(), String::new());
+    let mut lacking = String::new();
+    let mut wanting = String::new();
     for (namespace, rule) in needed {
         lacking.extend(refused(cluster, namespace, rule)?.map(|refusal| refusal + "\n"));
     }
@@ -74,13 +82,13 @@ pub(super) fn check(cluster: &Cluster, settings: &Settings) -> Result<Finding> {
     })
 }
 
-/// Where Functions are watched, each with where its pods run. `""` is everywhere.
-pub(super) fn places(config: &Config) -> Vec<(&str, &str)> {
+/// Each namespace in which Functions are watched, with the one in which their pods run. `""` stands for all.
+pub(super) fn namespaces(config: &Config) -> Vec<(&str, &str)> {
     let Some(homes) = &config.namespaces else { return vec![("", "")] };
     let elsewhere = config.default_workload_namespace.as_deref();
     homes
         .iter()
-        .map(|home| (&**home, elsewhere.filter(|_| &**home == "default").unwrap_or(home)))
+        .map(|home| (&**home, if &**home == "default" { elsewhere.unwrap_or(home) } else { home }))
         .collect()
 }
 
@@ -93,14 +101,24 @@ fn refused(
     let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
     let mut denied = Vec::new();
     for verb in verbs.split(' ') {
-        let asked = json!({"namespace": namespace, "group": group, "resource": resource, "subresource": subresource, "verb": verb});
-        let review = json!({"spec": {"resourceAttributes": asked}});
-        let answer = cluster.send(
-            "POST",
-            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-            &review,
-        )?;
-        denied.extend((answer.success()?["status"]["allowed"] != true).then_some(verb));
+        let attributes = ResourceAttributes {
+            namespace: Some(namespace.into()),
+            group: Some(group.into()),
+            resource: Some(resource.into()),
+            subresource: Some(subresource.into()),
+            verb: Some(verb.into()),
+            ..ResourceAttributes::default()
+        };
+        let spec = SelfSubjectAccessReviewSpec {
+            resource_attributes: Some(attributes),
+            non_resource_attributes: None,
+        };
+        let review = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
+        let answer =
+            wait(Api::all(cluster.client.clone()).create(&PostParams::default(), &review))?;
+        if !answer.status.is_some_and(|status| status.allowed) {
+            denied.push(verb);
+        }
     }
     let scope = if namespace.is_empty() { "all namespaces" } else { namespace };
     Ok((!denied.is_empty()).then(|| format!("ebb may not {} {path} in {scope}", denied.join(", "))))

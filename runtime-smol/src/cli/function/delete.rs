@@ -1,10 +1,13 @@
-//! `ebb delete`.
+//! `ebb delete` deletes Functions. ebb then removes what ran for them.
 
 use anyhow::{Result, bail};
 use ebb_core::api::Name;
 
+use kube::api::{DeleteParams, Preconditions};
+
 use super::place::Place;
-use crate::cli::output::print;
+use crate::cli::cluster::wait;
+use crate::cli::output::{print, text};
 use crate::cli::values::name;
 
 #[derive(clap::Args)]
@@ -27,8 +30,15 @@ impl Arguments {
                 missing.push(name);
                 continue;
             };
-            let body = serde_json::json!({"preconditions": {"uid": function["metadata"]["uid"]}});
-            functions.cluster.send("DELETE", &functions.path(&name), &body)?.success()?;
+            let same_function = Preconditions {
+                uid: Some(text(&function["metadata"]["uid"]).into()),
+                resource_version: None,
+            };
+            wait(
+                functions
+                    .api()
+                    .delete(&name, &DeleteParams::default().preconditions(same_function)),
+            )?;
             print(&format!("function {name} is deleted\n"));
         }
         if missing.is_empty() || self.ignore_not_found {

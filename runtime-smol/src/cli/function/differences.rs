@@ -40,7 +40,8 @@ enum Setting {
 
 /// One line for each setting that is added, changed or dropped.
 pub(super) fn between(before: &Value, after: &Value) -> String {
-    let (before, after) = (settings(before.clone()), settings(after.clone()));
+    let before = settings(before.clone());
+    let after = settings(after.clone());
     let names = BTreeSet::from_iter(before.keys().chain(after.keys()));
     let line = |name: &String| {
         let (verb, values) = match (before.get(name), after.get(name)) {
@@ -82,7 +83,8 @@ fn settings(mut function: Value) -> BTreeMap<String, Setting> {
         }
     }
     let token = take("/metadata/annotations", "/ebb~1token-sha256");
-    let (container, pod) = (take(CONTAINER, ""), take("/spec/podspec", ""));
+    let container = take(CONTAINER, "");
+    let pod = take("/spec/podspec", "");
     let protocol = take("/metadata/annotations", "/ebb~1protocol");
     let mut rest = vec![("its token".to_owned(), token), ("--h2c".to_owned(), protocol)];
     for (owner, fields) in

@@ -1,4 +1,4 @@
-//! `ebb list`.
+//! `ebb list` prints a table of functions, and can follow their changes.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -71,7 +71,8 @@ impl Arguments {
                 return Ok(());
             }
             std::thread::sleep(POLL);
-            (before, functions) = (now, self.place.client.list(path)?);
+            before = now;
+            functions = self.place.client.list(path)?;
         }
     }
 

@@ -1,21 +1,23 @@
-//! `ebb logs`.
+//! `ebb logs` prints what a function's pods write, and can follow them through sleeps and wakes.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use ebb_core::api::{Name, ObjectName};
-use http_body_util::BodyExt;
-use serde_json::Value;
+use k8s_openapi::api::core::v1::{Container, Pod};
+use kube::api::LogParams;
+use kube::{Api, ResourceExt};
+use smol::io::{AsyncBufReadExt, AsyncReadExt};
 
-use super::place::{Functions, Place};
-use crate::cli::cluster::{Cluster, Reply};
-use crate::cli::output::{print, text};
+use super::place::{Functions, Place, objects_of};
+use crate::cli::cluster::{block_on, wait};
+use crate::cli::output::print;
 use crate::cli::values::name;
 
 const POLL: Duration = Duration::from_millis(500);
 /// A longer line is printed in pieces.
-const LINE_BYTES_MAX: usize = 64 << 10;
+const LINE_BYTES_MAX: u64 = 64 << 10;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -42,7 +44,7 @@ pub(crate) struct Arguments {
 struct Source {
     pod: String,
     container: String,
-    restarts: u64,
+    restarts: i32,
 }
 
 impl Arguments {
@@ -52,10 +54,13 @@ impl Arguments {
         let Functions { cluster, namespace } = functions;
         let namespace =
             self.place.workload_namespace(&ObjectName::new(namespace, self.name.clone()));
-        let pods = format!("/api/v1/namespaces/{namespace}/pods");
-        let selection =
-            format!("{pods}?labelSelector=functionUid%3D{}", text(&function["metadata"]["uid"]));
-        let list = || Ok::<_, anyhow::Error>(self.sources(&cluster.get(&selection)?.success()?));
+        let pods = &cluster.api::<Pod>(&namespace);
+        let selection = objects_of(&function);
+        let list = || {
+            anyhow::Ok(BTreeSet::from_iter(
+                wait(pods.list(&selection))?.iter().filter_map(|pod| self.source(pod)),
+            ))
+        };
         let mut sources = list()?;
         if sources.is_empty() {
             let what = if self.previous { "been restarted" } else { "started" };
@@ -65,16 +70,15 @@ impl Arguments {
             );
         }
         if !self.follow {
-            return sources
-                .iter()
-                .try_for_each(|source| smol::block_on(self.copy(&cluster, &pods, source)));
+            return sources.iter().try_for_each(|source| self.copy(pods, source));
         }
-        let (mut seen, cluster, pods, this) = (BTreeSet::new(), &cluster, &pods, &self);
+        let mut seen = BTreeSet::new();
+        let this = &self;
         std::thread::scope(|scope| {
             loop {
                 for source in sources.difference(&seen) {
                     let source = Source::clone(source);
-                    let copied = move || smol::block_on(this.copy(cluster, pods, &source));
+                    let copied = move || this.copy(pods, &source);
                     scope.spawn(move || copied().map_err(|error| eprintln!("warning: {error:#}")));
                 }
                 std::thread::sleep(POLL);
@@ -86,63 +90,51 @@ impl Arguments {
         })
     }
 
-    fn sources(&self, pods: &Value) -> BTreeSet<Source> {
-        let items = |list: &'_ Value| list.as_array().cloned().unwrap_or_default();
-        let source = |pod: Value| {
-            // A webhook may have added containers, and this variable marks the function's own.
-            let is_own = |it: &Value| {
-                items(&it["env"]).iter().any(|it| it["name"] == "RESOURCE_VERSION_COUNT")
-            };
-            let container = items(&pod["spec"]["containers"]).into_iter().find(is_own)?;
-            let status = items(&pod["status"]["containerStatuses"])
-                .into_iter()
-                .find(|it| it["name"] == container["name"])?;
-            let has_run = status["lastState"]["terminated"].is_object()
-                || (!self.previous && status["state"]["waiting"].is_null());
-            has_run.then(|| Source {
-                pod: text(&pod["metadata"]["name"]).into(),
-                container: text(&container["name"]).into(),
-                restarts: status["restartCount"].as_u64().unwrap_or(0),
-            })
+    /// This is `None` if the function's container has not run yet.
+    fn source(&self, pod: &Pod) -> Option<Source> {
+        // A webhook may have added containers, and this variable marks the function's own.
+        let is_own =
+            |it: &&Container| it.env.iter().flatten().any(|it| it.name == "RESOURCE_VERSION_COUNT");
+        let container = pod.spec.as_ref()?.containers.iter().find(is_own)?;
+        let status = pod
+            .status
+            .as_ref()?
+            .container_statuses
+            .iter()
+            .flatten()
+            .find(|it| it.name == container.name)?;
+        let has_restarted = status.last_state.as_ref().is_some_and(|it| it.terminated.is_some());
+        let has_started = status.state.as_ref().is_none_or(|it| it.waiting.is_none());
+        let source = Source {
+            pod: pod.name_any(),
+            container: container.name.clone(),
+            restarts: status.restart_count,
         };
-        items(&pods["items"]).into_iter().filter_map(source).collect()
+        if has_restarted || (has_started && !self.previous) { Some(source) } else { None }
     }
 
-    async fn copy(
-        &self,
-        cluster: &Cluster,
-        pods: &str,
-        Source { pod, container, .. }: &Source,
-    ) -> Result<()> {
-        let tail = self.tail.map(|lines| format!("&tailLines={lines}")).unwrap_or_default();
-        let path = format!(
-            "{pods}/{pod}/log?container={container}&follow={}&previous={}{tail}",
-            self.follow, self.previous
-        );
-        let response = cluster.open(http::Request::get(path).body(String::new())?).await?;
-        if !response.status().is_success() {
-            return Reply::read(response).await?.success().map(drop);
-        }
+    fn copy(&self, pods: &Api<Pod>, Source { pod, container, .. }: &Source) -> Result<()> {
+        let params = LogParams {
+            container: Some(container.clone()),
+            follow: self.follow,
+            previous: self.previous,
+            tail_lines: self.tail.map(Into::into),
+            ..LogParams::default()
+        };
         let prefix = if self.prefix { format!("[{pod}] ") } else { String::new() };
-        let flush = |line: &mut Vec<u8>| {
-            let text = String::from_utf8_lossy(line);
-            if !print(&format!("{prefix}{}\n", text.trim_end_matches('\n'))) {
+        let mut log = Box::pin(wait(pods.log_stream(pod, &params))?);
+        let mut line = Vec::new();
+        while block_on(None, async {
+            Ok((&mut log).take(LINE_BYTES_MAX).read_until(b'\n', &mut line).await?)
+        })? > 0
+        {
+            if !print(&format!(
+                "{prefix}{}\n",
+                String::from_utf8_lossy(&line).trim_end_matches('\n')
+            )) {
                 std::process::exit(0);
             }
             line.clear();
-        };
-        let (mut body, mut line) = (response.into_body(), Vec::new());
-        while let Some(frame) = body.frame().await {
-            let Ok(data) = frame.map_err(|error| anyhow!(error))?.into_data() else { continue };
-            for piece in data.split_inclusive(|&byte| byte == b'\n') {
-                line.extend_from_slice(piece);
-                if piece.ends_with(b"\n") || line.len() > LINE_BYTES_MAX {
-                    flush(&mut line);
-                }
-            }
-        }
-        if !line.is_empty() {
-            flush(&mut line);
         }
         Ok(())
     }

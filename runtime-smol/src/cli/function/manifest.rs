@@ -6,6 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use ebb_core::api::{Name, ObjectName};
+use k8s_openapi::api::core::v1::{
+    Container, ContainerPort, EnvVar, HTTPGetAction, LocalObjectReference, PodSpec, Probe,
+};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
@@ -16,11 +20,12 @@ pub(super) const TOKEN: &str = "ebb/token-sha256";
 const CPU_DEFAULT: &str = "100m";
 /// What a pod gets to exit in, after the drain hook. Many images ignore SIGTERM, and use it all.
 const EXIT_SECONDS: u64 = 10;
-/// What it gets if ebb cuts the hook short. A grace period that leaves more than the usual prevents that.
+/// What a pod gets to exit in when ebb skips its drain hook. ebb does not skip the hook if the grace
+/// period leaves more than [`EXIT_SECONDS`] after it.
 const HURRIED_EXIT_SECONDS: u64 = 2;
 
 #[derive(clap::Args)]
-pub(super) struct Wishes {
+pub(super) struct FunctionFlags {
     #[arg(value_parser = name)]
     pub(super) name: Name,
     /// The container's image
@@ -86,7 +91,7 @@ pub(super) struct Wishes {
     words: Vec<String>,
 }
 
-impl Wishes {
+impl FunctionFlags {
     pub(super) fn manifest(&self, function: &ObjectName) -> Result<Value> {
         let max = self.max.unwrap_or(self.min.max(1));
         ensure!(max >= self.min, "--max is below --min");
@@ -96,8 +101,17 @@ impl Wishes {
             ..=HURRIED_EXIT_SECONDS => EXIT_SECONDS,
             seconds => seconds.max(EXIT_SECONDS + 1),
         };
-        let named =
-            |names: &[String]| Value::from_iter(names.iter().map(|name| json!({"name": name})));
+        let pod = PodSpec {
+            containers: vec![self.container()?],
+            image_pull_secrets: unless_empty(
+                self.pull_secret
+                    .iter()
+                    .map(|name| LocalObjectReference { name: name.clone() })
+                    .collect(),
+            ),
+            termination_grace_period_seconds: (self.timeout + exit_seconds).try_into().ok(),
+            ..PodSpec::default()
+        };
         let secret = |name| json!({"name": name, "namespace": function.namespace});
         let mut manifest = pruned(json!({
             "apiVersion": "fission.io/v1",
@@ -117,7 +131,7 @@ impl Wishes {
                 "functionTimeout": self.timeout,
                 "secrets": Value::from_iter(self.secret.iter().map(secret)),
                 "resources": {"requests": {"cpu": cpu, "memory": self.memory}, "limits": {"memory": self.memory}},
-                "podspec": {"terminationGracePeriodSeconds": self.timeout + exit_seconds, "containers": [self.container()?], "imagePullSecrets": named(&self.pull_secret)},
+                "podspec": pod,
             },
         }));
         // Fission's CRD requires these two.
@@ -126,27 +140,41 @@ impl Wishes {
         Ok(manifest)
     }
 
-    fn container(&self) -> Result<Value> {
+    fn container(&self) -> Result<Container> {
         // clap's own error would quote the value, which may be a secret.
         let variable = |pair: &String| {
             let (name, value) = pair.split_once('=').filter(|(name, _)| !name.is_empty())?;
-            Some(json!({"name": name, "value": value}))
+            Some(EnvVar { name: name.into(), value: Some(value.into()), value_from: None })
         };
-        let variables: Option<Value> = self.env.iter().map(variable).collect();
+        let variables: Option<Vec<_>> = self.env.iter().map(variable).collect();
         let names: BTreeSet<_> = self.env.iter().map(|pair| pair.split('=').next()).collect();
         ensure!(names.len() == self.env.len(), "--env sets a variable twice");
         let probe = self.ready_path.as_ref().map(|path| {
             let path = format!("/{}", path.trim_start_matches('/'));
-            json!({"httpGet": {"path": path, "port": self.port}, "periodSeconds": 1})
+            let request = HTTPGetAction {
+                path: Some(path),
+                port: IntOrString::Int(self.port.into()),
+                ..HTTPGetAction::default()
+            };
+            Probe { http_get: Some(request), period_seconds: Some(1), ..Probe::default() }
         });
-        Ok(pruned(json!({
-            "name": self.name,
-            "image": self.image,
-            "ports": [{"containerPort": self.port, "protocol": "TCP"}],
-            "env": variables.context("--env takes NAME=VALUE")?,
-            if self.command { "command" } else { "args" }: self.words,
-            "readinessProbe": probe,
-        })))
+        let port = ContainerPort {
+            container_port: self.port.into(),
+            protocol: Some("TCP".into()),
+            ..ContainerPort::default()
+        };
+        let words = unless_empty(self.words.clone());
+        let (command, args) = if self.command { (words, None) } else { (None, words) };
+        Ok(Container {
+            name: self.name.to_string(),
+            image: Some(self.image.clone()),
+            ports: Some(vec![port]),
+            env: unless_empty(variables.context("--env takes NAME=VALUE")?),
+            command,
+            args,
+            readiness_probe: probe,
+            ..Container::default()
+        })
     }
 
     fn token(&self) -> Result<Option<String>> {
@@ -158,6 +186,10 @@ impl Wishes {
         ensure!(fits, "{} must hold one token, of printable ASCII with no spaces", path.display());
         Ok(Some(hex::encode(Sha256::digest(token))))
     }
+}
+
+fn unless_empty<T>(list: Vec<T>) -> Option<Vec<T>> {
+    if list.is_empty() { None } else { Some(list) }
 }
 
 /// Leaves out the fields that are null or empty.

@@ -68,7 +68,8 @@ impl Waiting {
         let mut report = if self.no_wait { stored.clone() } else { watch.until_ready(None)? };
         // Only a pod can show that an update works.
         if is_update && report["phase"] == "asleep" {
-            let (client, function) = (client.clone(), watch.function.clone());
+            let client = client.clone();
+            let function = watch.function.clone();
             report =
                 watch.until_ready(Some(std::thread::spawn(move || wake(&client, &function))))?;
         }
@@ -144,8 +145,9 @@ impl Watch<'_> {
             !(is_given_up && reason == "NotListening"),
             "{fault}\nif it is only slow, add --ready-path: the old pod then serves until the new one is ready"
         );
-        let Some(late_since) = self.late_since.filter(|_| is_only_late && !is_given_up) else {
-            bail!(fault);
+        let late_since = match self.late_since {
+            Some(since) if is_only_late && !is_given_up => since,
+            _ => bail!(fault),
         };
         let usual = if matches!(reason, "NotListening" | "ProbeFailing") {
             SLOW_START

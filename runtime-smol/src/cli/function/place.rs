@@ -1,12 +1,14 @@
 //! The namespace that a command is about, and its Functions in Kubernetes.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use ebb_core::api::{Name, ObjectName};
-use serde_json::Value;
+use kube::Api;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
+use serde_json::{Value, json};
 
 use super::describe;
 use crate::cli::client::Client;
-use crate::cli::cluster::Cluster;
+use crate::cli::cluster::{Cluster, try_wait, wait};
 use crate::cli::output::text;
 use crate::cli::values::name;
 
@@ -19,6 +21,10 @@ pub(super) struct Place {
     pub(super) client: Client,
 }
 
+/// The name under which the API server records the fields that `ebb run` sets.
+pub(super) const MANAGER: &str = "ebb-run";
+
+/// The Functions of one namespace. They are handled as JSON, because fields that ebb does not know must survive.
 pub(super) struct Functions {
     pub(super) cluster: Cluster,
     pub(super) namespace: Name,
@@ -54,8 +60,16 @@ impl Place {
 }
 
 impl Functions {
-    pub(super) fn path(&self, name: &str) -> String {
-        format!("/apis/fission.io/v1/namespaces/{}/functions/{name}", self.namespace)
+    pub(super) fn api(&self) -> Api<DynamicObject> {
+        let resource =
+            ApiResource::from_gvk(&GroupVersionKind::gvk("fission.io", "v1", "Function"));
+        Api::namespaced_with(self.cluster.client.clone(), &self.namespace, &resource)
+    }
+
+    /// Makes a server-side apply, and returns what is stored.
+    pub(super) fn apply(&self, name: &str, manifest: &Value) -> Result<Value> {
+        let params = PatchParams::apply(MANAGER).force().validation_strict();
+        Ok(json!(wait(self.api().patch(name, &params, &Patch::Apply(manifest)))?))
     }
 
     pub(super) fn require(&self, name: &str) -> Result<Value> {
@@ -63,18 +77,18 @@ impl Functions {
             .with_context(|| format!("there is no function {name} in namespace {}", self.namespace))
     }
 
-    /// Refuses one of another executor's.
+    /// This refuses a Function of another executor type.
     pub(super) fn get(&self, name: &str) -> Result<Option<Value>> {
-        let reply = self.cluster.get(&self.path(name))?;
-        if reply.status == 404 {
-            let served = reply.body["details"]["name"].is_string();
-            ensure!(
-                served,
+        let function = match try_wait(self.api().get(name))? {
+            Ok(function) => json!(function),
+            Err(status) if status.code != 404 => bail!("{}", status.message),
+            Err(status) if status.details.as_ref().is_some_and(|it| !it.name.is_empty()) => {
+                return Ok(None);
+            }
+            Err(_) => bail!(
                 "the Function CRD is missing; install it with `ebb crd | kubectl create -f -`"
-            );
-            return Ok(None);
-        }
-        let function = reply.success()?;
+            ),
+        };
         let executor = &function["spec"]["InvokeStrategy"]["ExecutionStrategy"]["ExecutorType"];
         ensure!(
             executor == "container",
@@ -82,4 +96,9 @@ impl Functions {
         );
         Ok(Some(function))
     }
+}
+
+/// Selects the Deployment, the Service and the pods of a Function.
+pub(super) fn objects_of(function: &Value) -> ListParams {
+    ListParams::default().labels(&format!("functionUid={}", text(&function["metadata"]["uid"])))
 }

@@ -1,18 +1,20 @@
-//! `ebb rollback`.
+//! `ebb rollback` writes the last revision that served back into a Function.
 
 use anyhow::{Context, Result, ensure};
 use ebb_core::api::{Name, ObjectName};
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::ResourceExt;
+use kube::api::PostParams;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::outcome::Waiting;
-use super::place::{Functions, Place};
-use super::run::MANAGER;
+use super::place::{Functions, MANAGER, Place, objects_of};
 use super::{Format, differences};
-use crate::cli::output::text;
+use crate::cli::cluster::wait;
 use crate::cli::values::name;
 
-/// The annotation on a function's Deployment. docs/functions.md describes it.
+/// The annotation on a function's Deployment. docs/reference/functions.md describes it.
 const REVISIONS: &str = "ebb/revisions";
 const PROTOCOL: &str = "ebb/protocol";
 
@@ -46,7 +48,8 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self) -> Result<()> {
-        let (functions, name) = (self.place.functions()?, &self.name);
+        let functions = self.place.functions()?;
+        let name = &self.name;
         let before = functions.require(name)?;
         let previous = self.previous(&functions, &before)?;
         let wanted = previous.applied_to(before.clone());
@@ -59,16 +62,18 @@ impl Arguments {
             return Ok(());
         }
 
-        let (path, mut stored) = (functions.path(name), before.clone());
+        let mut stored = before.clone();
         // `ebb run` drops only the fields that it manages, so those that come back must be its own.
         if is_managed_by_run(&before) {
-            let path = format!("{path}?fieldManager={MANAGER}&force=true");
-            stored =
-                functions.cluster.send("PATCH", &path, &as_run_would_apply(&wanted))?.success()?;
+            stored = functions.apply(name, &as_run_would_apply(&wanted))?;
         }
         let exact = previous.applied_to(stored.clone());
         if exact != stored {
-            stored = functions.cluster.send("PUT", &path, &exact)?.success()?;
+            stored = json!(wait(functions.api().replace(
+                name,
+                &PostParams::default(),
+                &serde_json::from_value(exact)?
+            ))?);
         }
         eprint!("function {name} is rolled back\n{}", differences::between(&before, &stored));
         self.waiting.report(&self.place.client, &stored, true, self.output)
@@ -76,14 +81,12 @@ impl Arguments {
 
     fn previous(&self, functions: &Functions, function: &Value) -> Result<Previous> {
         let name = &self.name;
-        let path = format!(
-            "/apis/apps/v1/namespaces/{}/deployments?labelSelector=functionUid%3D{}",
-            self.place
-                .workload_namespace(&ObjectName::new(functions.namespace.clone(), name.clone())),
-            text(&function["metadata"]["uid"])
-        );
-        let deployments = functions.cluster.get(&path)?.success()?;
-        let stored = deployments["items"][0]["metadata"]["annotations"][REVISIONS].as_str();
+        let namespace = self
+            .place
+            .workload_namespace(&ObjectName::new(functions.namespace.clone(), name.clone()));
+        let deployments =
+            wait(functions.cluster.api::<Deployment>(&namespace).list(&objects_of(function)))?;
+        let stored = deployments.items.first().and_then(|it| it.annotations().get(REVISIONS));
         let stored = stored
             .with_context(|| format!("function {name} has no earlier revision that served"))?;
         let revisions: Value = serde_json::from_str(stored).unwrap_or_default();

@@ -1,18 +1,15 @@
-//! `ebb run`.
+//! `ebb run` creates or updates a Function from flags.
 
 use anyhow::{Context, Result, ensure};
 use ebb_core::api::ObjectName;
 use serde_json::Value;
 
-use super::manifest::{TOKEN, Wishes};
+use super::manifest::{FunctionFlags, TOKEN};
 use super::outcome::Waiting;
 use super::place::Place;
 use super::{Format, differences};
 use crate::cli::lease;
-use crate::cli::output::{print, text};
-
-/// The name under which the API server records the fields that this command sets.
-pub(super) const MANAGER: &str = "ebb-run";
+use crate::cli::output::print;
 
 #[derive(clap::Args)]
 #[command(
@@ -25,7 +22,7 @@ Examples:
 )]
 pub(crate) struct Arguments {
     #[command(flatten)]
-    wishes: Wishes,
+    flags: FunctionFlags,
     /// Print the manifest, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -40,8 +37,8 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self) -> Result<()> {
-        let function = ObjectName::new(self.place.namespace()?, self.wishes.name.clone());
-        let manifest = self.wishes.manifest(&function).unwrap_or_else(|mistake| {
+        let function = ObjectName::new(self.place.namespace()?, self.flags.name.clone());
+        let manifest = self.flags.manifest(&function).unwrap_or_else(|mistake| {
             clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{mistake:#}\n"))
                 .exit()
         });
@@ -53,14 +50,16 @@ impl Arguments {
             });
             return Ok(());
         }
-        if let Some(id) = self.wishes.lease.as_ref().filter(|_| !self.waiting.no_wait) {
+        if !self.waiting.no_wait
+            && let Some(id) = &self.flags.lease
+        {
             self.require_live_lease(id)?;
         }
         let (stored, updated) = self.apply(manifest)?;
         self.waiting.report(&self.place.client, &stored, updated, self.output)
     }
 
-    /// With an unknown lease the function would never be deleted, and with an ended one at once.
+    /// With an unknown lease the function would never be deleted. With an ended one it would be deleted at once.
     fn require_live_lease(&self, id: &str) -> Result<()> {
         let reply = self.place.client.send("GET", &lease::path(id, ""), &Value::Null)?;
         reply.success().map(drop).with_context(|| {
@@ -70,30 +69,28 @@ impl Arguments {
 
     /// Returns what is stored, and whether that is a new spec for an old Function.
     fn apply(&self, mut manifest: Value) -> Result<(Value, bool)> {
-        let (functions, name) = (self.place.functions()?, &self.wishes.name);
+        let functions = self.place.functions()?;
+        let name = &self.flags.name;
         let before = functions.get(name)?;
         let metadata = before.as_ref().map_or(&Value::Null, |before| &before["metadata"]);
         ensure!(metadata["deletionTimestamp"].is_null(), "function {name} is still being deleted");
         // Forgetting a flag must not open a function to everyone.
         let token = &metadata["annotations"][TOKEN];
         if token.is_string()
-            && !self.wishes.no_token
+            && !self.flags.no_token
             && manifest["metadata"]["annotations"][TOKEN].is_null()
         {
             manifest["metadata"]["annotations"][TOKEN] = token.clone();
         }
-        let path = format!(
-            "{}?fieldManager={MANAGER}&force=true&fieldValidation=Strict",
-            functions.path(name)
-        );
-        let mut reply = functions.cluster.send("PATCH", &path, &manifest)?;
-        // Fission's old CRD requires the empty name that its new one refuses.
-        if text(&reply.body["message"]).contains("spec.environment.name: Required") {
-            manifest["spec"]["environment"]["name"] = "".into();
-            reply = functions.cluster.send("PATCH", &path, &manifest)?;
-        }
-        let stored = reply.success()?;
-        let kept = self.wishes.no_token && stored["metadata"]["annotations"][TOKEN].is_string();
+        let stored = match functions.apply(name, &manifest) {
+            // Fission's old CRD requires the empty name that its new one refuses.
+            Err(error) if error.to_string().contains("spec.environment.name: Required") => {
+                manifest["spec"]["environment"]["name"] = "".into();
+                functions.apply(name, &manifest)?
+            }
+            result => result?,
+        };
+        let kept = self.flags.no_token && stored["metadata"]["annotations"][TOKEN].is_string();
         ensure!(
             !kept,
             "the token was set by other means; remove it with `kubectl annotate function {name} {TOKEN}-`"

@@ -7,10 +7,8 @@ use serde_json::Value;
 use crate::cli::output::text;
 
 pub(super) fn explain(report: &Value) -> String {
-    let (name, pods) = (
-        text(&report["name"]),
-        format!("{} of {} pods ready", report["readyReplicas"], report["replicas"]),
-    );
+    let name = text(&report["name"]);
+    let pods = format!("{} of {} pods ready", report["readyReplicas"], report["replicas"]);
     let mut lines = vec![match text(&report["phase"]) {
         "asleep" => format!("{name} is asleep, since nothing is using it. A request wakes it."),
         "invalid" => format!("{name} cannot be applied. What ran before carries on, with {pods}."),
@@ -41,9 +39,9 @@ pub(super) fn explain(report: &Value) -> String {
     );
     add(
         "Lease:",
-        report["lease"]
-            .as_str()
-            .map(|lease| format!("{lease}, {}", standing_in_words(text(&report["leaseStanding"])))),
+        report["lease"].as_str().map(|lease| {
+            format!("{lease}, {}", lease_state_in_words(text(&report["leaseStanding"])))
+        }),
     );
     add(
         "HPA:",
@@ -74,7 +72,7 @@ fn hold_in_words(hold: &str, report: &Value) -> String {
     }
 }
 
-fn standing_in_words(standing: &str) -> &'static str {
+fn lease_state_in_words(standing: &str) -> &'static str {
     match standing {
         "live" => "which is live; the function goes when it ends",
         "ended" => "which has ended, so the function is being deleted",

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use ebb_core::Export;
 
 use crate::cli::etcd::EtcdArguments;
-use crate::etcd::Etcd;
+use crate::clients::etcd::Etcd;
 
 pub(super) fn run(arguments: EtcdArguments) -> Result<String> {
     let resolved = arguments.resolve(&std::env::vars_os().collect())?;

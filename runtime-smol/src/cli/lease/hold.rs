@@ -58,12 +58,14 @@ pub(super) fn run(client: &Client, wanted: &Wanted, command: &[OsString]) -> Res
     Ok(code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
-/// Only ebb's word counts as a loss: time in which it cannot be reached may not count against the lease.
+/// The lease is lost only when ebb says that it has ended. Any other failure is retried, because an
+/// outage of ebb does not count against the lease.
 async fn renew_until_lost(client: &Client, id: &str, term: Duration) {
     let mut failing = false;
     loop {
         Timer::after(if failing { RETRY } else { term / 3 }).await;
-        let (client, lease) = (client.clone(), id.to_owned());
+        let client = client.clone();
+        let lease = id.to_owned();
         let renewal = match smol::unblock(move || super::renew(&client, &lease)).await {
             Ok(reply) if reply.status == 404 => return,
             other => other.and_then(|reply| reply.success()),

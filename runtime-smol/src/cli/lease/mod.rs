@@ -1,4 +1,4 @@
-//! `ebb lease`.
+//! `ebb lease` creates, renews, ends and lists client leases through the API of a running ebb.
 
 mod export;
 mod hold;

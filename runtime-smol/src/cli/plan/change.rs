@@ -1,4 +1,4 @@
-//! One write, as a diff.
+//! Shows one planned write as a diff.
 
 use std::collections::BTreeSet;
 use std::fmt;

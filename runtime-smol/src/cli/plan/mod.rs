@@ -46,7 +46,8 @@ impl Arguments {
             .as_ref()
             .map(|listed| Vec::from_iter(listed.iter().cloned()).join(", "));
         let (writes, mut faulty) = Rehearsal::run(&cluster, settings.core, self.validate)?;
-        let (count, scope) = (faulty.len(), scope.unwrap_or("all namespaces".into()));
+        let count = faulty.len();
+        let scope = scope.unwrap_or("all namespaces".into());
         match count {
             0 => eprintln!("warning: there is no container Function in {scope}; see --namespace"),
             _ => eprintln!("Container Functions in {scope}: {count}."),
@@ -77,6 +78,7 @@ impl Arguments {
 
 fn fault(report: &FunctionReport) -> String {
     let FunctionReport { namespace, name, reason, message, .. } = report;
-    let (reason, message) = (json!(reason), message.as_deref().unwrap_or_default());
+    let reason = json!(reason);
+    let message = message.as_deref().unwrap_or_default();
     format!("Function {namespace}/{name} is {}: {message}\n\n", super::output::text(&reason))
 }

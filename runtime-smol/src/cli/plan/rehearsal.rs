@@ -7,13 +7,14 @@ use ebb_core::api::{
     Kind, Object, ObjectName, Outcome, Refusal, Request, Response, Subresource, Verb, Version,
 };
 use ebb_core::{Answer, Call, CallId, Command, Config, Core, FunctionReport, Input, Notice, Time};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::Api;
 use serde_json::{Value, json};
 
 use super::change::{Write, changes};
-use crate::cli::cluster::{Cluster, Reply};
+use crate::cli::cluster::{Cluster, Reply, try_wait};
 
-const FUNCTION_CRD: &str =
-    "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/functions.fission.io";
+const FUNCTION_CRD: &str = "functions.fission.io";
 /// Above any that a real server has given out.
 const FIRST_VERSION: u64 = 1 << 62;
 
@@ -33,13 +34,19 @@ impl<'a> Rehearsal<'a> {
         mut config: Config,
         validate: bool,
     ) -> Result<(Vec<Write>, Vec<FunctionReport>)> {
-        (config.leases, config.api_rate) = (None, u32::MAX);
+        config.leases = None;
+        config.api_rate = u32::MAX;
         // With time standing still, this keeps even an idle time of 0 from running out.
         config.router_address_ttl =
             config.router_address_ttl.max(std::time::Duration::from_secs(1));
-        let crd = cluster.get(FUNCTION_CRD)?.body;
-        let fields = crd.pointer("/spec/versions/0/schema/openAPIV3Schema/properties");
-        let keeps_status = fields.is_none_or(|fields| fields["status"].is_object());
+        let crd = try_wait(
+            Api::<CustomResourceDefinition>::all(cluster.client.clone()).get(FUNCTION_CRD),
+        )?
+        .ok();
+        let fields = crd.and_then(|crd| {
+            crd.spec.versions.into_iter().next()?.schema?.open_api_v3_schema?.properties
+        });
+        let keeps_status = fields.is_none_or(|fields| fields.contains_key("status"));
         let core = Core::new(Time::ZERO, config);
         let mut rehearsal = Self {
             core,
@@ -52,7 +59,8 @@ impl<'a> Rehearsal<'a> {
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
         rehearsal.play(Input::WallClock(now.as_secs().cast_signed()))?;
 
-        let (mut reports, mut after) = (Vec::new(), None);
+        let mut reports = Vec::new();
+        let mut after = None;
         loop {
             let call = Call::List { namespace: None, after, limit: 1000 };
             match rehearsal.play(Input::Call { id: CallId(0), call })? {
@@ -156,12 +164,15 @@ impl<'a> Rehearsal<'a> {
             _ => {}
         }
         let rolls = before["spec"]["template"] != after["spec"]["template"];
-        let ends_pods =
-            held.filter(|_| rolls).map(|deployment| self.pods_of(&deployment)).unwrap_or_default();
+        let ends_pods = match held {
+            Some(deployment) if rolls => self.pods_of(&deployment),
+            _ => Vec::new(),
+        };
         let mut changes = if after.is_null() { Vec::new() } else { changes("", &before, &after) };
         changes.retain(|change| change.path != "/metadata/generation");
-        let (verb, kind, ObjectName { namespace, name, .. }) =
-            (request.permission().0, request.kind, name);
+        let verb = request.permission().0;
+        let kind = request.kind;
+        let ObjectName { namespace, name, .. } = name;
         self.writes.push(Write { verb, kind, namespace, name, changes, ends_pods });
         if after.is_null() || kind == Kind::Event {
             return Ok(Outcome::Applied(None));

@@ -5,11 +5,10 @@ use std::net::{IpAddr, SocketAddr};
 use anyhow::{Context, Result, ensure};
 use clap::builder::BoolishValueParser;
 use ebb_core::api::ObjectName;
-use ebb_core::{Config, ReplicaConfig};
 
 use crate::cli::environment::Environment;
 use crate::cli::values::name;
-use crate::peers::Peers;
+use crate::server::Election;
 
 const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -25,12 +24,6 @@ pub(super) struct ElectionArguments {
     /// Where the others reach this one's --listen port [default: the address of --listen]
     #[arg(long, env = "EBB_PEER_IP", value_name = "IP")]
     peer_ip: Option<IpAddr>,
-}
-
-pub(crate) struct Election {
-    pub(crate) lease: ObjectName,
-    ip: IpAddr,
-    secret: Vec<u8>,
 }
 
 impl ElectionArguments {
@@ -60,15 +53,6 @@ impl ElectionArguments {
         let lease = self.leader_lease.or_else(in_pod);
         let lease = lease.with_context(|| format!("{flag} needs --leader-lease outside a pod"))?;
         Ok(Some(Election { lease, ip, secret: secret.to_vec() }))
-    }
-}
-
-impl Election {
-    /// The port is known only once it is bound.
-    pub(crate) fn join(self, port: u16, core: &mut Config) -> Peers {
-        let peers = Peers::new(&self.secret, (self.ip, port).into(), fastrand::u64(..));
-        core.replica = Some(ReplicaConfig::new(self.lease, peers.own_address.as_str()));
-        peers
     }
 }
 

@@ -9,7 +9,7 @@ use ebb_core::Config;
 use http::Uri;
 
 use crate::cli::values::{address, name, url};
-use crate::gateway::{Addressing, Options};
+use crate::server::GatewaySettings;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Gateway")]
@@ -32,14 +32,6 @@ pub(super) struct GatewayArguments {
     /// How long a client's connection may lie idle; set it above a load balancer's own time
     #[arg(long, env = "EBB_GATEWAY_IDLE_TIMEOUT", value_name = "DURATION", default_value = "75s", value_parser = idle_timeout)]
     gateway_idle_timeout: Duration,
-}
-
-pub(crate) struct GatewaySettings {
-    pub(crate) listen: SocketAddr,
-    behind_proxy: bool,
-    idle_timeout: Duration,
-    domain: Option<String>,
-    url: Option<Uri>,
 }
 
 impl GatewayArguments {
@@ -67,24 +59,6 @@ impl GatewayArguments {
             domain,
             url,
         }))
-    }
-}
-
-impl GatewaySettings {
-    pub(crate) fn options(&self, bound: SocketAddr, pool_size: usize) -> Options {
-        let local = if bound.ip().is_unspecified() {
-            format!("localhost:{}", bound.port())
-        } else {
-            bound.to_string()
-        };
-        let url = self.url.clone().or_else(|| url(&format!("http://{local}"))).unwrap_or_default();
-        let addressing = Addressing { url, domain: self.domain.clone() };
-        Options {
-            addressing,
-            behind_proxy: self.behind_proxy,
-            idle_timeout: self.idle_timeout,
-            pool_size,
-        }
     }
 }
 

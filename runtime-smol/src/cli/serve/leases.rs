@@ -11,9 +11,9 @@ use http::Uri;
 use crate::cli::environment::Environment;
 use crate::cli::etcd::EtcdArguments;
 use crate::cli::values::{term, url};
-use crate::connector::Tls;
-use crate::etcd::Access;
-use crate::frontend::Frontend;
+use crate::clients::etcd::Access;
+use crate::clients::frontend::Frontend;
+use crate::net::connector::Tls;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Leases and openYuanrong")]
@@ -54,8 +54,10 @@ impl LeaseArguments {
             ensure!(self.yuanrong_frontend.is_none(), "--yuanrong-frontend needs --etcd");
             return Ok((None, None, None));
         };
-        (config.term, config.silence_grace) = (self.lease_term, self.silence_grace);
-        (config.yuanrong, config.pats) = (self.yuanrong_frontend.is_some(), self.pats);
+        config.term = self.lease_term;
+        config.silence_grace = self.silence_grace;
+        config.yuanrong = self.yuanrong_frontend.is_some();
+        config.pats = self.pats;
         let is_under = |folder: &str| format!("{}/", config.prefix).starts_with(folder);
         let overlaps = is_under("/sn/") || is_under(&format!("{}/sn/", config.az_prefix));
         ensure!(

@@ -14,16 +14,14 @@ use anyhow::{Result, anyhow, ensure};
 use clap::builder::BoolishValueParser;
 use ebb_core::api::Name;
 use ebb_core::{Config, PullPolicy};
-use election::{Election, ElectionArguments};
-use gateway::{GatewayArguments, GatewaySettings};
+use election::ElectionArguments;
+use gateway::GatewayArguments;
 use leases::LeaseArguments;
 
 use super::environment::Environment;
 use super::values::{address, name as namespace, url};
-use crate::etcd::Access;
-use crate::frontend::Frontend;
-use crate::http::Guard;
-use crate::telemetry::Spans;
+use crate::server::{Guard, Settings};
+use crate::telemetry::LogFormat;
 
 /// Each takes seven watches. Beyond this many, seven for the whole cluster cost the API server less.
 const NAMESPACES_MAX: usize = 100;
@@ -32,7 +30,7 @@ const EVERYWHERE: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
 
 #[derive(clap::Args)]
 #[command(after_help = "Secrets come from variables alone: EBB_API_TOKEN guards /v1, and \
-    FISSION_INTERNAL_AUTH_SECRET guards /v2. docs/configuration.md lists the rest.")]
+    FISSION_INTERNAL_AUTH_SECRET guards /v2. docs/reference/configuration.md lists the rest.")]
 pub(crate) struct Arguments {
     /// The cluster to manage [default: KUBECONFIG, the pod's service account or ~/.kube/config]
     #[arg(long, env = "EBB_KUBECONFIG", value_name = "FILE")]
@@ -85,47 +83,6 @@ pub(crate) struct Arguments {
     leases: LeaseArguments,
     #[command(flatten)]
     election: ElectionArguments,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum LogFormat {
-    Text,
-    Json,
-}
-
-pub(crate) struct Settings {
-    pub(crate) core: Config,
-    pub(crate) kubeconfig: Option<PathBuf>,
-    pub(crate) etcd: Option<Access>,
-    pub(crate) frontend: Option<Frontend>,
-    pub(crate) listen: SocketAddr,
-    pub(crate) metrics_listen: SocketAddr,
-    pub(crate) gateway: Option<GatewaySettings>,
-    pub(crate) election: Option<Election>,
-    pub(crate) forward_to: Option<http::Uri>,
-    pub(crate) guard: Guard,
-    pub(crate) spans: Option<Spans>,
-    pub(crate) record: Option<PathBuf>,
-    pub(crate) record_bytes_max: u64,
-    pub(crate) log_format: LogFormat,
-    pub(crate) log_level: tracing::Level,
-    pub(crate) ignored_variables: Vec<String>,
-    /// What is wrong with the settings, and does not stop the start.
-    pub(crate) warnings: Vec<String>,
-}
-
-impl Settings {
-    pub(crate) fn runs_functions(&self) -> bool {
-        self.core.namespaces.as_ref().is_none_or(|watched| !watched.is_empty())
-    }
-
-    pub(crate) fn runs_pats(&self) -> bool {
-        self.core.leases.as_ref().is_some_and(|leases| leases.pats)
-    }
-
-    pub(crate) fn needs_kubernetes(&self) -> bool {
-        self.runs_functions() || self.runs_pats() || self.election.is_some()
-    }
 }
 
 impl Arguments {

@@ -1,4 +1,4 @@
-//! The `OTEL_*` variables.
+//! Reads the `OTEL_*` variables, which say where spans are exported to.
 
 use std::collections::BTreeMap;
 
@@ -7,11 +7,10 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::cli::environment::Environment;
 use crate::cli::values::url;
-use crate::connector::Tls;
+use crate::net::connector::Tls;
 use crate::telemetry::{Collector, Sampler, Spans};
 
 const GRPC_PORT: u16 = 4317;
-const GRPC_METHOD: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
 
 /// `None` unless an endpoint is set. These variables are often set for a whole cluster, and their
 /// specification asks that a value which cannot be used gives a warning and stops nothing.
@@ -33,9 +32,12 @@ fn collector(environment: &Environment, warnings: &mut Vec<String>) -> Result<Op
     let for_traces = |key| environment.text(&format!("OTEL_EXPORTER_OTLP_TRACES_{key}"));
     let option =
         |key| for_traces(key).or_else(|| environment.text(&format!("OTEL_EXPORTER_OTLP_{key}")));
-    let off = environment.is_true("OTEL_SDK_DISABLED")
-        || environment.text("OTEL_TRACES_EXPORTER") == Some("none");
-    let Some(endpoint) = option("ENDPOINT").filter(|_| !off) else { return Ok(None) };
+    if environment.is_true("OTEL_SDK_DISABLED")
+        || environment.text("OTEL_TRACES_EXPORTER") == Some("none")
+    {
+        return Ok(None);
+    }
+    let Some(endpoint) = option("ENDPOINT") else { return Ok(None) };
     // Fission's chart gives a bare host and port, for gRPC.
     let bare = !endpoint.contains("://");
     let scheme = if !bare {
@@ -60,23 +62,22 @@ fn collector(environment: &Environment, warnings: &mut Vec<String>) -> Result<Op
             usually_grpc
         }
     };
-    let path = if grpc { GRPC_METHOD } else { "/v1/traces" };
-    let whole = !grpc && for_traces("ENDPOINT").is_some();
-    let url = if whole {
+    let url = if grpc || for_traces("ENDPOINT").is_some() {
         base
     } else {
-        format!("{}{path}", base.to_string().trim_end_matches('/')).parse()?
+        format!("{}/v1/traces", base.to_string().trim_end_matches('/')).parse()?
     };
     let header = |(name, value): (String, String)| {
         Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
     };
     let headers: Option<HeaderMap> =
         pairs(option("HEADERS")).and_then(|all| all.into_iter().map(header).collect());
-    let headers = headers.context("OTEL_EXPORTER_OTLP_HEADERS is not a list of name=value")?;
+    // The exporter would drop an ill-formed header in silence.
+    headers.context("OTEL_EXPORTER_OTLP_HEADERS is not a list of name=value")?;
     let [authority, certificate, key] =
         ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"].map(|key| option(key).map(Into::into));
     let tls = Tls { authority, identity: certificate.zip(key) };
-    Collector::new(url, grpc, &tls, headers, &resource(environment, warnings)).map(Some)
+    Collector::new(url, grpc, &tls, resource(environment, warnings)).map(Some)
 }
 
 fn resource(environment: &Environment, warnings: &mut Vec<String>) -> BTreeMap<String, String> {

@@ -1,85 +1,69 @@
-//! Sends spans to an OpenTelemetry collector.
+//! Sends spans to an OpenTelemetry collector, with opentelemetry-otlp over ebb's own TLS settings.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::Result;
 use async_compat::Compat;
-use bytes::Bytes;
-use http::{HeaderMap, Uri};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
-use prost::Message;
-use smol::future::FutureExt;
+use http::Uri;
+use opentelemetry::KeyValue;
+use opentelemetry_http::hyper::HyperClient;
+use opentelemetry_otlp::{
+    Protocol, RetryPolicy, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
+};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::{SpanData, SpanExporter as _};
+use tonic::transport::Endpoint;
 
-use super::messages::{Attribute, Export, Resource, ResourceSpans, ScopeSpans, Span};
-use crate::connector::{Tls, tcp};
+use crate::net::connector::{Tls, tcp};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
-const REPLY_BYTES_MAX: usize = 64 << 10;
+const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 
-pub(crate) struct Collector {
-    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
-    url: Uri,
-    grpc: bool,
-    headers: HeaderMap,
-    resource: Resource,
-}
+pub(crate) struct Collector(SpanExporter);
 
 impl Collector {
+    /// The exporter reads the variables for headers and compression by itself.
     pub(crate) fn new(
         url: Uri,
         grpc: bool,
         tls: &Tls,
-        headers: HeaderMap,
-        resource: &BTreeMap<String, String>,
+        resource: BTreeMap<String, String>,
     ) -> Result<Self> {
         let connector = tls.connector()?;
-        let connector = if grpc {
-            connector.enable_http2().wrap_connector(tcp())
-        } else {
-            connector.enable_http1().wrap_connector(tcp())
-        };
-        let client = Client::builder(TokioExecutor::new()).http2_only(grpc).build(connector);
-        let attributes = resource.iter().map(|(key, value)| Attribute::text(key, value)).collect();
-        Ok(Self { client, url, grpc, headers, resource: Resource { attributes } })
+        let builder = SpanExporter::builder();
+        // tonic starts a task as soon as it has a channel, so this needs tokio's runtime.
+        let mut exporter = smol::block_on(Compat::new(async {
+            if grpc {
+                let connector = connector.enable_http2().wrap_connector(tcp());
+                // tonic would want TLS settings of its own for an https:// endpoint, so it is told of a plain one.
+                let dial = tower::service_fn({
+                    let url = url.clone();
+                    move |_| tower::ServiceExt::oneshot(connector.clone(), url.clone())
+                });
+                let channel = Endpoint::from_static("http://collector")
+                    .origin(url)
+                    .timeout(TIMEOUT)
+                    .connect_with_connector_lazy(dial);
+                builder
+                    .with_tonic()
+                    .with_channel(channel)
+                    .with_retry_policy(RetryPolicy::disabled())
+                    .build()
+            } else {
+                let client =
+                    HyperClient::new(connector.enable_http1().wrap_connector(tcp()), TIMEOUT, None);
+                let builder = builder
+                    .with_http()
+                    .with_protocol(Protocol::HttpBinary)
+                    .with_endpoint(url.to_string());
+                builder.with_http_client(client).with_retry_policy(RetryPolicy::disabled()).build()
+            }
+        }))?;
+        let attributes = resource.into_iter().map(|(key, value)| KeyValue::new(key, value));
+        exporter.set_resource(&Resource::builder_empty().with_attributes(attributes).build());
+        Ok(Self(exporter))
     }
 
-    pub(super) async fn export(&self, spans: Vec<Span>) -> Result<()> {
-        let (resource, scope_spans) = (Some(self.resource.clone()), Some(ScopeSpans { spans }));
-        let mut body = Export { resource_spans: Some(ResourceSpans { resource, scope_spans }) }
-            .encode_to_vec();
-        let mut request = http::Request::post(&self.url).header(
-            "content-type",
-            if self.grpc { "application/grpc" } else { "application/x-protobuf" },
-        );
-        if self.grpc {
-            // One message, not compressed.
-            body = [&[0][..], &u32::try_from(body.len())?.to_be_bytes(), &body].concat();
-            request = request.header("te", "trailers");
-        }
-        let mut request = request.body(body.into())?;
-        request.headers_mut().extend(self.headers.clone());
-        let timeout = async {
-            smol::Timer::after(TIMEOUT).await;
-            Err(anyhow!("no answer in time"))
-        };
-        Compat::new(self.send(request)).or(timeout).await
-    }
-
-    async fn send(&self, request: http::Request<Full<Bytes>>) -> Result<()> {
-        let (head, body) = self.client.request(request).await?.into_parts();
-        ensure!(head.status.is_success(), "it answers {}", head.status);
-        let body =
-            Limited::new(body, REPLY_BYTES_MAX).collect().await.map_err(|error| anyhow!(error))?;
-        let status = body.trailers().unwrap_or(&head.headers).get("grpc-status");
-        ensure!(
-            !self.grpc || status.is_some_and(|status| status == "0"),
-            "it answers gRPC status {status:?}"
-        );
-        Ok(())
+    pub(super) async fn export(&self, spans: Vec<SpanData>) -> Result<()> {
+        Ok(Compat::new(self.0.export(spans)).await?)
     }
 }

@@ -2,18 +2,21 @@
 //! with no collector they cost nothing.
 
 mod collector;
-mod messages;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 pub(crate) use collector::Collector;
 use ebb_core::Notice;
 use ebb_core::api::ObjectName;
 use http::HeaderMap;
-use messages::{Attribute, ERROR, KIND_INTERNAL, KIND_SERVER, Span};
+use opentelemetry::trace::{
+    SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId, TraceState,
+};
+use opentelemetry::{InstrumentationScope, KeyValue};
+use opentelemetry_sdk::trace::SpanData as Span;
 
 const QUEUE_MAX: usize = 4096;
 const EXPORT_INTERVAL: Duration = Duration::from_secs(1);
@@ -23,7 +26,7 @@ pub(crate) struct Spans {
     sampler: Sampler,
     random: RefCell<fastrand::Rng>,
     queue: RefCell<Vec<Span>>,
-    /// That of the request that the core is about to be given. A wake begins in the same turn.
+    /// The parent of the request that the core is about to be given. Any wake that it causes begins in the same turn.
     caller: Cell<Option<Parent>>,
     wakes: RefCell<HashMap<ObjectName, Span>>,
     failing: Cell<bool>,
@@ -47,7 +50,9 @@ struct Parent {
 impl Parent {
     fn read(headers: &HeaderMap) -> Option<Self> {
         let mut parts = headers.get("traceparent")?.to_str().ok()?.split('-').skip(1);
-        let (mut trace, mut span, mut flags) = ([0; 16], [0; 8], [0]);
+        let mut trace = [0; 16];
+        let mut span = [0; 8];
+        let mut flags = [0];
         for bytes in [&mut trace[..], &mut span, &mut flags] {
             hex::decode_to_slice(parts.next()?, bytes).ok()?;
         }
@@ -73,7 +78,7 @@ impl Spans {
         }
     }
 
-    /// Comes just before a call that may wake a function.
+    /// Call this just before giving the core a call that may wake a function.
     pub(crate) fn note_caller(&self, headers: &HeaderMap) {
         self.caller.set(Parent::read(headers));
     }
@@ -84,8 +89,8 @@ impl Spans {
             Notice::Waking { function, trace } => {
                 let is_its = |parent: &Parent| trace.as_deref() == Some(&hex::encode(parent.trace));
                 let attributes = vec![
-                    Attribute::text("faas.name", &function.name),
-                    Attribute::text("k8s.namespace.name", &function.namespace),
+                    KeyValue::new("faas.name", function.name.clone()),
+                    KeyValue::new("k8s.namespace.name", function.namespace.clone()),
                 ];
                 let span =
                     self.begin("wake".into(), self.caller.take().filter(is_its), Duration::ZERO);
@@ -115,11 +120,11 @@ impl Spans {
             return;
         };
         let attributes = vec![
-            Attribute::text("http.request.method", method),
-            Attribute::text("http.route", route),
-            Attribute::number("http.response.status_code", status.into()),
+            KeyValue::new("http.request.method", method.to_owned()),
+            KeyValue::new("http.route", route.to_owned()),
+            KeyValue::new("http.response.status_code", i64::from(status)),
         ];
-        self.end(Span { attributes, kind: KIND_SERVER, ..span }, status >= 500);
+        self.end(Span { attributes, span_kind: SpanKind::Server, ..span }, status >= 500);
     }
 
     pub(crate) async fn export_for_ever(&self) -> Infallible {
@@ -144,36 +149,50 @@ impl Spans {
         }
     }
 
-    /// `None` if it is not sampled.
+    /// This returns `None` if the span is not sampled.
     fn begin(&self, name: String, parent: Option<Parent>, ago: Duration) -> Option<Span> {
         let mut random = self.random.borrow_mut();
-        let decided = parent.filter(|_| self.sampler.follows_parent).map(|parent| parent.sampled);
-        decided.unwrap_or_else(|| random.f64() < self.sampler.ratio).then(|| Span {
-            trace_id: parent
-                .map_or_else(|| random.u128(1..).to_be_bytes(), |parent| parent.trace)
-                .into(),
-            span_id: random.u64(1..).to_be_bytes().into(),
-            parent_span_id: parent.map(|parent| parent.span.into()).unwrap_or_default(),
-            name,
-            kind: KIND_INTERNAL,
-            start_time_unix_nano: unix_nanos(ago),
-            ..Span::default()
+        let is_sampled = match parent {
+            Some(parent) if self.sampler.follows_parent => parent.sampled,
+            _ => random.f64() < self.sampler.ratio,
+        };
+        if !is_sampled {
+            return None;
+        }
+        let trace = parent.map_or_else(
+            || TraceId::from(random.u128(1..)),
+            |parent| TraceId::from_bytes(parent.trace),
+        );
+        let now = SystemTime::now();
+        Some(Span {
+            span_context: SpanContext::new(
+                trace,
+                random.u64(1..).into(),
+                TraceFlags::SAMPLED,
+                false,
+                TraceState::NONE,
+            ),
+            parent_span_id: parent
+                .map_or(SpanId::INVALID, |parent| SpanId::from_bytes(parent.span)),
+            parent_span_is_remote: parent.is_some(),
+            span_kind: SpanKind::Internal,
+            name: name.into(),
+            start_time: now - ago,
+            end_time: now,
+            attributes: Vec::new(),
+            dropped_attributes_count: 0,
+            events: Default::default(),
+            links: Default::default(),
+            status: Status::Unset,
+            instrumentation_scope: InstrumentationScope::builder("ebb").build(),
         })
     }
 
     fn end(&self, span: Span, failed: bool) {
         let mut queue = self.queue.borrow_mut();
         if queue.len() < QUEUE_MAX {
-            queue.push(Span {
-                end_time_unix_nano: unix_nanos(Duration::ZERO),
-                status: failed.then_some(ERROR),
-                ..span
-            });
+            let status = if failed { Status::error("") } else { Status::Unset };
+            queue.push(Span { end_time: SystemTime::now(), status, ..span });
         }
     }
-}
-
-fn unix_nanos(ago: Duration) -> u64 {
-    let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    since.saturating_sub(ago).as_nanos().try_into().unwrap_or(u64::MAX)
 }

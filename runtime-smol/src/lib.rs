@@ -1,0 +1,21 @@
+//! Connects [`ebb_core`] to Kubernetes, etcd and sockets, on the smol runtime.
+//!
+//! The core takes every decision. This crate only decodes what arrives, performs the core's commands
+//! and reports what came of them. `server` is `ebb serve`, and `cli` is the command line. Both use
+//! `clients` to reach other servers, `telemetry` for logs and metrics, and `net` for sockets and TLS.
+
+mod cli;
+mod clients;
+mod net;
+mod server;
+mod telemetry;
+
+use std::process::ExitCode;
+
+/// Runs the command that the process's arguments name, and prints any error.
+pub fn run() -> ExitCode {
+    cli::Cli::read().subcommand.run().unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
