@@ -110,7 +110,7 @@ fn an_install_two_upgrades_and_an_uninstall_lose_no_request_function_pod_or_leas
         !Command::new("curl").args(["-sk", "--noproxy", "*", &etcd]).status().unwrap().success()
     );
 
-    // These are the steps for a full etcd, in docs/operations.md.
+    // These are the steps for a full etcd, in docs/guides/operate.md.
     for step in ["defrag", "alarm disarm"] {
         let home = &release.home.namespace;
         let line = format!(

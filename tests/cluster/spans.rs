@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::harness::{Etcd, Sink, Site, request, until};
@@ -45,6 +47,39 @@ fn a_wake_and_a_lease_call_are_exported_under_their_callers_spans() {
 
     collector.refuse(Some((503, Vec::new())));
     assert_eq!(call("PUT", &lease, "4", "01"), 200);
-    ebb.await_log("cannot export spans (it answers 503");
+    ebb.await_log("cannot export spans");
+    assert!(ebb.log().contains("status code: 503"), "{}", ebb.log());
     assert!(!ebb.log().contains("s3cret"));
+}
+
+#[test]
+fn spans_are_exported_over_grpc_to_an_endpoint_that_has_no_scheme() {
+    let (site, etcd) = (Site::new(), Etcd::start(1));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let collector = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let ebb = site.start(&[
+        ("EBB_ETCD", &etcd.urls()),
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.local_addr().unwrap().to_string()),
+        ("OTEL_EXPORTER_OTLP_INSECURE", "true"),
+        ("OTEL_EXPORTER_OTLP_HEADERS", "x-tenant=seven"),
+        // ebb has no zstd, and then sends its spans uncompressed.
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
+    ]);
+    until("the lease", || {
+        request("PUT", &format!("{}/v1/leases/a", ebb.api), &[], "").status == 201
+    });
+
+    let first_export = async {
+        let (stream, _) = collector.accept().await.unwrap();
+        let mut connection = h2::server::handshake(stream).await.unwrap();
+        let (request, _respond) = connection.accept().await.unwrap().unwrap();
+        tokio::spawn(async move { while connection.accept().await.is_some() {} });
+        let (head, mut body) = request.into_parts();
+        (head, body.data().await.unwrap().unwrap())
+    };
+    let in_time = async { tokio::time::timeout(Duration::from_secs(30), first_export).await };
+    let (head, message) = runtime.block_on(in_time).unwrap();
+    assert_eq!(head.uri.path(), "/opentelemetry.proto.collector.trace.v1.TraceService/Export");
+    assert_eq!(head.headers["x-tenant"], "seven");
+    assert!(holds(&message, b"PUT /v1/leases/{id}"));
 }

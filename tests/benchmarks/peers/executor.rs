@@ -55,7 +55,7 @@ fn writes_until_quiet(audit: &Audit) -> f64 {
 }
 
 pub(crate) fn run() {
-    let Some(fission) = Fission::install() else { return };
+    let Some(fission) = Fission::install_if_built() else { return };
     let sites = [&fission.site.neighbour(), &fission.site];
     fission.shell(
         "kubectl delete validatingwebhookconfigurations,mutatingwebhookconfigurations --all

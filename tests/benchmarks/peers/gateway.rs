@@ -16,7 +16,7 @@ const ROUNDS: usize = 31;
 const ROUND: Until = Until::Time(Duration::from_secs(1));
 
 pub(crate) fn run() {
-    let fission = Fission::install();
+    let fission = Fission::install_if_built();
     let site = fission.as_ref().map_or_else(Site::new, |fission| fission.site.neighbour());
     match &fission {
         Some(fission) => {

@@ -29,7 +29,7 @@ struct Wakes {
 }
 
 pub(crate) fn run() {
-    let Some(fission) = Fission::install() else { return };
+    let Some(fission) = Fission::install_if_built() else { return };
     let names = Vec::from_iter((0..FUNCTIONS).map(|it| format!("f{it}")));
     for part in names.chunks(10) {
         for name in part {

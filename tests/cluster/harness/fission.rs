@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Site, binary, cluster, kube, merged, output_of, request, sample, until};
 
-const GUIDE: &str = include_str!("../../../docs/fission.md");
+const GUIDE: &str = include_str!("../../../docs/guides/fission.md");
 
 /// Fission runs in `home`, and watches `site`.
 pub(crate) struct Fission {
@@ -22,6 +22,16 @@ pub(crate) fn guide(heading: &str) -> &'static str {
 }
 
 impl Fission {
+    /// The benchmarks leave Fission's rows out if its programs have not been built.
+    #[allow(dead_code, reason = "only the benchmarks use it")]
+    pub(crate) fn install_if_built() -> Option<Self> {
+        if std::env::var_os("EBB_TEST_FISSION").is_none() {
+            eprintln!("SKIPPED the rows about Fission: EBB_TEST_FISSION is not set");
+            return None;
+        }
+        Some(Self::install())
+    }
+
     pub(crate) fn install() -> Self {
         let folder = PathBuf::from(
             std::env::var_os("EBB_TEST_FISSION").expect("EBB_TEST_FISSION is not set"),
