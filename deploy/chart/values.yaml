@@ -32,7 +32,7 @@ gateway:
     tlsSecret: ""
 
 # Serve Fission's container functions, and pass calls about the other types on to its executor.
-# Install the release in Fission's namespace; docs/fission.md has the steps.
+# Install the release in Fission's namespace; docs/guides/fission.md has the steps.
 fission:
   beside: false
   authSecret: fission-internal-auth # v1.22 and older have none, and sign nothing
