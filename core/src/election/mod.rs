@@ -32,7 +32,7 @@ const URGENT_GAP: Duration = Duration::from_millis(20);
 const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A follower that has had no reply for this long serves every workload that it sees awake, paused or not.
 const ORPHANED_AFTER: Duration = Duration::from_secs(10);
-/// No election takes this long.
+/// A replica logs a problem after this long without a leader.
 const ALARM_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,7 +64,7 @@ pub(crate) struct Replica {
     in_touch: Time,
     /// Since when the leader has answered every report, with no change to the lease seen here.
     unconfirmed_since: Option<Time>,
-    /// Its followers, from when it ceased to lead until it sees the lease change. It asks them in
+    /// The followers that it had as leader, kept until it sees the `Lease` change. It asks them in
     /// turn whether they lead, since it may be cut off from the API server and have no other way to know.
     former_followers: VecDeque<Name>,
     /// It has turned away callers since its last report.
@@ -121,8 +121,8 @@ impl Replica {
         }
     }
 
-    /// Whether another replica must have written the lease without this one seeing it. Its own
-    /// failures would not tell: if the API server is down for all, all must stay in service.
+    /// Whether this replica has lost the API server while the leader has not. Failed requests cannot
+    /// tell that from a general outage, in which every replica must keep serving.
     pub(crate) fn is_cut_off(&self) -> bool {
         let span = |since| self.in_touch - since;
         let allowed = if self.former_followers.is_empty() { LEADS_FOR } else { Duration::ZERO };

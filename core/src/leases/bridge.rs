@@ -129,7 +129,7 @@ impl Bridged<'_> {
         revision: i64,
         trace: Option<Name>,
     ) -> Passed {
-        if self.leases.table.is_stale(id, revision) || self.leases.is_ended_in_full(id) {
+        if self.leases.table.is_stale(id, revision) || self.leases.second_end_is_redundant(id) {
             return Passed::Outdated;
         }
         if self.leases.check_room(id).is_err() {

@@ -165,7 +165,7 @@ impl Leases {
                 Err(Cause::new(Reason::Conflict, format!("lease {id} is live")))
             }
             (LeaseOperation::End | LeaseOperation::EndIfUnknown, _) => {
-                if !self.is_ended_in_full(id) {
+                if !self.second_end_is_redundant(id) {
                     self.check_room(id)?;
                     self.end(env, id, None, false, trace.clone());
                 }

@@ -136,7 +136,7 @@ impl Leases {
 
     /// This returns true if the state of any number of leases has just changed.
     pub(crate) fn poll_all_changed(&mut self) -> bool {
-        self.restore.end_doubts(self.clock.now(), &mut self.table)
+        self.restore.drop_expired_doubts(self.clock.now(), &mut self.table)
     }
 
     /// Stores whether an ended lease still holds anything. The next leader can then tell what is left
@@ -243,7 +243,7 @@ impl Leases {
                 State::Live(live) if live.deadline <= clock => {
                     match self.judge_expiry(env, bridge, &id, *live) {
                         Expiry::Expires => {
-                            // The lease keeps its revision. A bridged renewal that races the expiry
+                            // The lease keeps the etcd revision at which it began. A bridged renewal that races the expiry
                             // then counts as newer than the end, and so it begins a new lease.
                             self.end(env, &id, self.table.since(&id), true, None);
                             continue;
@@ -365,7 +365,7 @@ impl Leases {
 
     /// Whether ending the lease again would add nothing. Behind a bridge, its client may have been
     /// given new things since the last release.
-    fn is_ended_in_full(&self, id: &str) -> bool {
+    fn second_end_is_redundant(&self, id: &str) -> bool {
         matches!(self.table.state(id), Some(State::Ending { .. } | State::Ended(_)))
             && (!self.config.has_bridge() || self.awaits_bridge(id))
     }

@@ -99,8 +99,9 @@ impl Restore {
             )
     }
 
-    /// This returns true if the doubt about most ends has just run out. Single ones are marked as changed.
-    pub(super) fn end_doubts(&mut self, clock: Time, table: &mut Table) -> bool {
+    /// Stops doubting the ended leases whose clients have had a whole term to show themselves. This
+    /// returns true when the default term has just passed. A lease with a longer term is marked as changed.
+    pub(super) fn drop_expired_doubts(&mut self, clock: Time, table: &mut Table) -> bool {
         if self.next_review.is_some_and(|review| review <= clock) {
             self.longer_doubts
                 .extract_if(.., |_, until| *until <= clock)

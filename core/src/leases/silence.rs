@@ -16,7 +16,7 @@ pub(super) struct Silence {
     /// When the last renewal came.
     heard: Time,
     /// The term of the lease that was last renewed, which says how soon the next renewal is due.
-    pace: Duration,
+    last_renewed_term: Duration,
     /// When the last silence ended. Each lease then gets its whole term to be heard again.
     resumed: Option<Time>,
     /// Until when some expiry is being held.
@@ -29,7 +29,7 @@ impl Silence {
             heard: stored.heard_ms.into(),
             resumed: stored.resumed_ms.map(Into::into),
             holding: None,
-            pace: Duration::ZERO,
+            last_renewed_term: Duration::ZERO,
         }
     }
 
@@ -39,7 +39,7 @@ impl Silence {
 
     pub(super) fn on_renewal(&mut self, env: &mut Env, clock: Time, term: Duration) {
         self.heard = clock;
-        self.pace = term;
+        self.last_renewed_term = term;
         if self.end(env, "leases are being renewed again") {
             self.resumed = Some(clock);
         }
@@ -62,11 +62,12 @@ impl Silence {
         }
         let silent = clock - self.heard;
         let until = self.heard + term + grace;
-        // Just after a silence, a longer one is needed to begin the next. Otherwise the ordinary pauses
+        // Just after expiry was held, it takes a longer silence to hold it again. Otherwise the ordinary pauses
         // between the renewals of long-term leases would keep a dead client's short-term lease for ever.
         let has_had_respite = self.resumed.is_some_and(|resumed| clock < resumed + term * 2);
-        let usual = if has_had_respite { term.max(self.pace) } else { term } / 2;
-        if live < LEASES_MIN || grace.is_zero() || silent < usual || clock >= until {
+        let silence_needed =
+            if has_had_respite { term.max(self.last_renewed_term) } else { term } / 2;
+        if live < LEASES_MIN || grace.is_zero() || silent < silence_needed || clock >= until {
             return None;
         }
         if self.holding.is_none() {

@@ -34,7 +34,7 @@ pub(crate) struct Driver {
     calls: Cell<u64>,
     /// The open requests to etcd and to the leader. Dropping one cancels it.
     cancellable: RefCell<HashMap<RequestId, Task<()>>>,
-    /// The same for the API server, whose requests are numbered apart from those.
+    /// The open requests to the API server. Their ids are a separate sequence.
     api_requests: RefCell<HashMap<RequestId, Task<()>>>,
     log: NoticeLog,
     /// The deadline that `run` is waiting for.

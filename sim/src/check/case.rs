@@ -41,15 +41,15 @@ pub(super) struct ClusterState {
     pub(super) edits: Edits,
     /// The versions at which the present leader sent scale-downs to zero, less those that were
     /// refused, and when it sent the first of them.
-    pub(super) emptying_at: Vec<Version>,
-    pub(super) emptying_sent: Time,
+    pub(super) scale_to_zero_versions: Vec<Version>,
+    pub(super) scale_to_zero_sent: Time,
     /// The fault that ebb last gave for it, if it has been asked.
     pub(super) reason: Option<Reason>,
     /// The last thing that could have taken its pods away was a scale-down by the present leader.
     pub(super) put_to_sleep: bool,
     /// Edits that call for a new pod template, less the templates that ebb has written.
     pub(super) rollouts_owed: u32,
-    /// Its Deployment as it was when it last served, if ebb must have seen that it did.
+    /// Its Deployment as it was when it last served. This is set only once ebb has certainly seen it serve.
     pub(super) proven: Option<Object>,
     /// The kinds of object that the API server has found ill-formed.
     pub(super) refused: BTreeSet<Kind>,
@@ -118,7 +118,9 @@ impl Case {
     /// Whether a scale-down to zero of the present leader's can still land.
     pub(super) fn is_emptying(&self, model: &Model) -> bool {
         let deployment = model.api.get(Kind::Deployment, &self.workload);
-        deployment.is_some_and(|it| self.truth.emptying_at.contains(&it.metadata.resource_version))
+        deployment.is_some_and(|it| {
+            self.truth.scale_to_zero_versions.contains(&it.metadata.resource_version)
+        })
     }
 }
 

@@ -117,7 +117,7 @@ impl History {
         }
         // Kubernetes cannot fence a write, so a leader answers for its own scale-downs alone.
         for case in &mut self.cases.all {
-            case.truth.emptying_at = Vec::new();
+            case.truth.scale_to_zero_versions = Vec::new();
             case.truth.put_to_sleep = false;
         }
     }
@@ -146,7 +146,7 @@ impl History {
             && process.leads()
             && let Some(truth) = self.cases.truth_of(&target(request))
         {
-            truth.emptying_at.pop();
+            truth.scale_to_zero_versions.pop();
         }
     }
 
@@ -165,11 +165,13 @@ impl History {
                 let workload = target(request);
                 let deployment = model.api.get(Kind::Deployment, &workload);
                 if let Some((truth, it)) = self.cases.truth_of(&workload).zip(deployment) {
-                    truth.emptying_at.retain(|&earlier| earlier == it.metadata.resource_version);
-                    if truth.emptying_at.is_empty() {
-                        truth.emptying_sent = model.now;
+                    truth
+                        .scale_to_zero_versions
+                        .retain(|&earlier| earlier == it.metadata.resource_version);
+                    if truth.scale_to_zero_versions.is_empty() {
+                        truth.scale_to_zero_sent = model.now;
                     }
-                    truth.emptying_at.push(it.metadata.resource_version);
+                    truth.scale_to_zero_versions.push(it.metadata.resource_version);
                 }
             }
             Command::Report(Notice::Leading(true)) => self.set_leader(model.now, Some(id)),

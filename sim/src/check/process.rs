@@ -80,7 +80,7 @@ impl Process {
 
     /// Whether it must know of the leader's last scale-down to zero: it sent it, or had to confirm it.
     pub(super) fn knows_of_scale_down(&self, now: Time, case: &Case) -> bool {
-        self.leads() || self.reports.has_obeyed_since(case.truth.emptying_sent, now)
+        self.leads() || self.reports.has_obeyed_since(case.truth.scale_to_zero_sent, now)
     }
 
     pub(super) fn sent_as_leader(&self, request: RequestId) -> bool {

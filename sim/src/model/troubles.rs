@@ -62,7 +62,7 @@ impl Troubles {
         *end = until.max(*end);
     }
 
-    /// From then on, no fault so far has any effect left in these scopes.
+    /// When the last injected fault in these scopes stops having an effect.
     pub(crate) fn end(&self, scopes: impl IntoIterator<Item = Scope>) -> Time {
         scopes.into_iter().filter_map(|scope| self.0.get(&scope).copied()).max().unwrap_or_default()
     }

@@ -129,7 +129,7 @@ impl<'a> Context<'a> {
     }
 
     /// How much of the scenario's own time is left. No fault lasts longer.
-    pub(super) fn storm_left(&self) -> Duration {
+    pub(super) fn scenario_time_left(&self) -> Duration {
         (Time::ZERO + self.scenario.duration.0) - self.model.now
     }
 

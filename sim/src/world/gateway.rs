@@ -100,7 +100,7 @@ pub(super) fn on_event(cx: &mut Context<'_>, replicas: &mut Replicas, event: Eve
                 process.tell(cx, Input::Connected(request.call));
             }
             // A request that outlasts the scenario must not disturb the quiet time after it.
-            let lasting = request.lasting.min(cx.storm_left());
+            let lasting = request.lasting.min(cx.scenario_time_left());
             let waited = cx.model.now - request.began;
             cx.after(lasting, Event::Finish { request, pod, waited });
         }

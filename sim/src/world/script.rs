@@ -127,7 +127,7 @@ fn perform(world: &mut World<'_>, replica: usize, action: &Action) {
 }
 
 fn begin_lasting_fault(World { cx, etcd, operator, .. }: &mut World<'_>, action: &Action) {
-    let span = action.fault_span().unwrap_or_default().0.min(cx.storm_left());
+    let span = action.fault_span().unwrap_or_default().0.min(cx.scenario_time_left());
     match action {
         // Each request that such a fault hits is noted by itself.
         Action::Api(_) => {}

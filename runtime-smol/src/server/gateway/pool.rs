@@ -24,7 +24,7 @@ use crate::net::socket::{Sockets, WeakSocket};
 
 const IDLE_MAX: Duration = Duration::from_secs(30);
 /// A server may close an idle connection just as a request sets out, and the most eager do so after
-/// 2 s. A request that cannot be sent twice takes none that has been idle for longer than this.
+/// 2 s. A request that cannot be resent reuses only a connection that has been idle for less than this.
 const SURELY_OPEN: Duration = Duration::from_secs(1);
 
 /// An address, the era of a Service, and whether it is HTTP/2.

@@ -130,7 +130,8 @@ impl Slots {
         self.open.get() == 0
     }
 
-    /// The connections of lease clients go last, unless they leave new connections no time to speak.
+    /// The connections of lease clients go last, unless so few ordinary ones are idle that a new
+    /// connection would be closed before it could send a request.
     fn oldest_idle(&self) -> Option<Rc<Slot>> {
         let [ordinary, of_leases] = &*self.idle.borrow();
         let spares_leases = of_leases.is_empty() || ordinary.len() > self.max / 16;
@@ -164,7 +165,7 @@ impl Slot {
         Some(busy)
     }
 
-    /// For a request that is answered at once, or whose limit is the core's to keep.
+    /// For a request that is answered at once, or that the core limits by itself.
     pub(crate) fn begin(self: &Rc<Self>) -> Busy {
         if self.requests.replace(self.requests.get() + 1) == 0 {
             self.leave_idle_list();

@@ -157,18 +157,19 @@ impl Process {
     }
 
     pub(in crate::world) fn pause(&mut self, cx: &mut Context<'_>, span: Duration) {
-        let span = span.min(cx.storm_left());
+        let span = span.min(cx.scenario_time_left());
         self.note_absence(cx, span);
         self.paused_until = self.paused_until.max(cx.model.now + span);
         self.remind(cx, cx.model.now + span, Event::Resume);
     }
 
     pub(in crate::world) fn overload(&mut self, cx: &Context<'_>, span: Duration) {
-        self.overloaded_until = self.overloaded_until.max(cx.model.now + span.min(cx.storm_left()));
+        self.overloaded_until =
+            self.overloaded_until.max(cx.model.now + span.min(cx.scenario_time_left()));
     }
 
     pub(in crate::world) fn partition(&mut self, cx: &mut Context<'_>, partition: &Partition) {
-        let until = cx.model.now + partition.r#for.0.min(cx.storm_left());
+        let until = cx.model.now + partition.r#for.0.min(cx.scenario_time_left());
         let partitioned = &mut cx.faults.partitions[self.replica];
         if !partition.from_api_only {
             partitioned.from_peers_until = until.max(partitioned.from_peers_until);
@@ -396,7 +397,7 @@ impl Process {
     }
 
     fn go_down(&mut self, cx: &mut Context<'_>, crashed: bool, down: Duration) {
-        let down = down.min(cx.storm_left());
+        let down = down.min(cx.scenario_time_left());
         self.note_absence(cx, if cx.model.replicated { Duration::ZERO } else { down });
         self.stop(cx, crashed);
         self.remind(cx, cx.model.now + down, Event::Start);

@@ -30,7 +30,7 @@ pub(in crate::world) enum Event {
 impl Rival {
     pub(in crate::world) fn run_for(&mut self, cx: &mut Context<'_>, span: Duration) {
         self.kill(cx);
-        let span = span.min(cx.storm_left());
+        let span = span.min(cx.scenario_time_left());
         let mut config = cx.model.config.clone();
         config.namespaces = Some(BTreeSet::new());
         config.seed = cx.random.u64(..);

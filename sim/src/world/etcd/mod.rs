@@ -51,7 +51,7 @@ impl Etcd {
 
     pub(super) fn back_up(&mut self, cx: &mut Context<'_>, restore: &Restore) {
         let backup = if restore.empty { Store::default() } else { self.store.clone() };
-        cx.after(restore.after.0.min(cx.storm_left()), Event::Restore(backup.into()));
+        cx.after(restore.after.0.min(cx.scenario_time_left()), Event::Restore(backup.into()));
     }
 
     /// Compacts now, and several times a second until then.

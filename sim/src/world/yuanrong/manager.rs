@@ -31,7 +31,7 @@ impl Manager {
         etcd: &mut Etcd,
         span: Duration,
     ) {
-        let span = span.min(cx.storm_left());
+        let span = span.min(cx.scenario_time_left());
         cx.trouble_for(Scope::Leases, span);
         self.runs = true;
         self.until = self.until.max(cx.model.now + span);

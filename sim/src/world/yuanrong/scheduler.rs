@@ -57,7 +57,7 @@ impl Scheduler {
     ) {
         let (Event::Start(number) | Event::Narrow(number) | Event::Exit(number)) = event;
         let instance = self.instances[number].0.clone();
-        let life = cx.storm_left();
+        let life = cx.scenario_time_left();
         let life = life.min(instance.r#for.0);
         let mut pods = self.instances[number].1.clone();
         match event {

@@ -13,13 +13,13 @@ const REQUEST_SECONDS_DEFAULT: u64 = 60;
 
 /// Of the grace period, this much is left for the process to exit after the drain hook.
 pub(in crate::sources::fission) const EXIT_SECONDS: u64 = 10;
-/// With a grace period this short, a pod goes as soon as ebb could make it.
+/// With a grace period this short, deleting the pod early gains nothing.
 const SHORT_GRACE_SECONDS: u64 = 1;
 
 /// A function's pod.
 #[derive(Debug, PartialEq)]
 pub(in crate::sources::fission) struct Pod {
-    /// What follows from the Function alone. The mark among its variables has no value yet.
+    /// What follows from the Function alone. Its variable `RESOURCE_VERSION_COUNT` has no value yet.
     pub(in crate::sources::fission) spec: Packed,
     pub(in crate::sources::fission) port: u16,
     /// The longest that a request can last.
@@ -90,7 +90,7 @@ fn port(container: &Container) -> Result<u16, String> {
     number.ok_or(format!("containerPort is {}, and must be from 1 to 65535", port.container_port))
 }
 
-/// The container's own win, key by key.
+/// The container's own resources override the Function's, key by key.
 fn merge_resources(container: &mut Value, resources: &Value) {
     let mut merged = resources.as_object().cloned().unwrap_or_default();
     for (key, own) in container["resources"].as_object().into_iter().flatten() {

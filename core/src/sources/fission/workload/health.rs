@@ -107,7 +107,7 @@ impl Health {
         rollback: &Rollback,
         diagnosis: Diagnosis<'_>,
     ) -> Option<Cause> {
-        // A stall of the template before must not count against one that is yet to be written.
+        // A template that is not written yet must not be blamed for the old template's stall.
         if !diagnosis.is_current() {
             return None;
         }

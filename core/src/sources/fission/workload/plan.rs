@@ -79,9 +79,9 @@ pub(in crate::sources::fission) fn plan(
             }
         }
     }
-    // `note_source` and `next_deadline` must come last, because they use the comparison of the
+    // `remember_template_origin` and `next_deadline` must come last, because they use the comparison of the
     // Deployment with the Function that the loop has made.
-    workload.rollback.note_source(&workload.resources);
+    workload.rollback.remember_template_origin(&workload.resources);
     Plan { step, requeue_at: retry_at.into_iter().chain(workload.next_deadline(cx)).min() }
 }
 

@@ -132,7 +132,7 @@ impl Rollback {
     }
 
     /// Remembers which Function the template was made from. The two must have been compared.
-    pub(super) fn note_source(&mut self, resources: &Resources) {
+    pub(super) fn remember_template_origin(&mut self, resources: &Resources) {
         if is_built_from_function(resources)
             && let Some(function) = &resources.function
         {
