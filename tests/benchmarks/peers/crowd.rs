@@ -1,5 +1,6 @@
 //! More functions than one node can run. The controllers are stopped, and a stand-in reports their pods ready.
 
+use std::net::TcpListener;
 use std::time::Instant;
 
 use serde_json::{Value, json};
@@ -7,7 +8,10 @@ use serde_json::{Value, json};
 use crate::harness::{Ebb, Site, cluster, kube, pause};
 use crate::router::{self, SECRET};
 
+/// This also listens where the stand-in's pods are said to be, since ebb checks that they do.
 pub(crate) fn stop_controllers() {
+    let pods = TcpListener::bind("127.0.0.1:8080").unwrap();
+    std::thread::spawn(move || pods.incoming().for_each(drop));
     ["controller-manager", "scheduler", "kube-proxy", "coredns"]
         .into_iter()
         .for_each(|part| cluster(&["stop", part]));
@@ -70,7 +74,7 @@ fn mark_ready(site: &Site, deployment: &Value) {
     );
 }
 
-fn in_parallel(items: &[Value], act: impl Fn(&Value) + Sync) {
+pub(crate) fn in_parallel<T: Sync>(items: &[T], act: impl Fn(&T) + Sync) {
     std::thread::scope(|scope| {
         for part in items.chunks(items.len().div_ceil(8)) {
             scope.spawn(|| part.iter().for_each(&act));

@@ -170,7 +170,9 @@ impl Functions {
 
     /// Reconciles the dirty workloads, and then sends what the budget allows, most urgent first.
     pub(crate) fn work(&mut self, cx: &mut Context) {
-        while let Some(key) = self.workloads.pop_dirty() {
+        while let Some(key) =
+            self.workloads.pop_dirty().or_else(|| self.pod_tasks.poll_next_to_dial())
+        {
             self.reconcile(cx, key);
         }
         while let Some(priority) = self.next_priority() {

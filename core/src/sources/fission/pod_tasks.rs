@@ -25,8 +25,8 @@ const DRAINED_GRACE_SECONDS: u32 = 1;
 pub(super) struct PodTasks {
     /// The workload and the pod UID of each dial that is under way.
     dials: BTreeMap<RequestId, (Key, Name)>,
-    /// The workloads to reconcile once there is room for another dial.
-    awaiting_dial: BTreeSet<Key>,
+    /// The workloads that wait for room for a dial, each with the time at which it fell due.
+    awaiting_dial: BTreeSet<(Time, Key)>,
     /// The workloads that wait to have a pod's Events read, each with the time since when.
     awaiting_events: BTreeMap<Key, Time>,
     /// The read of Events that is in flight, with its workload and pod UID.
@@ -50,21 +50,34 @@ impl PodTasks {
         key: Key,
         workload: &mut Workload,
     ) {
-        if self.dials.len() >= DIALS_MAX {
-            self.awaiting_dial.insert(key);
-        } else if workload.availability().next_dial(cx).is_some_and(|due| due <= cx.env.now)
-            && let Some((uid, address)) =
-                workload.backend.endpoints.begin_dial(workload.resources.preferred_ports())
-        {
-            let address = address.to_string().into();
-            let id = cx.env.send(|id| Command::Dial { id, address, timeout: DIAL_TIMEOUT });
-            self.dials.insert(id, (key, uid));
+        match workload.availability().next_dial(cx).filter(|&due| due <= cx.env.now) {
+            Some(due) if self.dials.len() >= DIALS_MAX => _ = self.awaiting_dial.insert((due, key)),
+            Some(_) => self.dial(&mut cx.env, key, workload),
+            None => {}
         }
         // A follower needs the cause of a late start only for its own waiting requests.
         let needs_cause = cx.role.writes() || workload.backend.waiting() > 0;
         if needs_cause && workload.diagnosis().pod_with_unread_events(cx.env.now).is_some() {
             self.awaiting_events.entry(key).or_insert(cx.env.now);
             self.queue_event_read(&mut cx.env, queue);
+        }
+    }
+
+    /// The workload that has waited longest for a dial, if there is room for one. They are taken one at a
+    /// time, because thousands wait after a start.
+    pub(super) fn poll_next_to_dial(&mut self) -> Option<Key> {
+        if self.dials.len() >= DIALS_MAX {
+            return None;
+        }
+        self.awaiting_dial.pop_first().map(|(_, key)| key)
+    }
+
+    fn dial(&mut self, env: &mut Env, key: Key, workload: &mut Workload) {
+        let ports = workload.resources.preferred_ports();
+        if let Some((uid, address)) = workload.backend.endpoints.begin_dial(ports) {
+            let address = address.to_string().into();
+            let id = env.send(|id| Command::Dial { id, address, timeout: DIAL_TIMEOUT });
+            self.dials.insert(id, (key, uid));
         }
     }
 
@@ -79,10 +92,7 @@ impl PodTasks {
         if let Some(workload) = workloads.get_mut(key) {
             workload.backend.endpoints.on_dialled(cx.env.now, &uid, outcome);
         }
-        std::mem::take(&mut self.awaiting_dial)
-            .into_iter()
-            .chain([key])
-            .for_each(|key| workloads.mark_dirty(key));
+        workloads.mark_dirty(key);
     }
 
     pub(super) fn queue_event_read(&self, env: &mut Env, queue: &mut Queue) {
