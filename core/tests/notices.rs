@@ -75,7 +75,11 @@ fn objects(kind: Kind) -> Vec<Value> {
 fn a_scale_down_is_reported_unless_its_function_has_been_forgotten() {
     let mut stage = Stage::with_a_scale_down_in_flight();
     stage.land_the_scale_down();
-    assert!(matches!(stage.notices[..], [Notice::ScaledDown { .. }]), "{:?}", stage.notices);
+    let is_reported = matches!(
+        stage.notices[..],
+        [Notice::ScaledDown { .. }, Notice::Replicas { replicas: 0, .. }]
+    );
+    assert!(is_reported, "{:?}", stage.notices);
 
     let mut stage = Stage::with_a_scale_down_in_flight();
     let function = serde_json::from_value(server::function("f")).unwrap();

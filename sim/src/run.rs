@@ -11,6 +11,7 @@ use ebb_core::{Call, Time};
 
 use crate::check::{PATIENCE_MAX, is_container_function};
 use crate::model::fact::{Fact, Stage};
+use crate::model::services;
 use crate::report::{Clock, Coverage, Journal, Summary};
 use crate::scenario::Scenario;
 use crate::world::{Caller, World};
@@ -100,11 +101,15 @@ fn play(world: &mut World<'_>, storm: Duration) {
             return;
         }
         let functions = functions(world);
+        let services = Vec::from_iter(services::all(&world.cx.model).map(Object::name));
         let World { cx, replicas, .. } = &mut *world;
         let leader = replicas.leader(cx);
         if matches!(stage, Stage::Quiet | Stage::Over) {
             functions.iter().for_each(|function| {
                 _ = leader.call(cx, Call::Describe(function.clone()), Caller::Direct)
+            });
+            services.iter().for_each(|service| {
+                _ = leader.call(cx, Call::DescribeService(service.clone()), Caller::Direct)
             });
         }
         cx.observe(Fact::Stage(stage));
@@ -114,6 +119,7 @@ fn play(world: &mut World<'_>, storm: Duration) {
                 process.start(cx);
             });
         } else if stage == Stage::Probing {
+            services.into_iter().for_each(|service| world.probe_service(service));
             for (index, function) in functions.iter().enumerate() {
                 if index > 0 && index % PROBES_AT_ONCE == 0 {
                     world.run_for(PROBE_GAP);
@@ -160,7 +166,15 @@ fn convergence_bound(world: &World<'_>) -> Duration {
     let starting = longest("/InvokeStrategy/ExecutionStrategy/SpecializationTimeout")
         .max(model.longest_start());
     let finalizers = model.troubles.end_where(|_| true) - model.now;
+    // ebb's pause in a contest doubles, so it may be about as long again as the contest has lasted.
+    let slowest = services::all(model)
+        .map(|it| services::idle(it) * 4 + services::start_timeout(it) * 2)
+        .max();
+    let of_services = slowest.map_or(Duration::ZERO, |it| {
+        it.min(PATIENCE_MAX) + (model.now - Time::ZERO).min(PATIENCE_MAX) * 2
+    });
     SETTLING
+        + of_services
         + finalizers
         + longest("/idletimeout")
         + model.config.router_address_ttl

@@ -19,12 +19,7 @@ fn a_fault_shows_on_the_function_and_a_caller_hears_its_cause() {
             "code 1",
         ),
         ("no-secret", missing, "MissingReference", "Secret db does not exist"),
-        (
-            "two-ports",
-            container(8080, &json!({"ports": [{"containerPort": 1}, {"containerPort": 2}]})),
-            "InvalidSpec",
-            "exactly one port",
-        ),
+        ("no-port", container(8080, &json!({"ports": []})), "InvalidSpec", "has no port"),
         (
             "no-volume",
             container(8080, &json!({"volumeMounts": [{"name": "v", "mountPath": "/v"}]})),

@@ -40,9 +40,7 @@ fn a_plan_names_the_writes_the_restarts_and_the_faults_and_writes_nothing() {
         format!("delete Service {namespace}/{gone}\n"),
         format!("create HorizontalPodAutoscaler {namespace}/container-new-"),
         "  + /spec/replicas: 2\n".to_owned(),
-        format!(
-            "Function {namespace}/invalid is InvalidSpec: the container must have exactly one port"
-        ),
+        format!("Function {namespace}/invalid is InvalidSpec: the container has no port"),
         "Pods that restart or stop: 1. Functions with a fault: 1.\n".to_owned(),
     ] {
         assert!(text.contains(&words), "{words}: {text}");

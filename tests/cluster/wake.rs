@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Ebb, Site, container, pause, strategy, until};
+use crate::harness::{Ebb, Site, container, crd_is_ebbs, pause, strategy, until};
 
 const ASLEEP: (&str, &str) = ("EBB_START_ASLEEP", "true");
 
@@ -50,8 +50,17 @@ fn a_hundred_callers_share_one_wake_of_one_write() {
     assert_eq!(answers, [(200, ebb.report("hello")["address"].as_str().unwrap())].into());
     assert_eq!(site.get("deployments", &site.workload("hello"))["status"]["readyReplicas"], 1);
     ebb.await_answer(&function, "hello");
-    assert_eq!(audit.besides(&["watch"]), ["patch deployments/scale 200"]);
-    assert_eq!(site.get("functions", "hello")["metadata"]["resourceVersion"], version);
+    if crd_is_ebbs() {
+        site.await_field("functions", "hello", "/status/phase", &"Serving".into());
+        let mut requests = audit.besides(&["watch"]);
+        assert_eq!(requests.remove(0), "patch deployments/scale 200");
+        requests.sort();
+        let status = "patch functions/status 200";
+        assert_eq!(requests, ["create events 201", status, status]);
+    } else {
+        assert_eq!(audit.besides(&["watch"]), ["patch deployments/scale 200"]);
+        assert_eq!(site.get("functions", "hello")["metadata"]["resourceVersion"], version);
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/examples/
 
 #[test]
 fn random_worlds_keep_every_promise_and_reach_every_fault_and_rare_path() {
-    let exploration = explore(0..600, |_| {});
+    let exploration = explore(0..800, |_| {});
     if let Some(failure) = exploration.failure {
         panic!("seed {}: {:?}\n{}", failure.seed, failure.broken, failure.scenario);
     }

@@ -14,4 +14,5 @@ crate::scenarios! { "gateway":
     an_idle_pod_makes_room_for_the_next_at_once,
     an_open_request_keeps_a_function_awake,
     an_unexposed_function_is_not_found,
+    the_status_follows_each_sleep_and_wake,
 }

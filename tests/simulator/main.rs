@@ -10,6 +10,7 @@ mod pats;
 mod promises;
 mod reading;
 mod replicas;
+mod services;
 mod starts;
 
 /// Makes a test of each name. It runs the scenario of that name, which checks every promise and

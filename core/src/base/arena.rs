@@ -1,5 +1,7 @@
 //! A slab whose keys carry a generation.
 
+use std::ops::{Index, IndexMut};
+
 use slab::Slab;
 
 /// Names one occupant of an [`Arena`] slot, so that a late reply never reaches the next one.
@@ -50,6 +52,22 @@ impl<T> Arena<T> {
     pub(crate) fn remove(&mut self, key: Key) -> Option<T> {
         self.get(key)?;
         Some(self.slots.remove(key.slot).1)
+    }
+}
+
+const OCCUPIED: &str = "an occupant outlives the keys by which it is indexed";
+
+impl<T> Index<Key> for Arena<T> {
+    type Output = T;
+
+    fn index(&self, key: Key) -> &T {
+        self.get(key).expect(OCCUPIED)
+    }
+}
+
+impl<T> IndexMut<Key> for Arena<T> {
+    fn index_mut(&mut self, key: Key) -> &mut T {
+        self.get_mut(key).expect(OCCUPIED)
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod arena;
 mod backoff;
+mod digest;
 mod env;
 mod etcd_cursor;
 mod share;
@@ -10,6 +11,7 @@ mod timers;
 
 pub(crate) use arena::{Arena, Key};
 pub(crate) use backoff::Backoff;
+pub(crate) use digest::digest;
 pub(crate) use env::Env;
 pub(crate) use etcd_cursor::Cursor;
 pub(crate) use share::has_fair_room;

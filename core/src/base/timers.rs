@@ -30,6 +30,13 @@ pub(crate) enum Timer {
     Pauses,
     Finalizers,
     PodEvents,
+    Service(Key),
+    ServiceWorkload(Key),
+    ServicePort(u16),
+    ServicePauses,
+    ServiceRelays,
+    ServiceBudget,
+    ServiceDrain,
     Linger,
     Drain,
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::{Name, ObjectName};
 use crate::{
     Cause, Destination, FollowerReport, FunctionPage, FunctionReport, LeaderReply, LeaseOperation,
-    LeaseReport,
+    LeaseReport, ServiceReport,
 };
 
 /// Names an open call. The runtime picks it.
@@ -82,6 +82,30 @@ pub enum Call {
     Traffic(FollowerReport),
     /// Gets [`Answer::Done`] if ebb should be sent traffic.
     Ready,
+    /// A connection, or an HTTP request, has reached a port of [`Command::Listen`](crate::Command::Listen).
+    /// It is answered as a [`Call::Forward`] is.
+    Connect {
+        /// Which port.
+        port: u16,
+        /// The caller's trace id, for the log.
+        trace: Option<Name>,
+    },
+    /// The connection of this call was [silent](crate::Input::Silent), and has bytes to pass on again.
+    /// Gets an [`Answer::Done`] if it may, and then counts as use as before.
+    Resume,
+    /// Gets an [`Answer::Service`].
+    DescribeService(ObjectName),
+    /// Counts as a use of the Service's workload, and gets an [`Answer::Service`] without waiting for the wake.
+    WakeService(ObjectName),
+    /// Gets an [`Answer::Services`], in order of namespace and name.
+    ListServices {
+        /// Only this namespace.
+        namespace: Option<Name>,
+        /// Only Services that sort after this one.
+        after: Option<ObjectName>,
+        /// The size of the page.
+        limit: usize,
+    },
 }
 
 /// The end of a [`Call`].
@@ -114,4 +138,13 @@ pub enum Answer {
     Done,
     /// Failure.
     Failed(Cause),
+    /// The state of one managed Service.
+    Service(Box<ServiceReport>),
+    /// A page of them.
+    Services {
+        /// The Services.
+        items: Vec<ServiceReport>,
+        /// The `after` that gets the next page, if there is one.
+        next: Option<ObjectName>,
+    },
 }

@@ -72,4 +72,10 @@ pub enum Reason {
     Unschedulable,
     /// The container runs, but does not pass its readiness or startup probe.
     ProbeFailing,
+    /// ebb will not manage the Service as it is.
+    Unsuitable,
+    /// Someone else has scaled the workload to zero, so ebb does not wake it.
+    SwitchedOff,
+    /// Another program undoes ebb's changes.
+    Contested,
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Name;
-use crate::{LeaseConfig, ReplicaConfig};
+use crate::{LeaseConfig, ReplicaConfig, ServicesConfig};
 
 /// The settings that bear on decisions. Start from [`Config::default`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,10 +48,20 @@ pub struct Config {
     pub routers: bool,
     /// Whether the gateway sends requests to Services, and not straight to pods.
     pub gateway_via_service: bool,
+    /// Whether ebb keeps a Function's phase, replicas and URL in its status, and writes an Event for each
+    /// sleep and wake. It does so only where the CRD has given the Function a phase.
+    pub shows_phases: bool,
+    /// For that status, where clients reach the gateway, with no slash at the end.
+    pub gateway_url: Option<String>,
+    /// The same for routing by host, with a `*` in place of the function.
+    pub gateway_host_url: Option<String>,
     /// Whether Fission's executor runs too, and so sees to its own finalizer.
     pub beside_fission: bool,
     /// Turns leases on.
     pub leases: Option<LeaseConfig>,
+    /// Turns on the management of labelled Services.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub services: Option<ServicesConfig>,
     /// Makes this one of several replicas.
     pub replica: Option<ReplicaConfig>,
     /// Seeds the jitter of retries, and names the process in etcd. No two processes may share one.
@@ -78,8 +88,12 @@ impl Default for Config {
             gateway: false,
             routers: true,
             gateway_via_service: false,
+            shows_phases: false,
+            gateway_url: None,
+            gateway_host_url: None,
             beside_fission: false,
             leases: None,
+            services: None,
             replica: None,
             seed: 0,
         }
@@ -87,6 +101,10 @@ impl Default for Config {
 }
 
 impl Config {
+    pub(crate) fn has_functions(&self) -> bool {
+        self.namespaces.as_ref().is_none_or(|watched| !watched.is_empty())
+    }
+
     pub(crate) fn watches(&self, namespace: &str) -> bool {
         self.namespaces.as_ref().is_none_or(|watched| watched.contains(namespace))
     }

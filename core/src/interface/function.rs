@@ -80,7 +80,7 @@ pub struct FunctionReport {
     pub falling_back: bool,
 }
 
-/// A function's state in a word.
+/// The state of a function or of a managed Service, in a word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -95,9 +95,17 @@ pub enum Phase {
     Failing,
     /// Its Function cannot be applied. What was running before carries on.
     Invalid,
+    /// A Service is labelled, and not all of its connections pass through ebb yet.
+    Adopting,
+    /// A Service is no longer labelled, and ebb is leaving its path.
+    Leaving,
+    /// A Service is labelled, and ebb will not manage it.
+    Refused,
+    /// Someone else has scaled a Service's workload to zero.
+    Off,
 }
 
-/// Something that keeps a function from sleeping.
+/// Something that keeps a workload from sleeping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -116,4 +124,8 @@ pub enum Hold {
     BrokenView,
     /// The gateway is carrying a request, a stream or a socket to it.
     Requests,
+    /// Connections can reach the workload's pods without passing through ebb.
+    DirectTraffic,
+    /// Another program has undone its last sleep, so ebb waits before it tries again.
+    Contested,
 }

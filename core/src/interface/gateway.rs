@@ -33,6 +33,9 @@ pub struct Destination {
     /// sidecar answers that it has no healthy upstream, that counts as a refused connection.
     #[serde(default)]
     pub mesh_may_lag: bool,
+    /// If a TCP connection carries no byte for this long, send [`Input::Silent`](crate::Input::Silent).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub silent_after: Option<Duration>,
 }
 
 /// How a [`Command::Dial`](crate::Command::Dial) ended.

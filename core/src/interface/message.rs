@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Name, Request, RequestId, Response};
+use crate::api::{Name, ObjectName, Request, RequestId, Response};
 use crate::{Answer, Call, CallId, Dialled, Notice, etcd};
 
 /// Something that happened. Any input is legal at any time.
@@ -68,6 +68,16 @@ pub enum Input {
         /// How it went.
         outcome: Dialled,
     },
+    /// A [`Command::Listen`] has been carried out, or has failed.
+    Listening {
+        /// Which port.
+        port: u16,
+        /// Absent if the port is open.
+        error: Option<String>,
+    },
+    /// The connection of this call has carried no byte for its [`silent_after`](crate::Destination::silent_after).
+    /// It no longer counts as use, and must pass nothing on before a [`Call::Resume`] has been answered.
+    Silent(CallId),
 }
 
 /// Something for the runtime to do.
@@ -139,4 +149,18 @@ pub enum Command {
     },
     /// Close this watch on the API server. It needs no further response, and any that comes is ignored.
     Cancel(RequestId),
+    /// Accept connections on this port, at each of [`ServicesConfig::addresses`](crate::ServicesConfig::addresses).
+    /// It is commanded again for an open port if `http` changes.
+    Listen {
+        /// Which port.
+        port: u16,
+        /// The Service that it is for, for the metrics and the log.
+        service: ObjectName,
+        /// Make a [`Call::Connect`] for each HTTP request, and not for each connection.
+        http: bool,
+    },
+    /// Close this port, and ask its HTTP connections to finish. Its other connections go on.
+    StopListening(u16),
+    /// Close the connection of this call, which is silent.
+    Close(CallId),
 }

@@ -12,6 +12,7 @@ mod lease;
 mod message;
 mod notice;
 mod replica;
+mod service;
 mod time;
 
 pub use call::{Answer, Call, CallId};
@@ -26,6 +27,8 @@ pub use lease::{LeaseConfig, LeaseOperation, LeaseReport, LeaseState};
 pub use message::{Command, Input};
 pub use notice::{Notice, Severity};
 pub use replica::{FollowerReport, LeaderReply, ReplicaConfig};
+pub(crate) use replica::{ServicePorts, ServicesReply, ServicesReport};
+pub use service::{PortReport, ServiceReport, ServicesConfig};
 pub use time::Time;
 
 /// The earlier name of [`Destination`].

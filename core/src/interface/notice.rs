@@ -9,6 +9,9 @@ use crate::Cause;
 use crate::api::{Kind, Name, ObjectName};
 
 /// Something worth a log line or a count. Its `Display` is that line.
+///
+/// A notice about a Deployment, a StatefulSet or a Service has its name in `function` too, with the
+/// kind in front as for kubectl: `deployment/web`. The name of a Function never has a slash.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
@@ -64,6 +67,8 @@ pub enum Notice {
     WrotePat { pat: ObjectName, what: String, trace: Option<Name> },
     /// The process did not run for at least this long, although it had work to do.
     Frozen { lasted: Duration },
+    /// A workload's replica count has changed. Before the first such notice it is zero.
+    Replicas { function: ObjectName, replicas: u32 },
 }
 
 /// How loudly to log a [`Notice`].
@@ -95,6 +100,7 @@ impl Notice {
             | Self::Contested { .. } => Severity::Warning,
             Self::Retrying { .. }
             | Self::LiveLeases(_)
+            | Self::Replicas { .. }
             | Self::LeaseEvent { .. }
             | Self::Killed { error: Some(_), .. } => Severity::Debug,
             _ => Severity::Info,
@@ -111,6 +117,7 @@ impl Notice {
             | Self::WakeFailed { function, .. }
             | Self::ScaledDown { function, .. }
             | Self::Faulted { function, .. }
+            | Self::Replicas { function, .. }
             | Self::Recovered { function }
             | Self::Contested { function, .. }
             | Self::UnknownLease { function, .. }
@@ -151,6 +158,7 @@ impl fmt::Display for Notice {
             Self::WakeFailed { .. } => f.write_str("wake failed"),
             Self::ScaledDown { replicas, .. } => write!(f, "idle, scaled to {replicas}"),
             Self::Faulted { cause, .. } => cause.fmt(f),
+            Self::Replicas { replicas, .. } => write!(f, "its replica count is {replicas}"),
             Self::LiveLeases(count) => write!(f, "{count} leases are live"),
             Self::LeaseEnded { lease, expired: true, .. } => write!(f, "lease {lease} has expired"),
             Self::LeaseEnded { lease, .. } => write!(f, "lease {lease} is ended"),
@@ -180,6 +188,9 @@ impl fmt::Display for Notice {
             Self::Leading(true) => f.write_str("this replica leads"),
             Self::Leading(false) => f.write_str("this replica no longer leads"),
             Self::Recovered { .. } => f.write_str("recovered"),
+            Self::Forgot { function } if function.name.contains('/') => {
+                f.write_str("no longer managed")
+            }
             Self::Forgot { .. } => f.write_str("no longer a container function here"),
         }
     }

@@ -1,5 +1,8 @@
 //! The settings of a replica, and the messages between a follower and the leader.
 
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Name, ObjectName, Version};
@@ -38,7 +41,29 @@ pub struct FollowerReport {
     pub(crate) leaving: bool,
     /// It has had to turn away callers since its last report.
     pub(crate) overloaded: bool,
+    /// How many requests it is carrying to each workload that has any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) open: Vec<(ObjectName, usize)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) services: Option<Box<ServicesReport>>,
 }
+
+/// The part of a follower's report that is about managed Services.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ServicesReport {
+    /// Where it listens for the Services' connections.
+    pub(crate) addresses: Vec<IpAddr>,
+    /// It should be listed in EndpointSlices.
+    pub(crate) is_serving: bool,
+    pub(crate) used: Vec<ObjectName>,
+    pub(crate) paused: Vec<(ObjectName, u64)>,
+    /// Of the Services that the leader has asked about, those on whose ports it listens.
+    pub(crate) listening: Vec<(ObjectName, ServicePorts)>,
+}
+
+/// The name of each port of a Service, with the port of ebb's to which it leads.
+pub(crate) type ServicePorts = BTreeMap<Name, u16>;
 
 /// The leader's answer to a [`FollowerReport`]. A runtime only carries it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,4 +75,16 @@ pub struct LeaderReply {
     /// The functions that may get requests again, once their Deployment is seen at this version.
     #[serde(rename = "reopen")]
     pub(crate) resume: Vec<(ObjectName, Version)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) services: Option<Box<ServicesReply>>,
+}
+
+/// The part of the leader's reply that is about managed Services.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ServicesReply {
+    pub(crate) pause: Vec<(ObjectName, u64)>,
+    pub(crate) resume: Vec<(ObjectName, Version)>,
+    /// The follower is listed for each of these Services once it says that it listens on these ports.
+    pub(crate) ports_to_confirm: Vec<(ObjectName, ServicePorts)>,
 }

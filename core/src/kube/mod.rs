@@ -9,6 +9,7 @@ mod fields;
 mod problems;
 mod reflector;
 mod requests;
+mod resource;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ pub(crate) use fields::{precondition, timestamp};
 use problems::{Problem, Problems};
 use reflector::Reflector;
 use requests::{ObjectRequest, Requests, Sender};
+pub(crate) use resource::Resource;
 use version_check::VersionCheck;
 pub(crate) use work_queue::WorkQueue;
 
@@ -37,6 +39,8 @@ pub(crate) enum Event {
     Changed(Kind, Object),
     /// An object has been deleted, or is no longer watched.
     Gone(Kind, ObjectName),
+    /// The same two for an [unfiltered](Resource::unfiltered) watch. The object is `None` if it is gone.
+    Unfiltered(Kind, ObjectName, Option<Object>),
     /// A request has ended. Any object that it returned has been delivered before this.
     Finished(RequestId, Outcome),
     /// The [`Freshness`] or the error of some reflector has changed.
@@ -58,7 +62,7 @@ pub(crate) struct Kube {
     version_check: VersionCheck,
     reflectors: Arena<Reflector>,
     /// Finds a reflector by namespace and kind. One that covers all namespaces is filed under `""`.
-    index: BTreeMap<Name, BTreeMap<Kind, Key>>,
+    index: BTreeMap<Name, BTreeMap<Resource, Key>>,
     shared: Shared,
     /// The process has just been frozen, and has yet to read what arrived in that time.
     was_just_frozen: bool,
@@ -87,7 +91,13 @@ impl Kube {
     }
 
     /// Starts to list and watch a kind, in one namespace or (`None`) in all, unless that is done already.
-    pub(crate) fn watch(&mut self, env: &mut Env, kind: Kind, namespace: Option<Name>) {
+    pub(crate) fn watch(
+        &mut self,
+        env: &mut Env,
+        kind: impl Into<Resource>,
+        namespace: Option<Name>,
+    ) {
+        let kind = kind.into();
         let by_kind = self.index.entry(namespace.clone().unwrap_or_default()).or_default();
         if by_kind.contains_key(&kind) {
             return;
@@ -110,7 +120,7 @@ impl Kube {
     pub(crate) fn unwatch(&mut self, env: &mut Env, kind: Kind, namespace: Option<&str>) {
         let scope = namespace.unwrap_or_default();
         let Some(by_kind) = self.index.get_mut(scope) else { return };
-        let reflector = by_kind.remove(&kind).and_then(|key| self.reflectors.remove(key));
+        let reflector = by_kind.remove(&kind.into()).and_then(|key| self.reflectors.remove(key));
         if by_kind.is_empty() {
             self.index.remove(scope);
         }
@@ -178,8 +188,8 @@ impl Kube {
         let namespace = request.namespace.clone().unwrap_or_default();
         let name = ObjectName::new(namespace, request.name().unwrap_or_default());
         let sender = Sender::Object(ObjectRequest {
-            kind: request.kind,
-            version_when_sent: self.version(request.kind, &name),
+            resource: Resource::of(&request),
+            version_when_sent: self.version(Resource::of(&request), &name),
             name,
             permission: request.permission(),
             subresource: match request.verb {
@@ -190,7 +200,7 @@ impl Kube {
         self.shared.requests.send(env, sender, request)
     }
 
-    pub(crate) fn freshness(&self, kind: Kind, namespace: &str) -> Freshness {
+    pub(crate) fn freshness(&self, kind: impl Into<Resource>, namespace: &str) -> Freshness {
         let freshness =
             self.reflector(kind, namespace).map_or(Freshness::Unlisted, Reflector::freshness);
         if self.was_just_frozen { freshness.min(Freshness::Stale) } else { freshness }
@@ -199,20 +209,22 @@ impl Kube {
     /// Whether objects of this kind may have changed unseen, in a namespace that ebb expects to see
     /// again without an operator's help.
     pub(crate) fn is_catching_up(&self, kind: Kind) -> bool {
-        let mut reflectors =
-            self.index.values().filter_map(|by_kind| self.reflectors.get(*by_kind.get(&kind)?));
+        let mut reflectors = self
+            .index
+            .values()
+            .filter_map(|by_kind| self.reflectors.get(*by_kind.get(&kind.into())?));
         reflectors.any(|it| {
             (self.was_just_frozen || it.freshness() < Freshness::Current) && !it.is_refused()
         })
     }
 
     /// Why a kind is not current in a namespace, if a request for it has failed.
-    pub(crate) fn error(&self, kind: Kind, namespace: &str) -> Option<&str> {
+    pub(crate) fn error(&self, kind: impl Into<Resource>, namespace: &str) -> Option<&str> {
         self.version_check.error().or_else(|| self.reflector(kind, namespace)?.error())
     }
 
     /// The version of an object that is known to exist.
-    pub(crate) fn version(&self, kind: Kind, name: &ObjectName) -> Option<Version> {
+    pub(crate) fn version(&self, kind: impl Into<Resource>, name: &ObjectName) -> Option<Version> {
         self.reflector(kind, &name.namespace)?.store.version(name)
     }
 
@@ -225,22 +237,22 @@ impl Kube {
         }
     }
 
-    fn key_of(&self, kind: Kind, namespace: &str) -> Option<Key> {
+    fn key_of(&self, kind: Resource, namespace: &str) -> Option<Key> {
         [namespace, ""].into_iter().find_map(|scope| self.index.get(scope)?.get(&kind).copied())
     }
 
-    fn reflector(&self, kind: Kind, namespace: &str) -> Option<&Reflector> {
-        self.reflectors.get(self.key_of(kind, namespace)?)
+    fn reflector(&self, kind: impl Into<Resource>, namespace: &str) -> Option<&Reflector> {
+        self.reflectors.get(self.key_of(kind.into(), namespace)?)
     }
 
     /// Reports a missing permission, and reports again when it has been granted.
     fn track_permission(&mut self, env: &mut Env, request: &ObjectRequest, outcome: &Outcome) {
         // ebb can do without writing a status and without deleting pods.
         let is_optional =
-            request.subresource == Some(Subresource::Status) || request.kind == Kind::Pod;
+            request.subresource == Some(Subresource::Status) || request.resource.kind == Kind::Pod;
         // While the kind's own reflector is failing, its error is the one to report.
         let is_watched = self
-            .reflector(request.kind, &request.name.namespace)
+            .reflector(request.resource, &request.name.namespace)
             .is_some_and(|it| it.freshness() == Freshness::Current);
         if !is_optional && (is_watched || matches!(outcome, Outcome::Applied(_))) {
             let problem =
@@ -251,7 +263,7 @@ impl Kube {
 
     /// Puts what a request has shown into the store, which may then be ahead of the watch.
     fn store_outcome(&mut self, request: &ObjectRequest, outcome: &Outcome) {
-        let key = self.key_of(request.kind, &request.name.namespace);
+        let key = self.key_of(request.resource, &request.name.namespace);
         let Some(Reflector { store, .. }) = key.and_then(|key| self.reflectors.get_mut(key)) else {
             return;
         };

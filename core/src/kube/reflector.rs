@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::problems::{Failing, Problem};
 use super::requests::Sender;
 use super::store::Store;
-use super::{Freshness, Shared};
+use super::{Freshness, Resource, Shared};
 use crate::Time;
-use crate::api::{Kind, Name, Outcome, Refusal, Request, RequestId, Response, Verb, Version};
+use crate::api::{Name, Outcome, Refusal, Request, RequestId, Response, Verb, Version};
 use crate::base::{Backoff, Env, Key, Timer};
 
 pub(super) const RETRY: Backoff =
@@ -24,7 +24,7 @@ const FAILURES_BEFORE_RELIST: u32 = 4;
 
 pub(super) struct Reflector {
     key: Key,
-    kind: Kind,
+    resource: Resource,
     namespace: Option<Name>,
     pub(super) store: Store,
     stage: Stage,
@@ -45,12 +45,12 @@ enum Stage {
 }
 
 impl Reflector {
-    pub(super) fn new(key: Key, kind: Kind, namespace: Option<Name>) -> Self {
+    pub(super) fn new(key: Key, resource: Resource, namespace: Option<Name>) -> Self {
         Self {
             key,
-            kind,
+            resource,
             namespace,
-            store: Store::new(kind),
+            store: Store::new(resource),
             stage: Stage::FirstPage,
             open: None,
             listed: false,
@@ -99,7 +99,7 @@ impl Reflector {
                 Verb::Watch { after: self.store.position, seconds: env.random.u32(WATCH_SECONDS) }
             }
         };
-        let request = Request::new(self.kind, self.namespace.clone(), verb);
+        let request = self.resource.request(self.namespace.clone(), verb);
         let id = shared.requests.send(env, Sender::Reflector(self.key), request.clone());
         self.open = Some((id, request));
     }
@@ -130,7 +130,7 @@ impl Reflector {
                 self.give_up(
                     env,
                     shared,
-                    Problem::TooMany(self.kind),
+                    Problem::TooMany(self.resource.kind),
                     &Store::OBJECTS_MAX.to_string(),
                 );
             }

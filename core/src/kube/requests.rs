@@ -3,8 +3,9 @@
 
 use std::collections::BTreeMap;
 
+use super::Resource;
 use super::budget::Budget;
-use crate::api::{Kind, ObjectName, Request, RequestId, Response, Subresource, Version};
+use crate::api::{ObjectName, Request, RequestId, Response, Subresource, Version};
 use crate::base::{Env, Key};
 use crate::{Command, Config};
 
@@ -24,7 +25,7 @@ pub(super) enum Sender {
 /// A request about one object. Only these count against the budget.
 #[derive(Clone)]
 pub(super) struct ObjectRequest {
-    pub(super) kind: Kind,
+    pub(super) resource: Resource,
     pub(super) name: ObjectName,
     pub(super) subresource: Option<Subresource>,
     pub(super) permission: (&'static str, &'static str),

@@ -4,11 +4,11 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use super::Event;
-use crate::api::{Kind, Name, Object, ObjectName, Version};
+use super::{Event, Resource};
+use crate::api::{Name, Object, ObjectName, Version};
 
 pub(super) struct Store {
-    kind: Kind,
+    resource: Resource,
     objects: BTreeMap<ObjectName, Known>,
     /// Every change up to here has been delivered.
     pub(super) position: Version,
@@ -32,9 +32,9 @@ struct Known {
 impl Store {
     pub(super) const OBJECTS_MAX: usize = 1_000_000;
 
-    pub(super) fn new(kind: Kind) -> Self {
+    pub(super) fn new(resource: Resource) -> Self {
         Self {
-            kind,
+            resource,
             objects: BTreeMap::new(),
             position: Version(0),
             list: 0,
@@ -52,7 +52,7 @@ impl Store {
 
     pub(super) fn into_deletions(self) -> impl Iterator<Item = Event> {
         let present = self.objects.into_iter().filter(|(_, known)| !known.found_deleted);
-        present.map(move |(name, _)| Event::Gone(self.kind, name))
+        present.map(move |(name, _)| self.resource.gone(name))
     }
 
     pub(super) fn begin_list(&mut self) {
@@ -69,7 +69,7 @@ impl Store {
         self.objects.retain(|name, known| {
             let exists = known.list == self.list || known.version > version;
             if !exists && !known.found_deleted {
-                events.extend([Event::Gone(self.kind, name.clone())]);
+                events.extend([self.resource.gone(name.clone())]);
             }
             exists
         });
@@ -88,13 +88,13 @@ impl Store {
             return None;
         }
         let (name, known) = entry.remove_entry();
-        if known.found_deleted { None } else { Some(Event::Gone(self.kind, name)) }
+        if known.found_deleted { None } else { Some(self.resource.gone(name)) }
     }
 
     /// Handles the object that a get, create or patch returned.
     pub(super) fn returned(&mut self, object: Object) -> Option<Event> {
         let label = |key| object.metadata.labels.get(key).map(String::as_str);
-        let watched = self.kind.selector().is_none_or(|(key, value)| label(key) == Some(value));
+        let watched = self.resource.selector().is_none_or(|(key, value)| label(key) == Some(value));
         // The watch has passed this version, and may have seen the object deleted since.
         if watched && object.metadata.resource_version <= self.position {
             return None;
@@ -122,7 +122,7 @@ impl Store {
             .get_mut(name)
             .filter(|known| !known.found_deleted && Some(known.version) == held)?;
         known.found_deleted = true;
-        Some(Event::Gone(self.kind, name.clone()))
+        Some(self.resource.gone(name.clone()))
     }
 
     fn offer(&mut self, mut object: Object, list: Option<u32>) -> Option<Event> {
@@ -150,13 +150,14 @@ impl Store {
                     Known { uid, version, list: known.list, found_deleted: false, delivered: true };
             }
         }
-        Some(Event::Changed(self.kind, object))
+        Some(self.resource.changed(object))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::Kind;
 
     fn function(uid: &str, version: u64) -> Object {
         let mut object = Object::default();
@@ -167,7 +168,7 @@ mod tests {
 
     #[test]
     fn a_late_reply_does_not_bring_back_a_deleted_object() {
-        let mut store = Store::new(Kind::Function);
+        let mut store = Store::new(Kind::Function.into());
         assert!(store.watched(function("a", 10)).is_some());
         assert!(store.deleted(&function("a", 11)).is_some());
         assert!(store.returned(function("a", 10)).is_none());
@@ -175,7 +176,7 @@ mod tests {
 
     #[test]
     fn a_lagging_watch_does_not_undo_a_reply() {
-        let mut store = Store::new(Kind::Function);
+        let mut store = Store::new(Kind::Function.into());
         assert!(store.returned(function("b", 12)).is_some());
         assert!(store.watched(function("a", 10)).is_none());
         assert!(store.deleted(&function("a", 11)).is_none());
@@ -184,7 +185,7 @@ mod tests {
 
     #[test]
     fn a_relist_delivers_only_what_has_not_been_seen() {
-        let mut store = Store::new(Kind::Function);
+        let mut store = Store::new(Kind::Function.into());
         let twice = [10, 10].map(|version| store.listed(function("a", version)).is_some());
         assert_eq!(twice, [true, false]);
         store.skip_to(&ObjectName::default(), Version(11));
@@ -193,7 +194,7 @@ mod tests {
 
     #[test]
     fn a_late_not_found_does_not_remove_a_newer_object() {
-        let mut store = Store::new(Kind::Function);
+        let mut store = Store::new(Kind::Function.into());
         store.watched(function("a", 10));
         assert!(store.found_absent(&ObjectName::default(), None).is_none());
         assert!(store.found_absent(&ObjectName::default(), Some(Version(10))).is_some());

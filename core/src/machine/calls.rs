@@ -51,12 +51,14 @@ impl Core {
     }
 
     fn dispatch(&mut self, id: CallId, call: Call) -> Result<(), Cause> {
-        let Self { cx, functions, leases, yuanrong, .. } = self;
+        let Self { cx, functions, services, leases, yuanrong, .. } = self;
         let leases_are_off =
             || Cause::new(Reason::BadCall, "leases are off; start ebb with --etcd");
         match call {
             _ if self.stage == Stage::Exited => return Err(shutting_down()),
-            Call::List { limit, .. } | Call::Leases { limit, .. }
+            Call::List { limit, .. }
+            | Call::Leases { limit, .. }
+            | Call::ListServices { limit, .. }
                 if !(1..=PAGE_MAX).contains(&limit) =>
             {
                 return Err(Cause::new(
@@ -64,6 +66,15 @@ impl Core {
                     format!("limit must be from 1 to {PAGE_MAX}"),
                 ));
             }
+            Call::Reroute if services.has_call(id) => services.on_call(cx, id, call)?,
+            Call::Connect { port, ref trace } => match services.named_way(port) {
+                Some(way) => functions.on_connection(cx, id, way, trace.as_ref())?,
+                None => services.on_call(cx, id, call)?,
+            },
+            Call::Resume
+            | Call::DescribeService(_)
+            | Call::WakeService(_)
+            | Call::ListServices { .. } => services.on_call(cx, id, call)?,
             Call::Address { .. }
             | Call::Forward { .. }
             | Call::Reroute
@@ -92,16 +103,9 @@ impl Core {
                 leases.readiness(&cx.env)?;
                 pats.on_call(cx, id, &request, trace);
             }
-            Call::Traffic(ref report) => {
-                if !cx.followers.hear(cx.env.now, report) {
-                    return Err(Cause::new(Reason::Overloaded, "there are too many replicas"));
-                }
-                if report.overloaded
-                    && let Some(leases) = leases
-                {
-                    leases.on_overload(cx.env.now);
-                }
-                functions.on_call(cx, id, call);
+            Call::Traffic(report) => {
+                let reply = self.on_follower_report(&report)?;
+                self.cx.env.answer(id, Answer::Orders(reply));
             }
             Call::Relayed(_) => {
                 return Err(Cause::new(Reason::BadCall, "that call cannot be relayed"));
@@ -116,8 +120,7 @@ impl Core {
 
     fn readiness(&self) -> Result<(), Cause> {
         let cx = &self.cx;
-        let has_only_leases =
-            cx.config.namespaces.as_ref().is_some_and(|watched| watched.is_empty());
+        let has_only_leases = !cx.config.has_functions() && cx.config.services.is_none();
         match &self.leases {
             _ if self.stage.is_draining() => Err(shutting_down()),
             _ if cx.cut_off => Err(cut_off()),
@@ -126,11 +129,23 @@ impl Core {
             }
             // Trouble with etcd must not take an ebb that also runs functions out of service.
             Some(leases) if has_only_leases => leases.readiness(&cx.env),
-            _ => fission::readiness(cx),
+            _ => self.readiness_of_sources(),
         }
+    }
+
+    pub(super) fn readiness_of_sources(&self) -> Result<(), Cause> {
+        fission::readiness(&self.cx).and_then(|()| self.services.readiness(&self.cx))
     }
 }
 
 fn is_answered_by_any_replica(call: &Call) -> bool {
-    matches!(call, Call::Forward { .. } | Call::Reroute | Call::Ready | Call::Relayed(_))
+    matches!(
+        call,
+        Call::Forward { .. }
+            | Call::Connect { .. }
+            | Call::Reroute
+            | Call::Resume
+            | Call::Ready
+            | Call::Relayed(_)
+    )
 }

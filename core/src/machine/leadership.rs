@@ -8,22 +8,39 @@ use super::shutdown::Stage;
 use crate::api::RequestId;
 use crate::election::{Followers, HeldCall, Replica, Role, no_leader};
 use crate::leases::Leases;
-use crate::sources::fission;
-use crate::{Answer, Call, Notice, Time};
+use crate::{Answer, Call, Cause, FollowerReport, LeaderReply, Notice, Reason, Time};
 
 /// How long a leader that is stopping waits for its last writes before it hands over.
 const HANDOVER_MAX: Duration = Duration::from_secs(1);
 
 impl Core {
+    pub(super) fn on_follower_report(
+        &mut self,
+        report: &FollowerReport,
+    ) -> Result<LeaderReply, Cause> {
+        let cx = &mut self.cx;
+        if !cx.followers.hear(cx.env.now, report) {
+            return Err(Cause::new(Reason::Overloaded, "there are too many replicas"));
+        }
+        if report.overloaded
+            && let Some(leases) = &mut self.leases
+        {
+            leases.on_overload(cx.env.now);
+        }
+        let services = self.services.on_follower_report(cx, report);
+        Ok(LeaderReply { services, ..self.functions.on_follower_report(cx, report) })
+    }
+
     pub(super) fn on_leader_answer(&mut self, request: RequestId, answer: Option<Answer>) {
         let Some(replica) = &mut self.replica else { return };
         match replica.on_reply(&mut self.cx.env, request, answer) {
             _ if self.cx.role.writes() => {}
             Some(Ok(reply)) => {
-                self.functions.on_leader_reply(reply);
+                self.functions.on_leader_reply(&reply);
+                self.services.on_leader_reply(reply);
                 self.set_role(Role::Follower);
             }
-            Some(Err(report)) => self.functions.on_report_lost(report),
+            Some(Err(report)) => self.on_report_lost(&report),
             None => {}
         }
     }
@@ -48,9 +65,11 @@ impl Core {
         self.set_role(role);
         if is_orphaned {
             self.functions.resume_all();
+            self.services.resume_all();
         }
         if std::mem::replace(&mut self.cx.cut_off, is_cut_off) != is_cut_off {
             self.functions.reconsider_requests();
+            self.services.reconsider_connections();
             self.cx.env.report(if is_cut_off {
                 Notice::Problem("the leader reaches the API server and this replica does not, so it is not ready; check its node's network".into())
             } else {
@@ -73,7 +92,7 @@ impl Core {
         if let Some(report) = replica.check_leader(&mut self.cx.env)
             && !self.cx.role.writes()
         {
-            self.functions.on_report_lost(report);
+            self.on_report_lost(&report);
         }
         while let Some(held) = self.replica.as_mut().and_then(|replica| replica.relay.poll_due()) {
             // A call that has waited long at the last leader must not get a second time-out here.
@@ -91,24 +110,33 @@ impl Core {
         if is_leaving {
             self.update_role();
         }
-        let Self { cx, functions, replica: Some(replica), .. } = self else { return };
         let may_win = match self.stage {
-            Stage::Starting => fission::readiness(cx).is_ok(),
+            Stage::Starting => self.readiness_of_sources().is_ok(),
             Stage::Serving => true,
             Stage::Draining { .. } => false,
             Stage::Exited => return,
         };
+        let Self { cx, functions, services, replica: Some(replica), .. } = self else { return };
         if let Some(revision) = self.leases.as_ref().and_then(Leases::store_revision) {
             replica.note_etcd_revision(revision);
         }
-        let has_no_writes = self.leases.is_none() && !functions.has_requests_in_flight();
+        let has_no_writes = self.leases.is_none()
+            && !functions.has_requests_in_flight()
+            && !services.has_requests_in_flight();
         let has_finished = has_no_writes || cx.env.now - self.role_since >= HANDOVER_MAX;
         replica.elect(&mut cx.env, &mut cx.kube, may_win, has_finished);
         if !cx.role.writes() {
-            replica.report(&mut cx.env, functions.is_report_urgent(), is_leaving, || {
-                functions.take_report()
+            let is_urgent = functions.is_report_urgent() || services.is_report_urgent();
+            let is_cut_off = cx.cut_off;
+            replica.report(&mut cx.env, is_urgent, is_leaving, || {
+                services.add_to_report(functions.take_report(), is_cut_off)
             });
         }
+    }
+
+    fn on_report_lost(&mut self, report: &FollowerReport) {
+        self.functions.on_report_lost(report);
+        self.services.on_report_lost(report);
     }
 
     fn relay(&mut self, held: HeldCall) {
@@ -150,5 +178,6 @@ impl Core {
             self.yuanrong.pats.iter_mut().for_each(|pats| pats.fail_callers(cx, &no_leader()));
         }
         self.functions.on_role_change(cx, before);
+        self.services.on_role_change(cx, before);
     }
 }

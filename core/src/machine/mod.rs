@@ -14,9 +14,10 @@ use crate::api::{Kind, Request};
 use crate::base::{Env, Timer};
 use crate::context::Context;
 use crate::election::{Followers, Replica, Role};
-use crate::kube::{Event, Kube};
+use crate::kube::{Event, Kube, Priority};
 use crate::leases::Leases;
 use crate::sources::fission::{self, Functions};
+use crate::sources::service::Services;
 use crate::yuanrong::Yuanrong;
 use crate::{Command, Config, Input, Notice, Time};
 
@@ -30,6 +31,7 @@ const FROZEN_AFTER: Duration = Duration::from_millis(500);
 pub struct Core {
     cx: Context,
     functions: Functions,
+    services: Services,
     /// This is `None` if leases are off, and on a follower.
     leases: Option<Leases>,
     yuanrong: Yuanrong,
@@ -53,6 +55,7 @@ impl Core {
         {
             kube.watch(&mut env, kind, namespace);
         }
+        let services = Services::new(&mut env, &mut kube, config.services.as_ref());
         let replica = config.replica.as_ref().map(|config| Replica::new(&mut env, config));
         let (role, leases) = match replica {
             Some(_) => (Role::Joining, None),
@@ -73,6 +76,7 @@ impl Core {
         let mut core = Self {
             cx,
             functions: Functions::new(now),
+            services,
             leases,
             yuanrong,
             replica,
@@ -93,7 +97,11 @@ impl Core {
         self.work_on_leases();
         self.work_on_relayed_calls();
         self.work_on_pats();
+        // The sources share one API budget, and a wake of either goes before all else.
+        self.services.reconcile(&mut self.cx);
+        self.services.send_requests(&mut self.cx, Priority::Lookup);
         self.functions.work(&mut self.cx);
+        self.services.send_requests(&mut self.cx, Priority::Report);
         // That work may have answered the last caller, and the leases can then be handed over.
         if self.is_leaving() {
             self.work_on_leases();
@@ -139,6 +147,7 @@ impl Core {
         if was_frozen {
             cx.kube.on_freeze(&mut cx.env);
             cx.followers.doubt(cx.env.now);
+            self.services.on_freeze(&mut cx.env);
             if let Some(replica) = &mut self.replica {
                 replica.on_freeze(cx.env.now);
             }
@@ -149,7 +158,7 @@ impl Core {
     }
 
     fn take(&mut self, input: Input) {
-        let Self { cx, functions, leases, yuanrong, replica, .. } = self;
+        let Self { cx, functions, services, leases, yuanrong, replica, .. } = self;
         match input {
             Input::Timeout => {}
             Input::WallClock(unix_seconds) => cx.env.set_wall_clock(unix_seconds),
@@ -174,11 +183,17 @@ impl Core {
             }
             Input::HangUp(id) => {
                 functions.hang_up(cx, id);
+                services.hang_up(cx, id);
                 yuanrong.pats.iter_mut().for_each(|pats| pats.hang_up(cx, id));
                 replica.iter_mut().for_each(|replica| replica.relay.hang_up(&mut cx.env, id));
                 leases.iter_mut().for_each(|leases| leases.hang_up(&mut cx.env, id));
             }
-            Input::Connected(id) => functions.on_connected(id),
+            Input::Connected(id) => {
+                functions.on_connected(id);
+                services.on_connected(id);
+            }
+            Input::Silent(id) => services.on_silence(cx, id),
+            Input::Listening { port, error } => services.on_listening(cx, port, error),
             Input::Dialled { request, outcome } => functions.on_dialled(cx, request, outcome),
             Input::Overloaded => match (leases, replica) {
                 (Some(leases), _) => leases.on_overload(cx.env.now),
@@ -234,7 +249,8 @@ impl Core {
         while let Some(event) = self.cx.kube.poll_event() {
             let may_be_ready =
                 self.stage == Stage::Starting && matches!(event, Event::FreshnessChanged);
-            if may_be_ready && fission::readiness(&self.cx).is_ok() {
+            self.services.on_event(&mut self.cx, &event);
+            if may_be_ready && self.readiness_of_sources().is_ok() {
                 self.stage = Stage::Serving;
                 self.cx.env.report(Notice::Ready);
             }
@@ -245,6 +261,9 @@ impl Core {
                 replica.on_event(&mut self.cx.env, &event);
             }
             self.functions.on_event(&mut self.cx, &event);
+            while let Some((name, asked)) = self.functions.poll_named_service() {
+                self.services.on_named_service(name, asked);
+            }
         }
     }
 
@@ -260,9 +279,17 @@ impl Core {
                     cx.kube.on_timer(&mut cx.env, timer);
                     self.deliver_events();
                 }
+                Timer::Request(_) => {
+                    self.functions.on_timer(cx, timer);
+                    self.services.on_timer(cx, timer);
+                }
+                Timer::Service(_)
+                | Timer::ServiceWorkload(_)
+                | Timer::ServicePort(_)
+                | Timer::ServicePauses
+                | Timer::ServiceRelays => self.services.on_timer(cx, timer),
                 Timer::Workload(_)
                 | Timer::Caller(_)
-                | Timer::Request(_)
                 | Timer::Pauses
                 | Timer::Finalizers
                 | Timer::PodEvents => self.functions.on_timer(cx, timer),
@@ -278,6 +305,8 @@ impl Core {
                 Timer::Drain => self.exit(),
                 // These only cause a turn, and every turn ends with the work that they stand for.
                 Timer::Budget
+                | Timer::ServiceBudget
+                | Timer::ServiceDrain
                 | Timer::PatBudget
                 | Timer::Leases
                 | Timer::Frontend

@@ -40,12 +40,14 @@ impl Core {
         env.timers.set(Timer::Drain, Some(env.now + self.cx.config.drain_timeout));
         self.stage = Stage::Draining { lingers_until };
         self.functions.drain();
+        self.services.drain();
     }
 
     /// Whether the process is stopping, and has no caller left.
     pub(super) fn is_leaving(&self) -> bool {
         matches!(self.stage, Stage::Draining { lingers_until } if lingers_until <= self.cx.env.now)
             && self.functions.is_drained()
+            && self.services.is_drained()
             && self.yuanrong.pats.as_ref().is_none_or(|pats| pats.is_drained())
             && self.replica.as_ref().is_none_or(|replica| replica.relay.is_empty())
     }
@@ -65,6 +67,7 @@ impl Core {
         self.stage = Stage::Exited;
         self.functions.fail_callers(cx, &cause);
         self.functions.fail_waiting_requests(cx, &cause);
+        self.services.fail_waiting_connections(cx, &cause);
         self.leases.iter_mut().for_each(|leases| leases.fail_callers(&mut cx.env, &cause));
         self.yuanrong.pats.iter_mut().for_each(|pats| pats.fail_callers(cx, &cause));
         self.replica.iter_mut().for_each(|replica| replica.relay.fail_all(&mut cx.env, &cause));

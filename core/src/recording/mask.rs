@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use crate::api::{Outcome, Response, Verb};
 use crate::etcd::{Change, Reply};
 use crate::sources::fission::{self, FUNCTION_CONTAINER_MARK};
+use crate::sources::service;
 use crate::{Call, Command, Input, election, yuanrong};
 
 /// Replaces environment values, arguments and annotations with keyed digests.
@@ -84,6 +85,8 @@ impl Mask {
                         (Zone::Plain, "env" | "httpHeaders") => Zone::Pairs,
                         (Zone::Plain, "args" | "command") => Zone::Secret,
                         (Zone::Plain, "annotations") => Zone::Annotations,
+                        // A label can be called `env`, and must still match a pod's.
+                        (Zone::Plain, "labels" | "matchLabels" | "selector") => continue,
                         (Zone::Plain, _) | (Zone::Pairs, "name" | "valueFrom") => Zone::Plain,
 
                         _ => Zone::Secret,
@@ -126,7 +129,9 @@ impl Mask {
 fn is_own_annotation(key: &str) -> bool {
     fission::is_own_annotation(key)
         || fission::is_gateway_switch(key)
-        || [yuanrong::IDLE_PODS, election::ETCD_REVISION].contains(&key)
+        || service::reads_annotation(key)
+        || [yuanrong::IDLE_PODS, election::ETCD_REVISION, crate::sources::named::ASKS_FOR_SERVICE]
+            .contains(&key)
 }
 
 #[cfg(test)]

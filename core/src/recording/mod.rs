@@ -18,6 +18,7 @@ pub const FORMAT: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "lines are read and written one at a time")]
 pub enum Line {
     /// The first line.
     #[serde(rename = "ebbRecording")]

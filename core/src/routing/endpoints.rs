@@ -79,6 +79,7 @@ impl Endpoints {
             response_timeout: route.response_timeout,
             cluster_wait: None,
             mesh_may_lag: via_service && (tests_the_port || self.pods.iter().any(is_new)),
+            silent_after: route.silent_after,
         };
         Some((id, destination))
     }
@@ -113,6 +114,19 @@ impl Endpoints {
         // A vector would otherwise begin with room for four.
         self.pods.reserve_exact(1);
         self.pods.push(endpoint);
+    }
+
+    /// Makes these the endpoints of one port of a workload that has several. `port_of` says where that
+    /// port is on each of the workload's pods. What is known of connecting to each is kept.
+    pub(crate) fn follow(&mut self, workload: &Self, port_of: impl Fn(&Name) -> Option<u16>) {
+        let pods = workload.pods.iter().filter_map(|pod| {
+            let ports = Box::new([port_of(&pod.uid)?]);
+            let connections = self.get(&pod.uid).map(|known| known.connections).unwrap_or_default();
+            Some(Endpoint { uid: pod.uid.clone(), ports, connections, ..*pod })
+        });
+        self.pods = pods.collect();
+        self.pods.shrink_to_fit();
+        self.wake_generation = workload.wake_generation;
     }
 
     pub(crate) fn remove(&mut self, uid: &str) {

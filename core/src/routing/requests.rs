@@ -2,6 +2,7 @@
 //! runtime says that it has ended.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::endpoints::EndpointId;
@@ -10,18 +11,27 @@ use crate::base::{Env, Key, Timer, has_fair_room};
 use crate::{Answer, CallId, Cause, Reason, Time};
 
 const WAITING_PER_WORKLOAD_MAX: usize = 5_000;
+const OTHER_PORT_RETRY: Duration = Duration::from_millis(200);
 
-/// The requests for all workloads.
-#[derive(Default)]
-pub(crate) struct Requests(BTreeMap<CallId, Request>);
+/// The requests for all workloads of one source. `K` is that source's name for a [`Backend`].
+pub(crate) struct Requests<K = Key>(BTreeMap<CallId, Request<K>>);
 
-struct Request {
-    workload: Key,
+impl<K> Default for Requests<K> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+struct Request<K> {
+    workload: K,
     arrived: Time,
     /// If the request has had to wait, this is the workload's [`BudgetWait`] when it first did.
     budget_wait_before: Option<Duration>,
     /// This is `None` while the request waits.
     endpoint: Option<EndpointId>,
+    /// The request is for this port of the pod, and not for the one that its endpoint stands for. What
+    /// becomes of it says nothing about the endpoint.
+    other_port: Option<u16>,
 }
 
 /// One workload's part of the gateway.
@@ -56,6 +66,10 @@ impl Backend {
         self.waiting.len()
     }
 
+    pub(crate) fn waiting_calls(&self) -> Vec<CallId> {
+        self.waiting.iter().map(|&(_, id)| id).collect()
+    }
+
     pub(crate) fn in_flight(&self) -> usize {
         self.in_flight
     }
@@ -71,7 +85,13 @@ impl Backend {
     }
 
     /// Answers the request with its destination. This returns false if there is none.
-    fn send(&mut self, env: &mut Env, id: CallId, request: &mut Request, route: &Route) -> bool {
+    fn send<K>(
+        &mut self,
+        env: &mut Env,
+        id: CallId,
+        request: &mut Request<K>,
+        route: &Route,
+    ) -> bool {
         let Some((endpoint, mut destination)) = self.endpoints.choose(env.now, route) else {
             return false;
         };
@@ -79,13 +99,20 @@ impl Backend {
             let for_budget = self.budget_wait.at(env.now).saturating_sub(before);
             (env.now - request.arrived).saturating_sub(for_budget)
         });
+        if let Some(port) = request.other_port
+            && let Ok(address) = destination.address.parse::<SocketAddr>()
+        {
+            destination.address = SocketAddr::new(address.ip(), port).to_string().into();
+            destination.scout = false;
+            destination.h2c = false;
+        }
         request.endpoint = Some(endpoint);
         self.in_flight += 1;
         env.answer(id, Answer::Target(destination));
         true
     }
 
-    fn hold(&mut self, env: &mut Env, id: CallId, request: &mut Request, timeout: Duration) {
+    fn hold<K>(&mut self, env: &mut Env, id: CallId, request: &mut Request<K>, timeout: Duration) {
         request.budget_wait_before.get_or_insert(self.budget_wait.at(env.now));
         self.waiting.insert((request.arrived, id));
         env.timers.set(Timer::Request(id), Some(request.arrived + timeout));
@@ -105,12 +132,12 @@ impl BudgetWait {
     }
 }
 
-impl Requests {
+impl<K: Copy + Ord> Requests<K> {
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(crate) fn workload_of(&self, id: CallId) -> Option<Key> {
+    pub(crate) fn workload_of(&self, id: CallId) -> Option<K> {
         self.0.get(&id).map(|request| request.workload)
     }
 
@@ -118,8 +145,12 @@ impl Requests {
         self.0.get(&id).is_some_and(|request| request.endpoint.is_some())
     }
 
+    pub(crate) fn other_port_of(&self, id: CallId) -> Option<u16> {
+        self.0.get(&id)?.other_port
+    }
+
     /// The workloads that have a request.
-    pub(crate) fn workloads(&self) -> BTreeSet<Key> {
+    pub(crate) fn workloads(&self) -> BTreeSet<K> {
         self.0.values().map(|request| request.workload).collect()
     }
 
@@ -153,12 +184,18 @@ impl Requests {
         &mut self,
         env: &mut Env,
         id: CallId,
-        (workload, backend): (Key, &mut Backend),
+        (workload, backend): (K, &mut Backend),
         route: Option<&Route>,
         timeout: Duration,
+        other_port: Option<u16>,
     ) -> bool {
-        let mut request =
-            Request { workload, arrived: env.now, budget_wait_before: None, endpoint: None };
+        let mut request = Request {
+            workload,
+            arrived: env.now,
+            budget_wait_before: None,
+            endpoint: None,
+            other_port,
+        };
         let is_sent = backend.waiting.is_empty()
             && route.is_some_and(|route| backend.send(env, id, &mut request, route));
         if !is_sent {
@@ -203,8 +240,28 @@ impl Requests {
         }
     }
 
-    /// The request's connection was refused, so it waits again.
+    /// The request's connection was refused, so it waits again. One for another port stays in flight
+    /// until its timer fires, and its source then calls [`Self::hold_again`].
     pub(crate) fn on_refused(
+        &mut self,
+        env: &mut Env,
+        id: CallId,
+        backend: &mut Backend,
+        timeout: Duration,
+    ) {
+        let Some(Request { endpoint: Some(endpoint), other_port, .. }) = self.0.get(&id) else {
+            return;
+        };
+        if other_port.is_some() {
+            return env.timers.set(Timer::Request(id), Some(env.now + OTHER_PORT_RETRY));
+        }
+        if let Some(connections) = backend.endpoints.connections(endpoint) {
+            connections.on_refused(env.now);
+        }
+        self.hold_again(env, id, backend, timeout);
+    }
+
+    pub(crate) fn hold_again(
         &mut self,
         env: &mut Env,
         id: CallId,
@@ -214,9 +271,6 @@ impl Requests {
         let Some(request) = self.0.get_mut(&id) else { return };
         let Some(endpoint) = request.endpoint.take() else { return };
         backend.leave(&endpoint);
-        if let Some(connections) = backend.endpoints.connections(&endpoint) {
-            connections.on_refused(env.now);
-        }
         backend.hold(env, id, request, timeout);
     }
 
@@ -243,6 +297,10 @@ impl Requests {
             return Some(Finished::Waiting);
         };
         backend.leave(&endpoint);
+        if request.other_port.is_some() {
+            env.timers.set(Timer::Request(id), None);
+            return Some(Finished::InFlight);
+        }
         match backend.endpoints.connections(&endpoint) {
             Some(connections) if connections.refusing.is_none() && !connections.has_accepted => {
                 connections.has_accepted = true;

@@ -13,6 +13,8 @@ pub(crate) struct Route {
     /// ebb has checked the request's token, and does not pass it on.
     pub(crate) has_token: bool,
     pub(crate) response_timeout: Duration,
+    /// A TCP connection that carries no byte for this long stops counting as use.
+    pub(crate) silent_after: Option<Duration>,
 }
 
 pub(crate) enum Via {

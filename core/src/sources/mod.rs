@@ -2,8 +2,13 @@
 //!
 //! For each workload it keeps a [`Scaler`](crate::scaler::Scaler) and a
 //! [`Backend`](crate::routing::Backend), describes the workload to them, and turns the scaler's
-//! decisions into requests to Kubernetes. To add a kind of workload, add a folder beside
-//! [`fission`], and give it its events and calls in `machine`. docs/design/architecture.md lists the steps.
+//! decisions into requests to Kubernetes. [`fission`] is the source for Functions, and [`service`] for the
+//! Deployments and StatefulSets behind labelled Services. The other modules here are shared by both. To add
+//! a source, add a folder beside them. docs/design/architecture.md lists the steps.
 
 pub(crate) mod fission;
+pub(crate) mod named;
+mod pauses;
 mod pods;
+mod requests;
+pub(crate) mod service;

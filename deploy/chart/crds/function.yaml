@@ -17,6 +17,9 @@ spec:
         - {name: Image, type: string, jsonPath: ".spec.podspec.containers[0].image"}
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
         - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Phase, type: string, jsonPath: .status.phase}
+        - {name: Replicas, type: integer, jsonPath: .status.replicas}
+        - {name: URL, type: string, jsonPath: .status.url}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -62,9 +65,15 @@ spec:
                   description: The seconds that a request can last. The default is 60.
                   type: integer
                 podspec:
-                  description: A PodSpec with one container, which has one port.
+                  description: A PodSpec. Requests go to the first port of its first container.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
             status:
               type: object
               x-kubernetes-preserve-unknown-fields: true
+              # ebb keeps these fields only on a Function that has a phase, and so never under Fission's CRD.
+              default: {phase: Unknown}
+              properties:
+                phase: {type: string, default: Unknown}
+                replicas: {type: integer}
+                url: {type: string}

@@ -73,16 +73,25 @@ impl Client {
 
     /// The items of every page.
     pub(super) fn list(&self, path: &str) -> Result<Vec<Value>> {
+        self.list_if_served(path)?
+    }
+
+    /// The inner error says that this ebb does not serve such things, or not in that namespace.
+    pub(super) fn list_if_served(&self, path: &str) -> Result<Result<Vec<Value>>> {
         let joint = if path.contains('?') { '&' } else { '?' };
         let mut items = Vec::new();
         let mut token = String::new();
         loop {
             let path = format!("{path}{joint}limit=1000&continue={}", escape(&token));
-            let mut page = self.send("GET", &path, &Value::Null)?.success()?;
+            let reply = self.send("GET", &path, &Value::Null)?;
+            if matches!(reply.status, 400 | 404) {
+                return Ok(reply.success().map(|_| items));
+            }
+            let mut page = reply.success()?;
             items.append(page["items"].as_array_mut().context("that server is not an ebb")?);
             match page["continue"].as_str() {
                 Some(next) => next.clone_into(&mut token),
-                None => return Ok(items),
+                None => return Ok(Ok(items)),
             }
         }
     }

@@ -10,6 +10,7 @@ mod lease;
 mod output;
 mod plan;
 mod serve;
+mod service;
 mod values;
 
 use std::process::ExitCode;
@@ -17,7 +18,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
 
-/// Runs container functions on Kubernetes, scales idle ones to zero and wakes them on request.
+/// Scales idle Kubernetes workloads to zero, and wakes them on request.
 #[derive(clap::Parser)]
 #[command(version)]
 pub(crate) struct Cli {
@@ -43,6 +44,8 @@ fn without_empty_variables(command: clap::Command) -> clap::Command {
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Subcommand {
+    #[command(flatten)]
+    Service(service::Command),
     #[command(flatten)]
     Function(function::Command),
     /// Run the control plane
@@ -72,8 +75,11 @@ impl Subcommand {
         match self {
             Self::Lease(arguments) => return arguments.run(),
             Self::Doctor(arguments) => {
-                return Ok(doctor::run(arguments.resolve(&std::env::vars_os().collect())?));
+                return Ok(doctor::run(
+                    arguments.or_with_example_address().resolve(&std::env::vars_os().collect())?,
+                ));
             }
+            Self::Service(command) => command.run()?,
             Self::Function(command) => command.run()?,
             Self::Plan(arguments) => arguments.run()?,
             Self::Serve(arguments) => {

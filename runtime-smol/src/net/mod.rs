@@ -3,6 +3,7 @@
 pub(crate) mod connector;
 pub(crate) mod dial;
 pub(crate) mod headers;
+pub(crate) mod keepalive;
 #[cfg(test)]
 pub(crate) mod random_requests;
 pub(crate) mod socket;

@@ -1,9 +1,9 @@
 //! Gives the core its inputs and the time, and carries out its commands.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use async_channel::{Receiver, Sender};
 use ebb_core::api::{Name, Request, RequestId, Response};
@@ -42,6 +42,8 @@ pub(crate) struct Driver {
     rearm: (Sender<()>, Receiver<()>),
     exit: (Sender<Option<String>>, Receiver<Option<String>>),
     stopping: Cell<bool>,
+    /// Performs the commands about the Services' ports. It must not call the driver before it returns.
+    ports: OnceCell<Box<dyn Fn(Command)>>,
     servers: Servers,
     metrics: Rc<Metrics>,
     executor: Rc<LocalExecutor<'static>>,
@@ -80,6 +82,7 @@ impl Driver {
             rearm: async_channel::bounded(1),
             exit: async_channel::bounded(1),
             stopping: Cell::new(false),
+            ports: OnceCell::new(),
             servers,
             metrics,
             executor,
@@ -111,6 +114,10 @@ impl Driver {
     /// Asks the core. Dropping the future hangs up.
     pub(crate) async fn call(self: &Rc<Self>, call: Call) -> Answer {
         self.open_call().ask(call).await
+    }
+
+    pub(crate) fn delegate_ports(&self, perform: impl Fn(Command) + 'static) {
+        self.ports.get_or_init(|| Box::new(perform));
     }
 
     pub(crate) fn spans(&self) -> Option<&Spans> {
@@ -212,17 +219,12 @@ impl Driver {
                 self.executor.spawn(kill).detach();
             }
             Command::Dial { id, address, timeout } => {
-                let driver = self.clone();
-                let check = async move {
-                    let outcome = match dial(&address, timeout).await {
-                        Ok(_) => Dialled::Accepted,
-                        Err(DialError::Refused) => Dialled::Refused,
-                        Err(_) => Dialled::Unknown,
-                    };
-                    driver.handle(Input::Dialled { request: id, outcome });
-                };
-                self.executor.spawn(check).detach();
+                self.executor.spawn(self.clone().dial(id, address, timeout)).detach()
             }
+            command @ (Command::Listen { .. } | Command::StopListening(_)) => {
+                self.ports.get().expect("the core manages Services")(command)
+            }
+            Command::Close(call) => _ = self.callers.borrow_mut().remove(&call),
             Command::Answer { call, answer } => match self.callers.borrow_mut().remove(&call) {
                 Some(caller) => _ = caller.try_send(answer),
                 None if self.asking.get() == Some(call) => self.prompt_answer.set(Some(answer)),
@@ -238,6 +240,15 @@ impl Driver {
                 "this runtime is built with its core, and knows every command: {other:?}"
             ),
         }
+    }
+
+    async fn dial(self: Rc<Self>, id: RequestId, address: Name, timeout: Duration) {
+        let outcome = match dial(&address, timeout).await {
+            Ok(_) => Dialled::Accepted,
+            Err(DialError::Refused) => Dialled::Refused,
+            Err(_) => Dialled::Unknown,
+        };
+        self.handle(Input::Dialled { request: id, outcome });
     }
 
     async fn ask_etcd(self: Rc<Self>, id: RequestId, request: etcd::Request) {
@@ -282,6 +293,10 @@ pub(crate) struct OpenCall {
 
 impl OpenCall {
     pub(crate) async fn ask(&self, call: Call) -> Answer {
+        let resumes = call == Call::Resume;
+        if resumes {
+            self.driver.callers.borrow_mut().remove(&self.id);
+        }
         self.open.set(true);
         self.driver.asking.set(Some(self.id));
         self.driver.handle(Input::Call { id: self.id, call });
@@ -294,8 +309,16 @@ impl OpenCall {
                 answer.recv().await.expect("the sender is kept until it has sent")
             }
         };
-        self.open.set(matches!(answer, Answer::Target(_)));
+        self.open.set(matches!(answer, Answer::Target(_)) || (resumes && answer == Answer::Done));
         answer
+    }
+
+    /// Tells the core that the connection is silent. This returns when the core wants it closed.
+    pub(crate) async fn fall_silent(&self) {
+        let (sender, closed) = async_channel::bounded(1);
+        self.driver.callers.borrow_mut().insert(self.id, sender);
+        self.driver.handle(Input::Silent(self.id));
+        _ = closed.recv().await;
     }
 
     pub(crate) fn report_connection(&self) {

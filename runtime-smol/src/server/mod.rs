@@ -1,13 +1,15 @@
 //! `ebb serve`. This is the adapter around the core, and all of it runs on one thread.
 //!
 //! The [`driver`] owns the core and performs its commands. The [`api`] and the [`gateway`] turn HTTP
-//! requests into calls to it, and each gets its connections from a [`listener`].
+//! requests into calls to it, and [`services`] does so for the connections of managed Services. Each gets
+//! its connections from a [`listener`].
 
 mod api;
 mod driver;
 mod gateway;
 mod listener;
 mod recording;
+mod services;
 mod settings;
 
 use std::cell::Cell;
@@ -32,6 +34,7 @@ use crate::server::driver::{Driver, Servers};
 use crate::server::gateway::Gateway;
 use crate::server::listener::{Limits, Listener, ListenerContext};
 use crate::server::recording::Recording;
+use crate::server::services::Services;
 use crate::telemetry::{self, Metrics};
 pub(crate) use api::Guard;
 pub(crate) use settings::{Election, GatewaySettings, Settings};
@@ -66,18 +69,24 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
     announce(&settings);
     let sockets = Sockets::start(&executor).context("cannot make a poller")?;
 
-    let metrics = Rc::new(Metrics::new());
+    let options = settings.gateway.zip(gateway_listener.as_ref());
+    let options = options.map(|(it, listener)| it.options(listener.address(), limits.gateway));
+    let addressing = options.as_ref().and_then(|options| options.addressing.clone());
+    settings.core.shows_phases = true;
+    settings.core.gateway_url = addressing.as_ref().map(|it| it.base_url());
+    settings.core.gateway_host_url = addressing.as_ref().and_then(|it| it.host_url());
+
+    let metrics = Rc::new(Metrics::new(settings.access_log));
     let start = |path| Recording::start(path, &settings.core, settings.record_bytes_max);
     let recording = settings.record.map(start).transpose()?;
     let drain_timeout = settings.core.drain_timeout;
-    let drains_until = Cell::new(Instant::now());
+    let service_ips = settings.core.services.as_ref().map(|it| it.addresses.clone());
     let driver =
         Driver::start(settings.core, recording, servers, metrics.clone(), executor.clone());
-    let options = settings
-        .gateway
-        .zip(gateway_listener.as_ref())
-        .map(|(it, gateway_listener)| it.options(gateway_listener.address(), limits.gateway));
-    let addressing = options.as_ref().map(|options| options.addressing.clone());
+    let runtime = (executor.clone(), sockets.clone());
+    let services = service_ips
+        .map(|ips| Services::start(&driver, ips, limits.services, &metrics, runtime.clone()));
+    let services = services.transpose()?;
     let fission =
         settings.forward_to.map(|url| FissionExecutor::new(&url, limits.forwarded_calls()));
     let routes =
@@ -88,19 +97,9 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         metrics,
         on_overload: &|| {},
     };
-    let proxying = async {
-        let Some((gateway_listener, options)) = gateway_listener.as_ref().zip(options) else {
-            return pending().await;
-        };
-        let runtime = (executor.clone(), sockets.clone());
-        let gateway =
-            Rc::new(Gateway::new(driver.clone(), options, metrics.gateway.clone(), runtime));
-        gateway_listener
-            .serve(around(&metrics.gateway.overload), |slot, peer| {
-                gateway.clone().converse(slot, peer)
-            })
-            .await
-    };
+    let gateway =
+        options.map(|it| Gateway::new(driver.clone(), it, metrics.gateway.clone(), runtime));
+    let proxying = proxy(gateway_listener.as_ref().zip(gateway), around(&metrics.gateway.overload));
     // Whoever is turned away there may have come to renew a lease.
     let on_overload = &|| driver.handle(Input::Overloaded);
     let answering =
@@ -109,6 +108,7 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         .or(answer_scrapes(&scrapes, around(&metrics.scrape_overload), &metrics))
         .or(proxying)
         .or(export_spans(&driver));
+    let drains_until = Cell::new(Instant::now());
     let signalled = async {
         signals.next().await;
         tracing::info!("draining; a second signal ends ebb at once");
@@ -122,8 +122,15 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
     let exited = executor.spawn(driver.clone().run());
     let error = exited.or(signalled).or(async { match serving.await {} }).await;
     drain_forwarded(&routes, drains_until.get()).or(async { _ = signals.next().await }).await;
-    flush(&driver, gateway_listener.iter().chain([&api])).await;
+    flush(&driver, gateway_listener.iter().chain([&api]), services.as_deref()).await;
     error.map_or(Ok(()), |error| Err(anyhow!(error)))
+}
+
+async fn proxy(gateway: Option<(&Listener, Gateway)>, around: ListenerContext<'_>) -> Infallible {
+    let Some((listener, gateway)) = gateway else { return pending().await };
+    let gateway = Rc::new(gateway);
+    listener.watch_peers();
+    listener.serve(around, |slot, peer| gateway.clone().converse(slot, peer, None)).await
 }
 
 async fn answer(api: &Listener, around: ListenerContext<'_>, routes: &Rc<Routes>) -> Infallible {
@@ -162,13 +169,20 @@ async fn drain_forwarded(routes: &Routes, deadline: Instant) {
     }
 }
 
-async fn flush(driver: &Driver, listeners: impl Iterator<Item = &Listener>) {
+async fn flush(
+    driver: &Driver,
+    listeners: impl Iterator<Item = &Listener>,
+    services: Option<&Services>,
+) {
     let flushed = async {
         for listener in listeners {
             listener.close().await;
         }
         if let Some(spans) = driver.spans() {
             spans.flush().await;
+        }
+        if let Some(services) = services {
+            services.close().await;
         }
     };
     flushed.or(async { _ = smol::Timer::after(FLUSH_TIMEOUT).await }).await;
@@ -177,7 +191,23 @@ async fn flush(driver: &Driver, listeners: impl Iterator<Item = &Listener>) {
 /// Finds how many connections there may be, and tells the core how many it may keep waiting.
 fn apply_limits(settings: &mut Settings) -> Result<Limits> {
     let passes_calls_on = settings.election.is_some() || settings.forward_to.is_some();
-    let limits = Limits::negotiate(settings.gateway.is_some(), passes_calls_on)?;
+    let services = settings.core.services.as_mut();
+    let listeners = services.as_ref().map_or(0, |it| it.ports.len() * it.addresses.len());
+    let limits =
+        Limits::negotiate(settings.gateway.is_some(), passes_calls_on, listeners.try_into()?)?;
+    if let Some(services) = services {
+        services.connections_max = limits.service_requests();
+        if limits.service_listeners < listeners {
+            let first = *services.ports.start();
+            let more = u16::try_from(limits.service_listeners / services.addresses.len())?
+                .saturating_sub(1);
+            services.ports = first..=first + more;
+            tracing::warn!(
+                "the open-file limit leaves room for only {} ports of Services",
+                more + 1
+            );
+        }
+    }
     settings.core.waiting_callers_max = limits.waiting_callers();
     settings.core.gateway_requests_max = limits.gateway_requests();
     Ok(limits)
@@ -223,6 +253,14 @@ fn announce(settings: &Settings) {
             Vec::from_iter(listed.iter().cloned()).join(", ")
         ),
         None => tracing::info!("watching Functions in all namespaces"),
+    }
+    if let Some(services) = &settings.core.services {
+        let namespaces =
+            services.namespaces.as_ref().map(|it| Vec::from_iter(it.iter().cloned()).join(", "));
+        tracing::info!(
+            "watching Services in {}",
+            namespaces.as_deref().unwrap_or("all namespaces")
+        );
     }
     settings.guard.warn_of_closed_routes();
 }

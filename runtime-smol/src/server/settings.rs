@@ -31,6 +31,7 @@ pub(crate) struct Settings {
     pub(crate) record_bytes_max: u64,
     pub(crate) log_format: LogFormat,
     pub(crate) log_level: tracing::Level,
+    pub(crate) access_log: bool,
     pub(crate) ignored_variables: Vec<String>,
     /// What is wrong with the settings, and does not stop the start.
     pub(crate) warnings: Vec<String>,
@@ -46,7 +47,10 @@ impl Settings {
     }
 
     pub(crate) fn needs_kubernetes(&self) -> bool {
-        self.runs_functions() || self.runs_pats() || self.election.is_some()
+        self.runs_functions()
+            || self.core.services.is_some()
+            || self.runs_pats()
+            || self.election.is_some()
     }
 }
 
@@ -69,7 +73,7 @@ impl GatewaySettings {
             self.url.clone().or_else(|| format!("http://{local}").parse().ok()).unwrap_or_default();
         let addressing = Addressing { url, domain: self.domain.clone() };
         Options {
-            addressing,
+            addressing: Some(addressing),
             behind_proxy: self.behind_proxy,
             idle_timeout: self.idle_timeout,
             pool_size,

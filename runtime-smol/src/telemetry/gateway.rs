@@ -10,28 +10,32 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::OverloadMetrics;
-use super::functions::{Counts, FunctionMetrics};
+use super::access_log::AccessLog;
 use super::metrics::{Histograms, add, register};
+use super::workloads::{Counts, WorkloadMetrics};
 
 #[derive(Clone)]
 pub(crate) struct GatewayMetrics {
-    functions: FunctionMetrics,
+    functions: WorkloadMetrics,
     no_function: ObjectName,
     durations: Histograms<[(&'static str, &'static str); 1]>,
     pub(crate) open_requests: Gauge,
     pub(crate) overload: Rc<OverloadMetrics>,
+    pub(crate) access_log: AccessLog,
 }
 
 impl GatewayMetrics {
     pub(super) fn new(
         registry: &mut Registry,
-        functions: FunctionMetrics,
+        functions: WorkloadMetrics,
         overload: OverloadMetrics,
+        access_log: AccessLog,
     ) -> Self {
         let buckets: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 2.0, 18));
         Self {
             functions,
             overload: overload.into(),
+            access_log,
             no_function: ObjectName::default(),
             durations: register(
                 registry,
@@ -47,6 +51,16 @@ impl GatewayMetrics {
         }
     }
 
+    /// The same series, for a gateway that has other listeners.
+    pub(super) fn beside(&self, overload: OverloadMetrics) -> Self {
+        Self { overload: overload.into(), ..self.clone() }
+    }
+
+    pub(crate) fn count_connection(&self, service: &ObjectName, is_relayed: bool) {
+        self.functions
+            .count_if_known(service, |counts| counts.connections[usize::from(is_relayed)] += 1);
+    }
+
     /// Comes while the function is known to exist. By the answer it may be gone, and series that
     /// were made then would stay for ever.
     pub(crate) fn begin(&self, function: &ObjectName) {
@@ -60,7 +74,7 @@ impl GatewayMetrics {
         cold: bool,
         took: Duration,
     ) {
-        let answered = |counts: &mut Counts| counts.answered(status);
+        let answered = |counts: &mut Counts| counts.answered(status, took);
         if function.and_then(|it| self.functions.count_if_known(it, answered)).is_none() {
             self.functions.count(&self.no_function, answered);
         }

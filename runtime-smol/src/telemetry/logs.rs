@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use ebb_core::api::ObjectName;
 use ebb_core::{Notice, Severity};
-use tracing::field::display;
+use tracing::field::{DisplayValue, display};
 use tracing::{Level, Span};
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
@@ -36,6 +36,16 @@ pub(crate) fn start_logging(format: LogFormat, level: Level) {
         .init();
 }
 
+type Field<'a> = Option<DisplayValue<&'a ObjectName>>;
+
+/// Returns the fields `function` and `object`. The second is for a name such as `team/deployment/web`.
+pub(super) fn log_fields(subject: Option<&ObjectName>) -> (Field<'_>, Field<'_>) {
+    match subject {
+        Some(object) if object.name.contains('/') => (None, Some(display(object))),
+        function => (function.map(display), None),
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct NoticeLog {
     /// The span of each wake that is under way.
@@ -46,7 +56,7 @@ impl NoticeLog {
     /// A notice about a function that is waking is logged within the span of that wake.
     pub(crate) fn write(&self, notice: &Notice) {
         let mut wakes = self.wakes.borrow_mut();
-        let function = notice.function().map(display);
+        let (function, object) = log_fields(notice.function());
         let trace_id = notice.trace();
         let wake = match notice {
             Notice::Waking { function, .. } => {
@@ -61,10 +71,10 @@ impl NoticeLog {
         };
         let _entered = wake.map(Span::entered);
         match notice.severity() {
-            Severity::Error => tracing::error!(function, trace_id, "{notice}"),
-            Severity::Warning => tracing::warn!(function, trace_id, "{notice}"),
-            Severity::Debug => tracing::debug!(function, trace_id, "{notice}"),
-            _ => tracing::info!(function, trace_id, "{notice}"),
+            Severity::Error => tracing::error!(function, object, trace_id, "{notice}"),
+            Severity::Warning => tracing::warn!(function, object, trace_id, "{notice}"),
+            Severity::Debug => tracing::debug!(function, object, trace_id, "{notice}"),
+            _ => tracing::info!(function, object, trace_id, "{notice}"),
         }
     }
 }

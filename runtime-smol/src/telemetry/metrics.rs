@@ -12,7 +12,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
-use super::functions::FunctionMetrics;
+use super::access_log::AccessLog;
+use super::workloads::WorkloadMetrics;
 use super::{GatewayMetrics, OverloadMetrics};
 
 const HTTP_BUCKETS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
@@ -27,9 +28,10 @@ pub(super) type Histograms<L> = Family<L, Histogram, fn() -> Histogram>;
 pub(crate) struct Metrics {
     registry: Registry,
     pub(crate) gateway: GatewayMetrics,
+    pub(crate) services: GatewayMetrics,
     pub(crate) api_overload: OverloadMetrics,
     pub(crate) scrape_overload: OverloadMetrics,
-    functions: FunctionMetrics,
+    functions: WorkloadMetrics,
     frozen: Counter<f64, AtomicU64>,
     wakes: Histogram,
     scale_downs: Counter,
@@ -66,15 +68,22 @@ struct HttpAnswer {
 }
 
 impl Metrics {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(has_access_log: bool) -> Self {
         let http: fn() -> Histogram = || Histogram::new(HTTP_BUCKETS);
         let mut registry = Registry::default();
-        let functions = FunctionMetrics::default();
+        let functions = WorkloadMetrics::default();
         let r = &mut registry;
-        let [api_overload, scrape_overload, gateway_overload] =
-            OverloadMetrics::for_each_of(r, ["api", "metrics", "gateway"]);
+        let [api_overload, scrape_overload, gateway_overload, services_overload] =
+            OverloadMetrics::for_each_of(r, ["api", "metrics", "gateway", "services"]);
+        let gateway = GatewayMetrics::new(
+            r,
+            functions.clone(),
+            gateway_overload,
+            AccessLog { is_on: has_access_log },
+        );
         Self {
-            gateway: GatewayMetrics::new(r, functions.clone(), gateway_overload),
+            services: gateway.beside(services_overload),
+            gateway,
             api_overload,
             scrape_overload,
             functions,
@@ -85,7 +94,7 @@ impl Metrics {
                 "Time from wanting a pod to serving",
                 Histogram::new(WAKE_BUCKETS),
             ),
-            scale_downs: add(r, "ebb_scale_downs", "Idle functions scaled to their minimum"),
+            scale_downs: add(r, "ebb_scale_downs", "Idle workloads scaled to their minimum"),
             problems: add(r, "ebb_problems", "Logged problems that an operator must mend"),
             leading: add(r, "ebb_leading", "1 on the replica that has won the election"),
             leases: add(r, "ebb_leases", "Live leases"),
@@ -124,6 +133,9 @@ impl Metrics {
             }
             Notice::ScaledDown { function, replicas, ran } => {
                 self.count_scale_down(function, *replicas, *ran)
+            }
+            Notice::Replicas { function, replicas } => {
+                self.functions.count(function, |it| it.replicas = Some(*replicas))
             }
             Notice::LiveLeases(count) => {
                 _ = self.leases.set(i64::try_from(*count).unwrap_or(i64::MAX))

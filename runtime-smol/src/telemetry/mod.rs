@@ -1,11 +1,12 @@
 //! Tells operators what ebb does, through the log, Prometheus metrics and OpenTelemetry spans.
 
-mod functions;
+mod access_log;
 mod gateway;
 mod logs;
 mod metrics;
 mod overload;
 mod spans;
+mod workloads;
 
 pub(crate) use gateway::GatewayMetrics;
 pub(crate) use logs::{LogFormat, NoticeLog, start_logging};

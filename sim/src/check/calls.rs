@@ -34,7 +34,8 @@ pub(super) fn unwrapped(call: &Call) -> &Call {
 
 impl Process {
     pub(super) fn on_call(&mut self, now: Time, cases: &Cases, id: CallId, call: &Call) {
-        let by_gateway = matches!(call, Call::Forward { .. } | Call::Reroute);
+        let by_gateway =
+            matches!(call, Call::Forward { .. } | Call::Connect { .. } | Call::Reroute);
         let from_peer = matches!(call, Call::Relayed(_) | Call::Traffic(_));
         let index = |case: &Case| case.index;
         let (case, mut may_use) = match unwrapped(call) {
@@ -45,6 +46,10 @@ impl Process {
             Call::Forward { function, token, .. } => {
                 let known = cases.named(function).rfind(|case| self.told(case).ours.is_some());
                 (known.filter(|case| self.told(case).admits(token.as_ref())).map(index), Vec::new())
+            }
+            Call::Connect { port, .. } => {
+                let mut named = self.ports.get(port).into_iter().flat_map(|name| cases.named(name));
+                (named.rfind(|case| self.told(case).asks_for_service()).map(index), Vec::new())
             }
             Call::Reroute => (self.put_down(now, cases, id), Vec::new()),
             Call::Tap(addresses) => {

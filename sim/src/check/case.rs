@@ -130,7 +130,7 @@ impl ClusterState {
         self.versions.insert(change.kind, change.version);
         self.edits.on_change(now, change, by);
         let disturbs = match by {
-            Actor::User | Actor::DeadEbb => true,
+            Actor::User | Actor::GitOps | Actor::DeadEbb => true,
             Actor::Ebb => change.kind != Kind::Function && change.scaling().is_none(),
             Actor::Autoscaler | Actor::Cluster => {
                 change.kind != Kind::Pod && change.after.is_none()

@@ -54,7 +54,9 @@ pub(super) fn falls_silent(history: &History, model: &Model, moment: &Moment<'_>
     };
     // Deadlines that fall due are not counted, and a restart tries once more what was refused.
     let scales = request.permission().1 == "deployments/scale";
-    let due = scales
+    let shows_phase =
+        model.config.shows_phases && matches!(request.kind, Kind::Function | Kind::Event);
+    let due = (scales || shows_phase)
         && case.is_some_and(|case| {
             let count = model.api.get(Kind::Deployment, &case.workload).map(replicas);
             outlasts_patience(by.told(case).policy)
@@ -129,6 +131,11 @@ fn is_built(history: &History, model: &Model, case: &Case, function: &Object) ->
         shown["reason"] == reason && shown["observedGeneration"] == function.metadata.generation;
     require(current || lingering || history.gave_up_conditions, || {
         format!("its condition is {shown}, and its state {reason}")
+    })?;
+    let count = model.api.get(Kind::Deployment, &case.workload).map_or(0, replicas);
+    let is_shown = function.status["replicas"] == count || !model.config.shows_phases;
+    require(is_shown || lingering || history.gave_up_conditions, || {
+        format!("its status shows {} replicas, and it has {count}", function.status["replicas"])
     })?;
     let sum = reference_sum(model, function);
     // Which Functions are invalid is the one thing that the checker takes from ebb.

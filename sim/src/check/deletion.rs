@@ -1,6 +1,6 @@
 //! Checks that ebb changes and deletes only the objects that it may (promise F6).
 
-use ebb_core::api::{Kind, Name, ObjectName, Verb};
+use ebb_core::api::{Kind, Name, ObjectName, Request, Verb};
 
 use super::history::target;
 use super::{History, Moment, Verdict, require};
@@ -24,7 +24,10 @@ pub(super) fn only_orphans_among_strangers(
     model: &Model,
     moment: &Moment<'_>,
 ) -> Verdict {
-    let &Moment::Writing(by, request, None) = moment else { return Ok(()) };
+    // W3 says what may be written to the objects around a managed Service.
+    let &Moment::Writing(by, request @ Request { unfiltered: false, .. }, None) = moment else {
+        return Ok(());
+    };
     let kind = request.kind;
     let name = target(request);
     // L5 and P2 say when Functions and Pats may go.

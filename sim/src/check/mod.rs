@@ -21,6 +21,7 @@ mod process;
 mod process_view;
 mod reports;
 mod scaling;
+mod services;
 #[cfg(test)]
 mod tests;
 mod updates;
@@ -29,8 +30,8 @@ mod watch;
 use calls::OpenCall;
 use case::Case;
 pub(crate) use case::is_container_function;
-use ebb_core::Answer;
 use ebb_core::api::Request;
+use ebb_core::{Answer, Input};
 use history::History;
 use process::Process;
 
@@ -93,6 +94,7 @@ pub(crate) struct Checker {
     jobs: jobs::JobChecker,
     pats: pats::PatChecker,
     election: election::ElectionChecker,
+    services: services::ServiceChecker,
     /// The first promise that was broken, and how.
     pub(crate) broken: Option<(&'static str, String)>,
 }
@@ -102,6 +104,21 @@ impl Checker {
         if self.broken.is_some() {
             return;
         }
+        let is_about_services = self.services.is_about(fact);
+        if model.config.services.is_some()
+            && let Err(breach) = self.services.observe(&self.history, model, fact)
+        {
+            self.broken = Some(breach);
+            return;
+        }
+        // For the other promises, an input about a managed Service is only a sign that the process runs.
+        let fact = match *fact {
+            Fact::Told(process, ..) if is_about_services => {
+                &Fact::Told(process, &Input::Timeout, None)
+            }
+            _ if is_about_services => return,
+            _ => fact,
+        };
         let history = &self.history;
         let judge = |moment: Moment<'_>| {
             PROMISES.iter().try_for_each(|&(name, promise)| {

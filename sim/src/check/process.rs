@@ -35,6 +35,8 @@ pub(super) struct Process {
     pub(super) reply: Option<Answer>,
     /// The waiting caller who has left, if that is the present input.
     pub(super) hung_up: Option<CallId>,
+    /// The Service that it has said each of its ports is for.
+    pub(super) ports: BTreeMap<u16, ObjectName>,
     pub(super) reports: Reports,
     /// The pods that it has been told are terminating or gone.
     pub(super) left: BTreeSet<Name>,
@@ -141,6 +143,7 @@ impl Process {
     pub(super) fn on_command(&mut self, model: &Model, cases: &mut Cases, command: &Command) {
         match command {
             Command::Answer { call, answer } => self.on_answer(model.now, cases, *call, answer),
+            Command::Listen { port, service, .. } => _ = self.ports.insert(*port, service.clone()),
             Command::Request { id, request } => {
                 self.requests.1 = Some(*id);
                 if request.kind == Kind::Deployment

@@ -115,6 +115,10 @@ impl ProcessView {
             && self.annotations.get("ebb/token-sha256").is_none_or(|wanted| token == Some(wanted))
     }
 
+    pub(super) fn asks_for_service(&self) -> bool {
+        self.is_ours() && self.annotations.get("ebb/service").is_some_and(|it| it == "true")
+    }
+
     pub(super) fn perhaps_use(&mut self, now: Time) {
         self.perhaps_used_at = now;
         self.scale_down_sent = false;

@@ -5,6 +5,7 @@
 mod api_server;
 pub(crate) mod fact;
 mod pods;
+pub(crate) mod services;
 mod troubles;
 
 use std::collections::BTreeMap;
@@ -28,8 +29,10 @@ pub(crate) struct Model {
     pub(crate) config: Config,
     pub(crate) replicated: bool,
     pub(crate) api: ApiServer,
-    /// The pods of each Deployment, by its name.
+    /// The pods of each Deployment or StatefulSet, by its name.
     pub(crate) fleets: BTreeMap<ObjectName, Fleet>,
+    /// Where kube-proxy sends the connections of each Service that is not a function's.
+    pub(crate) routes: BTreeMap<ObjectName, services::Routes>,
     pub(crate) images: BTreeMap<String, Image>,
     pub(crate) pod_start: Duration,
     pub(crate) troubles: Troubles,
@@ -46,8 +49,10 @@ impl Model {
             now: Time::ZERO,
             config: scenario.config(),
             replicated: scenario.ebb.replicas.is_some(),
-            api: ApiServer::new(settings.page_size.map_or(u32::MAX, Into::into)),
+            api: ApiServer::new(settings.page_size.map_or(u32::MAX, Into::into))
+                .with_default_phase(scenario.ebb.shows_phases),
             fleets: BTreeMap::new(),
+            routes: BTreeMap::new(),
             images: settings.images.clone(),
             pod_start: settings.pod_start.0,
             troubles: Troubles::default(),
@@ -97,11 +102,12 @@ impl Model {
             object.metadata.namespace.clone(),
             owner["name"].as_str().unwrap_or_default(),
         );
-        owner.is_object()
-            && self
-                .api
-                .get(Kind::Function, &name)
-                .is_none_or(|function| owner["uid"] != *function.metadata.uid)
+        let kind = match owner["kind"].as_str() {
+            Some("Function") => Kind::Function,
+            Some("Service") => Kind::Service,
+            _ => return false,
+        };
+        self.api.get(kind, &name).is_none_or(|found| owner["uid"] != *found.metadata.uid)
     }
 }
 

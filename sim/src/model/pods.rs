@@ -39,6 +39,8 @@ pub(crate) struct Autoscaler {
 pub(crate) struct Pod {
     /// The version at which it was created.
     pub(crate) id: u64,
+    /// A StatefulSet numbers its pods, and uses their names again.
+    pub(crate) ordinal: Option<usize>,
     pub(crate) created: Time,
     pub(crate) template: Rc<Template>,
     /// Absent until it has had its time to start.
@@ -52,12 +54,15 @@ pub(crate) struct Pod {
 
 /// What the model reads of a pod template.
 pub(crate) struct Template {
+    pub(crate) kind: Kind,
     pub(crate) owner: Name,
     pub(crate) hash: u64,
     namespace: Name,
     pub(crate) labels: Arc<Labels>,
     pub(crate) image: String,
     port: Value,
+    /// The ports of all of its containers.
+    ports: Vec<Value>,
     /// As much of a pod's spec as ebb is shown.
     pub(crate) spec: Arc<Value>,
     references: Vec<(Kind, Name)>,
@@ -76,7 +81,8 @@ impl Pod {
     /// Whether a connection to this port, or through the Service, would be accepted.
     pub(crate) fn listens(&self, now: Time, port: Option<u16>) -> bool {
         self.listens_at.is_some_and(|at| at <= now)
-            && port.is_none_or(|port| self.template.port == port)
+            && port
+                .is_none_or(|port| self.template.ports.iter().any(|it| it["containerPort"] == port))
     }
 
     pub(crate) fn is_behind(&self, service: &Value) -> bool {
@@ -91,12 +97,24 @@ impl Pod {
 }
 
 impl Template {
-    pub(crate) fn read(deployment: &Object, hash: u64) -> Self {
+    /// The number of a Service's target port on these pods.
+    pub(crate) fn number_of(&self, target: &Value) -> Option<u16> {
+        let named = self.ports.iter().find(|port| port["name"] == *target);
+        u16::deserialize(named.map_or(target, |port| &port["containerPort"])).ok()
+    }
+
+    pub(crate) fn read(kind: Kind, deployment: &Object, hash: u64) -> Self {
         let metadata = &deployment.spec["template"]["metadata"];
         let pod = &deployment.spec["template"]["spec"];
         let container = &pod["containers"][0];
         let mut labels = Labels::deserialize(&metadata["labels"]).unwrap_or_default();
-        labels.insert("pod-template-hash".into(), format!("{hash:x}"));
+        let key = if kind == Kind::StatefulSet {
+            "controller-revision-hash"
+        } else {
+            "pod-template-hash"
+        };
+        labels.insert(key.into(), format!("{hash:x}"));
+        let containers = || pod["containers"].as_array().into_iter().flatten();
         let required = |source: &Value| {
             if source["optional"] == true { None } else { source["name"].as_str().map(Name::from) }
         };
@@ -110,13 +128,15 @@ impl Template {
         let seconds =
             |value: &Value| Duration::from_secs(value.as_u64().unwrap_or(0).min(u32::MAX.into()));
         Self {
+            kind,
+            ports: containers().filter_map(|it| it["ports"].as_array()).flatten().cloned().collect(),
             owner: deployment.metadata.uid.clone(),
             hash,
             namespace: deployment.metadata.namespace.clone(),
             labels: labels.into(),
             image: container["image"].as_str().unwrap_or_default().to_owned(),
             port: container["ports"][0]["containerPort"].clone(),
-            spec: json!({"containers": [{"ports": container["ports"]}]}).into(),
+            spec: json!({"containers": Vec::from_iter(containers().map(|it| json!({"ports": it["ports"]})))}).into(),
             references: references.collect(),
             stop: (seconds(&container["lifecycle"]["preStop"]["sleep"]["seconds"]) + EXIT)
                 .min(seconds(&pod["terminationGracePeriodSeconds"])),
@@ -127,7 +147,7 @@ impl Template {
 impl Model {
     /// How long a new pod of this Deployment would take to be ready, or how it would fail.
     pub(crate) fn prospect(&self, deployment: &Object) -> Result<Duration, PodFailure> {
-        let template = Template::read(deployment, 0);
+        let template = Template::read(Kind::Deployment, deployment, 0);
         self.fate(&template).map(|()| self.start_time(&template))
     }
 

@@ -9,7 +9,7 @@ use ebb_core::{Answer, Call, Command, Input, Notice, Reason};
 use strum::{VariantArray, VariantNames};
 
 use super::owner;
-use crate::model::fact::{Actor, Change, Fact, PatState, Writer, record};
+use crate::model::fact::{Actor, Change, Fact, Loss, PatState, Writer, record};
 use crate::model::{Model, workload_at};
 use crate::scenario::{Action, ApiFault};
 
@@ -58,6 +58,15 @@ enum Path {
     PatRevived,
     PatDeleted,
     PatOfAnotherRole,
+    ServiceGivenBack,
+    ServiceRefused,
+    ServiceContested,
+    StatefulSetWoken,
+    SleepCancelled,
+    SwitchedOffWorkloadCalled,
+    SilentConnectionResumed,
+    SilentConnectionClosed,
+    PortsRanOut,
 }
 
 /// How often each step, API fault and rare path was reached. Its `Display` is a table.
@@ -124,7 +133,7 @@ impl Surveyor {
         let name = match *fact {
             Fact::Step { step, .. } => Some((&step.action).into()),
             Fact::Hit(fault, _) => Some(fault.into()),
-            _ => self.path(model, fact).map(Into::into),
+            _ => for_services(fact).or_else(|| self.path(model, fact)).map(Into::into),
         };
         if let Some(name) = name {
             *coverage.counts.entry(name).or_default() += 1;
@@ -240,6 +249,33 @@ impl Surveyor {
             }
             _ => None,
         }
+    }
+}
+
+fn for_services(fact: &Fact<'_>) -> Option<Path> {
+    match *fact {
+        Fact::Lost(_, Loss::Refused(Reason::SwitchedOff)) => Some(Path::SwitchedOffWorkloadCalled),
+        Fact::Told(_, Input::Call { call: Call::Resume, .. }, _) => {
+            Some(Path::SilentConnectionResumed)
+        }
+        Fact::Commanded(_, Command::Close(_)) => Some(Path::SilentConnectionClosed),
+        Fact::Commanded(_, Command::Report(Notice::Faulted { cause, .. })) => match cause.reason {
+            Reason::Unsuitable if cause.message.contains("ports are free") => {
+                Some(Path::PortsRanOut)
+            }
+            Reason::Unsuitable => Some(Path::ServiceRefused),
+            Reason::Contested => Some(Path::ServiceContested),
+            _ => None,
+        },
+        Fact::Changed(change, Actor::Ebb) => match (change.kind, change.scaling()) {
+            (Kind::EndpointSlice, _) => change.after.is_none().then_some(Path::ServiceGivenBack),
+            (Kind::StatefulSet, Some((0, _))) => Some(Path::StatefulSetWoken),
+            (_, None) if change.object().metadata.annotations.contains_key("ebb/asleep") => {
+                Some(Path::SleepCancelled)
+            }
+            _ => None,
+        },
+        _ => None,
     }
 }
 

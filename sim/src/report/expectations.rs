@@ -7,6 +7,7 @@ use ebb_core::{Answer, Call, CallId, Command, Input, Notice, Time};
 use serde_json::{Value, json};
 
 use super::owner;
+use super::service_narration::without_kind;
 use crate::model::Model;
 use crate::model::fact::{Actor, Change, Fact, PatState, handed_out, lease_writes};
 use crate::scenario::{Event, Expectation, Ref};
@@ -73,9 +74,12 @@ impl Expectations {
             Fact::Commanded(_, Command::Report(Notice::Leading(true))) => {
                 Some((Event::Leader, None, Value::Null))
             }
-            Fact::Commanded(_, Command::Report(notice)) => {
-                Some((Event::Log, notice.function().map(name), notice.to_string().into()))
-            }
+            Fact::Commanded(_, Command::Report(Notice::Replicas { .. })) => None,
+            Fact::Commanded(_, Command::Report(notice)) => Some((
+                Event::Log,
+                notice.function().map(without_kind).as_ref().map(name),
+                notice.to_string().into(),
+            )),
             Fact::RequestEnded { function, failure, .. } => {
                 let event = if failure.is_some() { Event::Failed } else { Event::Served };
                 Some((event, Some(name(function)), json!(failure)))
@@ -122,7 +126,9 @@ fn of_write(change: &Change) -> Vec<Seen> {
         }
         (None, ..) => vec![(Event::Create, kind)],
         (_, None, _) => vec![(Event::Delete, kind)],
-        (Some(before), Some(after), _) if before.status != after.status => {
+        (Some(before), Some(after), _)
+            if before.status["conditions"] != after.status["conditions"] =>
+        {
             let conditions = after.status["conditions"].as_array().into_iter().flatten();
             let ready = conditions.filter(|it| it["type"] == "Ready");
             ready.map(|it| (Event::Condition, it["reason"].clone())).collect()

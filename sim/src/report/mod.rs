@@ -5,6 +5,7 @@ mod expectations;
 mod lease_narration;
 mod narration;
 mod picture;
+mod service_narration;
 mod summary;
 mod timeline;
 
@@ -82,7 +83,7 @@ impl Journal {
     }
 }
 
-/// The function that an object belongs to, by its name or its labels.
+/// The function that an object belongs to, by its name or its labels, or else the Service or the workload.
 fn owner(change: &Change) -> Option<ObjectName> {
     if change.kind == Kind::Function {
         return Some(change.name.clone());
@@ -90,5 +91,8 @@ fn owner(change: &Change) -> Option<ObjectName> {
     let label = |key| {
         change.after.iter().chain(&change.before).find_map(|object| object.metadata.labels.get(key))
     };
-    Some(ObjectName::new(label("functionNamespace")?.as_str(), label("functionName")?.as_str()))
+    match label("functionNamespace").zip(label("functionName")) {
+        Some((namespace, name)) => Some(ObjectName::new(namespace.as_str(), name.as_str())),
+        None => service_narration::subject(change),
+    }
 }

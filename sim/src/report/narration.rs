@@ -8,13 +8,13 @@ use ebb_core::{Answer, Call, CallId, Command, Input, Notice, Time};
 use serde_json::{Value, json};
 
 use super::lease_narration::LeaseNarrator;
-use super::owner;
+use super::{owner, service_narration};
 use crate::model::Model;
 use crate::model::fact::{Actor, Change, Fact, Stage, record, replicas};
 use crate::scenario::{Action, Ref, Step};
 
 /// A line, and the function that it is about.
-type Said = Option<(Option<ObjectName>, String)>;
+pub(super) type Said = Option<(Option<ObjectName>, String)>;
 
 #[derive(Default)]
 pub(super) struct Narrator {
@@ -28,6 +28,9 @@ impl Narrator {
     pub(super) fn tell(&mut self, model: &Model, fact: &Fact<'_>) -> Said {
         if let Some(text) = self.leases.tell(fact) {
             return Some((None, text));
+        }
+        if let Some(said) = service_narration::tell(fact) {
+            return said;
         }
         let general = |text: &str| Some((None, text.to_owned()));
         match *fact {
@@ -120,7 +123,7 @@ fn describe_step(step: &Step) -> (Option<ObjectName>, String) {
         action => {
             let mut detail = json!(action)[<&str>::from(action)].take();
             if let (Some(fields), Some(_)) = (detail.as_object_mut(), action.function()) {
-                fields.retain(|key, _| key != "function" && key != "name");
+                fields.retain(|key, _| !["function", "service", "name"].contains(&key.as_str()));
             }
             let text =
                 detail.to_string().replace("\":", ": ").replace(",\"", ", ").replace('"', "");
@@ -179,6 +182,7 @@ fn describe_change(change: &Change, by: Actor) -> Option<String> {
                 .then(|| format!("the garbage collector deletes the {kind}"));
         }
         Actor::Autoscaler => "the HPA",
+        Actor::GitOps => "the GitOps controller",
         Actor::Ebb => "ebb",
         Actor::DeadEbb => "the dead ebb's late write",
     };
@@ -192,9 +196,8 @@ fn describe_change(change: &Change, by: Actor) -> Option<String> {
             format!("creates the Deployment at {}", replicas(after))
         }
         (None, ..) => format!("creates the {kind}"),
-        (_, Some(after), _) if change.kind == Kind::Function => {
-            let ready = after.status["conditions"].as_array()?.last()?;
-            format!("sets Ready={} ({})", ready["status"].as_str()?, ready["reason"].as_str()?)
+        (Some(before), Some(after), _) if change.kind == Kind::Function => {
+            status_change(&before.status, &after.status)?
         }
         _ if change.rolls() => "writes a new pod template".to_owned(),
         (Some(before), Some(after), _)
@@ -248,4 +251,12 @@ fn describe_pod(change: &Change) -> Option<String> {
         _ if pod.status["phase"] == "Running" => Some("a pod fails its probe".to_owned()),
         (_, reason) => reason.map(|reason| format!("a pod is in {reason}")),
     }
+}
+
+fn status_change(before: &serde_json::Value, after: &serde_json::Value) -> Option<String> {
+    if before["conditions"] == after["conditions"] {
+        return Some(format!("shows it as {} at {}", after["phase"].as_str()?, after["replicas"]));
+    }
+    let ready = after["conditions"].as_array()?.last()?;
+    Some(format!("sets Ready={} ({})", ready["status"].as_str()?, ready["reason"].as_str()?))
 }

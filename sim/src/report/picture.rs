@@ -58,13 +58,13 @@ impl Picture {
                 }
             }
             Fact::Changed(change, _)
-                if matches!(change.kind, Kind::Deployment | Kind::Function) =>
+                if matches!(change.kind, Kind::Deployment | Kind::StatefulSet | Kind::Function) =>
             {
                 let counts = change.after.as_ref().map_or([0, 0], |it| {
                     [replicas(it), it.status["readyReplicas"].as_u64().unwrap_or(0)]
                 });
                 let lane = owner(change).and_then(|function| self.lane(function));
-                if change.kind == Kind::Deployment
+                if change.kind != Kind::Function
                     && let Some(lane) = lane
                 {
                     push(&mut lane.counts, (model.now, counts));

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::scalars::or_name;
+use super::services::{Connection, GitOps};
 use super::yuanrong::{FrontendTrouble, Instance, Job, LeaseEvent, OperatorTrouble};
 use super::{EbbSettings, Manifest, PodFailure, Ref, Span, is_default};
 
@@ -39,6 +40,10 @@ pub(crate) enum Action {
         function: Ref,
         pods: u16,
     },
+
+    // Managed Services
+    Connect(#[serde(deserialize_with = "or_name")] Connection),
+    GitOps(GitOps),
 
     // The cluster
     Image {
@@ -279,6 +284,7 @@ impl Action {
             | Self::StallOperator(_)
             | Self::Patch { kind: Kind::Pat, .. }
             | Self::Delete(Target { kind: Kind::Pat, .. }) => (ebb.pats, "pats: true"),
+            Self::Connect(_) | Self::GitOps(_) => (ebb.services, "services: true"),
             Self::Partition(_) | Self::Follower(_) => {
                 return ebb.replicas.is_none().then_some("replicas: 2");
             }
@@ -287,11 +293,12 @@ impl Action {
         (!on).then_some(setting)
     }
 
-    /// The function that it needs, for a check of the name and for the time line.
+    /// The function, or the other workload or Service, that it needs, for a check of the name and for the time line.
     pub(crate) fn function(&self) -> Option<&Ref> {
         match self {
             Self::Patch { kind, name, .. } | Self::Delete(Target { kind, name, .. }) => {
-                (!matches!(kind, Kind::Secret | Kind::ConfigMap | Kind::Pat)).then_some(name)
+                (!matches!(kind, Kind::Secret | Kind::ConfigMap | Kind::Pat | Kind::EndpointSlice))
+                    .then_some(name)
             }
             Self::Recreate(function)
             | Self::Tap(function)
@@ -300,6 +307,7 @@ impl Action {
             | Self::Load { function, .. }
             | Self::Request(RouterRequest { function, .. })
             | Self::Gateway(GatewayRequest { function, .. })
+            | Self::Connect(Connection { service: function, .. })
             | Self::Call(Call { function, .. }) => Some(function),
             _ => None,
         }

@@ -27,7 +27,7 @@ impl Scenario {
         let mut repeats = 0;
         for (index, step) in self.steps.iter().enumerate() {
             check_timing(step, self.duration)
-                .and_then(|()| check_action(&step.action, &known))
+                .and_then(|()| check_action(&step.action, &known, self.ebb.services))
                 .map_err(|message| (index, message))?;
             if let Some(setting) = step.action.lacks(&self.ebb) {
                 return Err((index, format!("this step needs `ebb: {{{setting}}}`")));
@@ -66,12 +66,43 @@ fn check_timing(step: &Step, duration: Span) -> Result<(), String> {
     }
 }
 
-fn check_action(action: &Action, known: &BTreeSet<(Kind, Ref)>) -> Result<(), String> {
-    let defined = |kind, name: &Ref| match known.contains(&(kind, name.clone())) {
+fn defined(known: &BTreeSet<(Kind, Ref)>, kind: Kind, name: &Ref) -> Result<(), String> {
+    match known.contains(&(kind, name.clone())) {
         true => Ok(()),
         false => Err(format!("no manifest defines the {kind} `{name}`")),
+    }
+}
+
+/// With `services`, some steps can name an object of the user's in place of a function.
+fn check_subject(
+    action: &Action,
+    known: &BTreeSet<(Kind, Ref)>,
+    has_services: bool,
+) -> Result<(), String> {
+    let Some(name) = action.function() else { return Ok(()) };
+    let other_kinds = match *action {
+        // ebb makes the Service of a Function that asks for one.
+        Action::Connect(_) if known.contains(&(Kind::Function, name.clone())) => return Ok(()),
+        Action::Connect(_) => return defined(known, Kind::Service, name),
+        _ if !has_services => Vec::new(),
+        Action::Patch { kind, .. } | Action::Delete(Target { kind, .. }) => vec![kind],
+        Action::KillPod(_) => vec![Kind::Deployment, Kind::StatefulSet],
+        Action::Load { .. } => vec![Kind::Deployment],
+        _ => Vec::new(),
     };
-    action.function().map_or(Ok(()), |function| defined(Kind::Function, function))?;
+    if other_kinds.into_iter().any(|kind| defined(known, kind, name).is_ok()) {
+        Ok(())
+    } else {
+        defined(known, Kind::Function, name)
+    }
+}
+
+fn check_action(
+    action: &Action,
+    known: &BTreeSet<(Kind, Ref)>,
+    has_services: bool,
+) -> Result<(), String> {
+    check_subject(action, known, has_services)?;
     match action {
         Action::Apply(manifest) => check_manifest(manifest),
         Action::Patch { merge, .. }
@@ -105,8 +136,8 @@ fn check_action(action: &Action, known: &BTreeSet<(Kind, Ref)>) -> Result<(), St
         }
         Action::Patch { kind, name, .. } | Action::Delete(Target { kind, name, .. }) => {
             match action.function() {
-                None if *kind == Kind::Pat => Ok(()),
-                None => defined(*kind, name),
+                None if matches!(kind, Kind::Pat | Kind::EndpointSlice) => Ok(()),
+                None => defined(known, *kind, name),
                 Some(_) => check_kind(*kind),
             }
         }
@@ -127,7 +158,7 @@ fn check_action(action: &Action, known: &BTreeSet<(Kind, Ref)>) -> Result<(), St
             | Action::Partition(_)
             | Action::Overload(_)
             | Action::Call(_)
-            | Action::Gateway(_) => check_action(action, known),
+            | Action::Gateway(_) => check_action(action, known, has_services),
             _ => {
                 Err("`follower` takes crash, restart, pause, clockJump, partition, overload, call or gateway"
                     .into())
@@ -141,7 +172,8 @@ fn check_action(action: &Action, known: &BTreeSet<(Kind, Ref)>) -> Result<(), St
 fn check_permission(only: &str) -> Result<(), String> {
     const VERBS: &str = "get list watch create patch delete";
     const RESOURCES: &str = "functions functions/status services deployments deployments/scale \
-        horizontalpodautoscalers pods secrets configmaps events pats leases";
+        horizontalpodautoscalers pods secrets configmaps events pats leases \
+        statefulsets statefulsets/scale endpointslices networkpolicies ingresses";
     let is = |known: &str, word: &str| known.split(' ').any(|known| known == word);
     let fits = match only.split_whitespace().collect::<Vec<_>>()[..] {
         [] => true,
@@ -168,7 +200,7 @@ pub(super) fn check_manifest(manifest: &Manifest) -> Result<(), String> {
 }
 
 fn check_kind(kind: Kind) -> Result<(), String> {
-    if matches!(kind, Kind::Pod | Kind::Event | Kind::Lease) {
+    if matches!(kind, Kind::Pod | Kind::Event | Kind::Lease | Kind::EndpointSlice) {
         Err(format!("only the model writes a {kind}"))
     } else {
         Ok(())

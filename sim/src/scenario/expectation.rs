@@ -15,7 +15,7 @@ use super::{Action, Ref, Scenario, Span, is_default};
 #[serde(deny_unknown_fields)]
 pub(crate) struct Expectation {
     pub(crate) event: Event,
-    /// The function or the lease. By default, any.
+    /// The function, the Service, the workload or the lease. By default, any.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) of: Option<String>,
     /// The event's detail: a count, a kind, a reason or a piece of text. By default, any.
@@ -89,6 +89,11 @@ impl Scenario {
                 if named { Ok(()) } else { Err(format!("no step names the lease `{of}`")) }
             }
             _ if self.defined().contains(&(Kind::Function, Ref::parse(of)?)) => Ok(()),
+            _ if self.ebb.services
+                && self.defined().iter().any(|(_, name)| Ref::parse(of).as_ref() == Ok(name)) =>
+            {
+                Ok(())
+            }
             _ => Err(format!("no manifest defines the Function `{of}`")),
         }
     }

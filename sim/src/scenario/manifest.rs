@@ -41,6 +41,10 @@ impl Manifest {
         )
     }
 
+    pub(super) fn annotate(&mut self, key: &str, value: String) {
+        self.metadata.annotations.insert(key.into(), value);
+    }
+
     pub(crate) fn object(&self) -> Object {
         let mut object = Object::default();
         let name = self.name();

@@ -6,6 +6,7 @@ mod expectation;
 mod manifest;
 mod read;
 mod scalars;
+mod services;
 mod settings;
 mod step;
 mod yuanrong;
@@ -23,6 +24,7 @@ pub(crate) use manifest::Manifest;
 pub use read::ScenarioError;
 pub(crate) use scalars::{Ref, Span};
 use serde::Serialize;
+pub(crate) use services::{Connection, GitOps};
 pub(crate) use settings::{EbbSettings, Image, PodFailure, WorldSettings};
 pub(crate) use step::Step;
 pub(crate) use yuanrong::{Instance, Job, LeaseEvent};
@@ -70,7 +72,7 @@ impl Scenario {
         config
     }
 
-    /// The same scenario, with every Function's `idletimeout` set to this many seconds. Its
+    /// The same scenario, with every Function's `idletimeout` and every Service's `ebb/idle` set to this many seconds. Its
     /// `expect` is dropped, since that speaks of the idle times as they were written.
     #[must_use]
     pub fn with_idle_timeout(mut self, seconds: u64) -> Self {
@@ -79,14 +81,15 @@ impl Scenario {
             Action::Apply(manifest) => Some(manifest),
             _ => None,
         });
-        for manifest in self
-            .manifests
-            .iter_mut()
-            .chain(applied)
-            .filter(|manifest| manifest.kind == Kind::Function)
-        {
-            if let Some(spec) = manifest.spec.as_object_mut() {
-                spec.insert("idletimeout".into(), seconds.into());
+        for manifest in self.manifests.iter_mut().chain(applied) {
+            match (manifest.kind, manifest.spec.as_object_mut()) {
+                (Kind::Function, Some(spec)) => {
+                    _ = spec.insert("idletimeout".into(), seconds.into())
+                }
+                (Kind::Service, _) if self.ebb.services => {
+                    manifest.annotate("ebb/idle", format!("{}s", seconds.max(1)))
+                }
+                _ => {}
             }
         }
         for step in &mut self.steps {

@@ -103,6 +103,7 @@ fn parse(yaml: &str, path: &Path) -> Result<Scenario, ScenarioError> {
             message,
         })?;
     }
+    let has_services = file.ebb.services;
     let mut scenario = Scenario::new(file.seed, file.duration.0, file.ebb, file.world);
     let mut names = BTreeSet::new();
     let mut add = |path: &Path, manifest: Spanned<Manifest>| {
@@ -123,7 +124,9 @@ fn parse(yaml: &str, path: &Path) -> Result<Scenario, ScenarioError> {
         let yaml = load(&other).map_err(|message| {
             at(name.referenced.line(), format!("{}: {message}", other.display()))
         })?;
-        manifests_in(&yaml, &other)?.into_iter().try_for_each(|manifest| add(&other, manifest))?;
+        manifests_in(&yaml, &other, has_services)?
+            .into_iter()
+            .try_for_each(|manifest| add(&other, manifest))?;
     }
     file.manifests.into_iter().try_for_each(|manifest| add(path, manifest))?;
     let lines: Vec<_> = file.steps.iter().map(|step| step.referenced.line()).collect();
@@ -143,7 +146,16 @@ fn as_kubectl_reads() -> serde_saphyr::Options {
 }
 
 /// A file may be what `kubectl get -o yaml` prints, and hold kinds that do not bear on ebb.
-fn manifests_in(yaml: &str, path: &Path) -> Result<Vec<Spanned<Manifest>>, ScenarioError> {
+fn manifests_in(
+    yaml: &str,
+    path: &Path,
+    has_services: bool,
+) -> Result<Vec<Spanned<Manifest>>, ScenarioError> {
+    let bears_on_ebb = |kind| match kind {
+        Kind::EndpointSlice => false,
+        Kind::StatefulSet | Kind::NetworkPolicy | Kind::Ingress => has_services,
+        _ => true,
+    };
     let documents: Vec<Spanned<Value>> =
         serde_saphyr::from_multiple_with_options(yaml, as_kubectl_reads())
             .map_err(|error| yaml_error(path, &error))?;
@@ -152,10 +164,9 @@ fn manifests_in(yaml: &str, path: &Path) -> Result<Vec<Spanned<Manifest>>, Scena
         let error =
             |message| ScenarioError { file: path.into(), line: Some(referenced.line()), message };
         let items = value["items"].as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
-        for item in items
-            .iter()
-            .filter(|item| !item["kind"].is_string() || Kind::deserialize(&item["kind"]).is_ok())
-        {
+        for item in items.iter().filter(|item| {
+            !item["kind"].is_string() || Kind::deserialize(&item["kind"]).is_ok_and(bears_on_ebb)
+        }) {
             manifests.push(Spanned::new(
                 Manifest::deserialize(item).map_err(|cause| error(cause.to_string()))?,
                 referenced,

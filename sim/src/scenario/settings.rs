@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use ebb_core::api::Name;
-use ebb_core::{Config, LeaseConfig};
+use ebb_core::{Config, LeaseConfig, ServicesConfig};
 use serde::{Deserialize, Serialize};
 
 use super::{Span, is_default};
@@ -51,6 +51,14 @@ pub(crate) struct EbbSettings {
     pub(crate) az_prefix: Option<Name>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) pats: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) services: bool,
+    /// How many ports ebb has for them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) service_ports: Option<std::num::NonZeroU8>,
+    /// The CRD is ebb's own, which gives each Function a phase.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) shows_phases: bool,
 }
 
 impl EbbSettings {
@@ -76,6 +84,17 @@ impl EbbSettings {
         config.owner_references = !self.disable_owner_references;
         config.api_rate = self.api_rate.map_or(config.api_rate, Into::into);
         config.api_burst = self.api_burst.map_or(config.api_burst, Into::into);
+        config.shows_phases = self.shows_phases;
+        config.services = self.services.then(|| {
+            let mut services = ServicesConfig::default();
+            let first = *services.ports.start();
+            services.namespaces = config.namespaces.clone();
+            services.connections_max = config.gateway_requests_max;
+            if let Some(count) = self.service_ports {
+                services.ports = first..=first + u16::from(count.get() - 1);
+            }
+            services
+        });
         config.leases = self.has_leases().then(|| {
             let mut leases = LeaseConfig::default();
             leases.silence_grace = self.silence_grace.map_or(leases.silence_grace, |grace| grace.0);
@@ -108,6 +127,9 @@ pub(crate) struct WorldSettings {
     /// How many pods each function may have, those that are terminating included.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) pod_quota: Option<u8>,
+    /// How long kube-proxy takes to act on a change to a Service or its EndpointSlices. The default is a second.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) proxy_lag: Option<Span>,
 }
 
 impl Default for WorldSettings {
@@ -120,6 +142,7 @@ impl Default for WorldSettings {
             jitter: false,
             page_size: None,
             pod_quota: None,
+            proxy_lag: None,
         }
     }
 }

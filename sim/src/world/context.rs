@@ -9,6 +9,7 @@ use ebb_core::{CallId, LeaseOperation, Time};
 use super::Event;
 use super::agenda::Agenda;
 use super::faults::Faults;
+use super::kubernetes::endpoints::{self, Endpoints};
 use super::kubernetes::network::{self, Network};
 use super::kubernetes::{autoscaler, deployments, kubelet};
 use super::yuanrong::operator;
@@ -32,6 +33,7 @@ pub(crate) struct Context<'a> {
     pub(super) random: fastrand::Rng,
     pub(super) faults: Faults,
     pub(super) network: Network,
+    pub(super) endpoints: Endpoints,
     /// The number of the replica that each running process of ebb's belongs to.
     pub(super) running: BTreeMap<u32, usize>,
     pub(super) running_rival: Option<u32>,
@@ -55,6 +57,7 @@ impl<'a> Context<'a> {
             random: fastrand::Rng::with_seed(scenario.seed),
             faults: Faults::new(replicas),
             network: Network::default(),
+            endpoints: Endpoints::default(),
             running: BTreeMap::new(),
             running_rival: None,
             storm_is_over: false,
@@ -83,6 +86,8 @@ impl<'a> Context<'a> {
 
     /// Writes to the API server, and tells everyone who watches it.
     pub(super) fn write<T>(&mut self, by: Actor, write: impl FnOnce(&mut ApiServer) -> T) -> T {
+        let has_services = self.scenario.ebb.services;
+        self.model.api.manager = has_services.then(|| field_manager(by).into());
         let result = write(&mut self.model.api);
         while let Some(change) = self.model.api.news.pop_front() {
             self.observe(Fact::Changed(&change, by));
@@ -91,7 +96,12 @@ impl<'a> Context<'a> {
             kubelet::on_change(self, &change, by);
             autoscaler::on_change(self, &change, by);
             operator::on_change(self, &change);
-            let leaves_orphans = change.kind == Kind::Function && change.after.is_none();
+            if has_services {
+                endpoints::on_change(self, &change);
+            }
+            let may_own =
+                change.kind == Kind::Function || (has_services && change.kind == Kind::Service);
+            let leaves_orphans = may_own && change.after.is_none();
             if leaves_orphans
                 || (change.before.is_none() && self.model.may_be_garbage(change.object()))
             {
@@ -170,5 +180,14 @@ impl<'a> Context<'a> {
         self.lease_calls += 1;
         self.observe(Fact::LeaseAsked { call: self.lease_calls, lease, operation });
         self.lease_calls
+    }
+}
+
+fn field_manager(actor: Actor) -> &'static str {
+    match actor {
+        Actor::Ebb | Actor::DeadEbb => "ebb",
+        Actor::User => "kubectl",
+        Actor::GitOps => "argocd-controller",
+        Actor::Autoscaler | Actor::Cluster => "kube-controller-manager",
     }
 }

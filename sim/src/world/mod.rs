@@ -6,6 +6,7 @@
 
 mod agenda;
 mod clients;
+mod connections;
 mod context;
 mod ebb;
 mod etcd;
@@ -23,8 +24,9 @@ pub(crate) use context::Context;
 pub(crate) use ebb::Caller;
 use ebb::{Replicas, Rival, callers, process, replicas, rival};
 use ebb_core::Input;
+use ebb_core::api::ObjectName;
 use etcd::Etcd;
-use kubernetes::{autoscaler, deployments, kubelet, network, users};
+use kubernetes::{autoscaler, deployments, endpoints, git_ops, kubelet, network, users};
 use routers::Routers;
 use script::Script;
 use yuanrong::{frontend, manager, operator, scheduler};
@@ -32,7 +34,7 @@ use yuanrong::{frontend, manager, operator, scheduler};
 use crate::model::fact::{Actor, Writer};
 use crate::model::{ApiServer, EPOCH};
 use crate::report::Journal;
-use crate::scenario::Scenario;
+use crate::scenario::{Ref, Scenario};
 
 /// So many events at one instant mean that something is in a loop.
 const EVENTS_PER_INSTANT_MAX: usize = 1_000_000;
@@ -65,6 +67,9 @@ enum Event {
     Caller(callers::Event),
     Router(routers::Event),
     Gateway(gateway::Event),
+    Connection(connections::Event),
+    Endpoints(endpoints::Event),
+    GitOps(git_ops::Event),
     Deployment(deployments::Event),
     Kubelet(kubelet::Event),
     Autoscaler(autoscaler::Event),
@@ -125,6 +130,11 @@ impl<'a> World<'a> {
         autoscaler::drop_loads(&mut self.cx);
     }
 
+    /// Opens one connection to the Service's first port.
+    pub(crate) fn probe_service(&mut self, service: ObjectName) {
+        connections::open(&mut self.cx, &mut self.replicas, &Ref(service).into());
+    }
+
     pub(crate) fn longest_term(&self) -> Duration {
         let of_jobs = self.cx.model.config.leases.iter().filter(|it| it.yuanrong).map(|it| it.term);
         self.clients.terms().chain(of_jobs).max().unwrap_or_default()
@@ -160,6 +170,9 @@ impl<'a> World<'a> {
             Event::Caller(event) => self.bring_to_caller(event),
             Event::Router(event) => self.routers.on_event(cx, replicas, event),
             Event::Gateway(event) => gateway::on_event(cx, replicas, event),
+            Event::Connection(event) => connections::on_event(cx, replicas, event),
+            Event::Endpoints(event) => endpoints::on_event(cx, event),
+            Event::GitOps(event) => git_ops::on_event(cx, event),
             Event::Deployment(event) => deployments::on_event(cx, event),
             Event::Kubelet(event) => kubelet::on_event(cx, event),
             Event::Autoscaler(event) => autoscaler::on_event(cx, event),
@@ -187,6 +200,9 @@ impl<'a> World<'a> {
             }
             Answered(Caller::Peer(relayed), answer) => relayed.answer(cx, answer),
             Answered(Caller::Gateway(request), answer) => gateway::on_answer(cx, request, answer),
+            Answered(Caller::Connection(connection), answer) => {
+                connections::on_answer(cx, connection, answer)
+            }
             Answered(Caller::Scheduler(instance), answer) => {
                 self.scheduler.on_answer(cx, instance, answer)
             }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use ebb_core::Time;
 
-use super::kubernetes::{autoscaler, kubelet, network, users};
+use super::kubernetes::{autoscaler, git_ops, kubelet, network, users};
 use super::yuanrong::frontend;
-use super::{Caller, Context, World, gateway, routers};
+use super::{Caller, Context, World, connections, gateway, routers};
 use crate::model::Scope;
 use crate::model::fact::Fact;
 use crate::scenario::{Action, Image, Step};
@@ -91,6 +91,8 @@ fn perform(world: &mut World<'_>, replica: usize, action: &Action) {
             call.hang_up_after.map(|span| span.0),
         ),
         Action::Gateway(request) => gateway::send_request(cx, process, request),
+        Action::Connect(connection) => connections::open(cx, replicas, connection),
+        Action::GitOps(git_ops) => git_ops::begin(cx, git_ops),
         Action::Tap(function) => routers::tap(cx, process, &function.0),
         Action::Load { function, pods } => autoscaler::set_load(cx, &function.0, *pods),
         &Action::Image { ref name, start, fails, listens_after } => {

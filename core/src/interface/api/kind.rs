@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// A kind of Kubernetes object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -19,6 +20,10 @@ pub enum Kind {
     Event,
     Pat,
     Lease,
+    StatefulSet,
+    EndpointSlice,
+    NetworkPolicy,
+    Ingress,
 }
 
 pub(crate) struct Descriptor {
@@ -58,6 +63,10 @@ impl Kind {
             Self::Secret => Descriptor { is_metadata_only: true, ..of("v1", "secrets") },
             Self::ConfigMap => Descriptor { is_metadata_only: true, ..of("v1", "configmaps") },
             Self::Event => of("v1", "events"),
+            Self::StatefulSet => of("apps/v1", "statefulsets"),
+            Self::EndpointSlice => of("discovery.k8s.io/v1", "endpointslices"),
+            Self::NetworkPolicy => of("networking.k8s.io/v1", "networkpolicies"),
+            Self::Ingress => of("networking.k8s.io/v1", "ingresses"),
             Self::Pat => Descriptor {
                 install_hint: Some(
                     "install the operator's, or `ebb crd pat | kubectl create -f -`",
@@ -79,6 +88,16 @@ impl Kind {
     /// The key and the value of the label by which lists and watches of this kind are filtered.
     pub fn selector(self) -> Option<(&'static str, &'static str)> {
         self.descriptor().selector
+    }
+
+    /// Gives an object, or a patch of one, the shape of an [`Object`](super::Object). An EndpointSlice has
+    /// its fields at the top, and they are moved under `spec`. Any other kind is left as it is.
+    pub fn with_spec(self, mut json: Value) -> Value {
+        if let (Self::EndpointSlice, Value::Object(fields)) = (self, &mut json) {
+            let moved = ["addressType", "endpoints", "ports"].map(|key| fields.remove_entry(key));
+            fields.insert("spec".into(), Value::Object(moved.into_iter().flatten().collect()));
+        }
+        json
     }
 
     pub(crate) fn api_version(self) -> &'static str {

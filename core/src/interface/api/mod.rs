@@ -1,5 +1,6 @@
 //! The part of the Kubernetes API that the core speaks: requests, responses and their HTTP form.
 
+mod field_manager;
 mod kind;
 mod object;
 mod pod_events;
@@ -7,9 +8,10 @@ mod rejection;
 mod request;
 mod response;
 
+pub(crate) use field_manager::FIELD_MANAGER;
 pub use kind::Kind;
 pub(crate) use object::{
-    COMMAND_NOT_EXECUTABLE, COMMAND_NOT_FOUND, is_dns_label, is_dns_subdomain,
+    AMBIENT_MESH, COMMAND_NOT_EXECUTABLE, COMMAND_NOT_FOUND, is_dns_label, is_dns_subdomain,
 };
 pub use object::{Labels, Metadata, Name, Object, ObjectName, Version};
 pub use rejection::{Refusal, Rejection};

@@ -94,6 +94,10 @@ pub struct Metadata {
     pub owner_references: Arc<Value>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     pub finalizers: Arc<[Name]>,
+    /// The field manager that last wrote a Service's selector, or a workload's replica count. It is
+    /// taken from `managedFields`, and only for a request that is [unfiltered](super::Request::unfiltered).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manager: Option<Name>,
 }
 
 impl Object {
@@ -113,11 +117,10 @@ impl Object {
             return Self { metadata, ..Self::default() };
         }
         if kind == Kind::Pod {
-            let containers = self.spec["containers"].as_array().into_iter().flatten();
-            let ports: Value =
-                containers.map(|container| json!({"ports": container["ports"]})).collect();
-            self.spec = json!({"containers": ports}).into();
-            self.metadata.annotations = Arc::default();
+            self.spec = ports_of_pod(&self.spec).into();
+            let mesh = self.metadata.annotations.get_key_value(AMBIENT_MESH);
+            let kept = mesh.map(|(key, value)| (key.clone(), value.clone()));
+            self.metadata.annotations = Labels::from_iter(kept).into();
             drop_container_output(&mut self.status);
         }
         if self.metadata.annotations.contains_key(LAST_APPLIED) {
@@ -135,6 +138,10 @@ impl Object {
             #[serde(borrow)]
             status: Option<&'a RawValue>,
         }
+        if kind == Kind::EndpointSlice {
+            let slice = Self::deserialize(kind.with_spec(serde_json::from_slice(json)?))?;
+            return Ok(slice.narrowed(kind));
+        }
         // A part nested too deeply to parse spoils its own object, never the list that it is in.
         let parse = |part: Option<&RawValue>| {
             let value = part.and_then(|raw| serde_json::from_str(raw.get()).ok());
@@ -143,6 +150,22 @@ impl Object {
         let Parts { metadata, spec, status } = serde_json::from_slice(json)?;
         Ok(Self { metadata, spec: parse(spec), status: parse(status) }.narrowed(kind))
     }
+}
+
+/// Istio's ambient mode adds no container to a pod, and marks it with this annotation.
+pub(crate) const AMBIENT_MESH: &str = "ambient.istio.io/redirection";
+
+/// A pod's spec with nothing in it but ports. A sidecar can be an init container.
+fn ports_of_pod(spec: &Value) -> Value {
+    let ports = |list: &str| -> Vec<Value> {
+        let containers = spec[list].as_array().into_iter().flatten();
+        containers.map(|container| json!({"ports": container["ports"]})).collect()
+    };
+    let mut kept = json!({"containers": ports("containers")});
+    if spec["initContainers"].is_array() {
+        kept["initContainers"] = ports("initContainers").into();
+    }
+    kept
 }
 
 /// Leaves room below serde_json's own limit, for a part that is embedded in more JSON and read back.

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Precondition
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Kind, Name, Version};
+use super::{FIELD_MANAGER, Kind, Name, Version};
 
 /// Names a [`Request`] in its responses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -22,9 +22,12 @@ pub struct Request {
     pub namespace: Option<Name>,
     /// What it does.
     pub verb: Verb,
+    /// It concerns any object of its kind, and not only those with the label of [`Kind::selector`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfiltered: bool,
 }
 
-/// What a [`Request`] does. Lists and watches are filtered by [`Kind::selector`].
+/// What a [`Request`] does. Lists and watches are filtered by [`Request::selector`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -56,7 +59,7 @@ pub enum Verb {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Subresource {
-    /// A Deployment's replica count.
+    /// The replica count of a Deployment or a StatefulSet.
     Scale,
     /// A Function's conditions.
     Status,
@@ -65,7 +68,12 @@ pub enum Subresource {
 impl Request {
     /// Puts a request together.
     pub fn new(kind: Kind, namespace: Option<Name>, verb: Verb) -> Self {
-        Self { kind, namespace, verb }
+        Self { kind, namespace, verb, unfiltered: false }
+    }
+
+    /// The key and the value of the label by which it is filtered, if it is a list or a watch.
+    pub fn selector(&self) -> Option<(&'static str, &'static str)> {
+        if self.unfiltered { None } else { self.kind.selector() }
     }
 
     pub(crate) fn server_version() -> Self {
@@ -106,6 +114,9 @@ impl Request {
             Verb::Create { .. } => ("create", resource),
             Verb::Patch { subresource, .. } => match subresource {
                 None => ("patch", resource),
+                Some(Subresource::Scale) if self.kind == Kind::StatefulSet => {
+                    ("patch", "statefulsets/scale")
+                }
                 Some(Subresource::Scale) => ("patch", "deployments/scale"),
                 Some(Subresource::Status) => ("patch", "functions/status"),
             },
@@ -147,11 +158,10 @@ impl Request {
         let scope =
             self.namespace.as_deref().map(|namespace| format!("/namespaces/{}", escape(namespace)));
         let all = format!("/{root}/{version}{}/{}", scope.unwrap_or_default(), self.kind.plural());
-        let filter =
-            self.kind.selector().map(|(key, value)| format!("&labelSelector={key}%3D{value}"));
+        let filter = self.selector().map(|(key, value)| format!("&labelSelector={key}%3D{value}"));
         let filter = filter.unwrap_or_default();
         // Without strict validation the server would drop a misspelt field in silence.
-        let writer = "fieldManager=ebb&fieldValidation=Strict";
+        let writer = format!("fieldManager={FIELD_MANAGER}&fieldValidation=Strict");
         match &self.verb {
             Verb::Release => "/version".to_owned(),
             Verb::Get { name } | Verb::Delete { name, .. } | Verb::DeleteWithin { name, .. } => {

@@ -59,7 +59,7 @@ impl Request {
             (None, Vec::new(), Status::decode(status, body).into_outcome())
         };
         let items = items.into_iter().map(|item| {
-            Object::decode(self.kind, item.get().as_bytes())
+            self.decode_object(item.get().as_bytes())
                 .map_or_else(|error| Response::Done(unreadable(&error)), Response::Present)
         });
         let mut done = false;
@@ -84,7 +84,7 @@ impl Request {
                     Response::Bookmark(Object::decode(self.kind, json)?.metadata.resource_version)
                 }
                 "DELETED" => Response::Deleted(Object::decode(self.kind, json)?),
-                _ => Response::Present(Object::decode(self.kind, json)?),
+                _ => Response::Present(self.decode_object(json)?),
             })
         };
         serde_json::from_slice(line)
@@ -92,7 +92,15 @@ impl Request {
             .unwrap_or_else(|error| Response::Done(unreadable(&error)))
     }
 
-    /// Into what comes before the objects of a list, those objects, and the ending.
+    fn decode_object(&self, json: &[u8]) -> serde_json::Result<Object> {
+        let mut object = Object::decode(self.kind, json)?;
+        if self.unfiltered {
+            object.metadata.manager = super::field_manager::read(self.kind, json);
+        }
+        Ok(object)
+    }
+
+    /// Splits a body into what comes before the objects of a list, those objects, and the ending.
     fn split<'a>(
         &self,
         body: &'a [u8],
@@ -130,7 +138,7 @@ impl Request {
             }
             Verb::PodEvents { .. } => (None, None, super::pod_events::decode(body)?),
             Verb::Get { .. } | Verb::Create { .. } | Verb::Patch { .. } => {
-                (None, None, Some(Object::decode(self.kind, body)?))
+                (None, None, Some(self.decode_object(body)?))
             }
         };
         Ok((first, items.unwrap_or_default(), Outcome::Applied(returned)))

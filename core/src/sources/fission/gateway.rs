@@ -8,6 +8,7 @@ use crate::api::{Name, ObjectName};
 use crate::base::Key;
 use crate::context::Context;
 use crate::routing::{Finished, Requests};
+use crate::sources::pods::not_listening;
 use crate::{Answer, CallId, Cause, Notice, Reason, Time};
 
 #[derive(Default)]
@@ -41,13 +42,13 @@ impl Gateway {
         Ok(key)
     }
 
-    /// Handles a request that has been admitted.
+    /// Handles a request that has been admitted. `other_port` is set if it is not for the function's main port.
     pub(super) fn add(
         &mut self,
         cx: &mut Context,
         workloads: &mut Workloads,
         id: CallId,
-        key: Key,
+        (key, other_port): (Key, Option<u16>),
         trace: Option<&Name>,
     ) {
         if cx.role.writes() {
@@ -56,8 +57,8 @@ impl Gateway {
         let workload = &mut workloads[key];
         let route = workload.availability().route(cx);
         let timeout = workload.resources.policy().start_timeout;
-        if self.requests.add(&mut cx.env, id, (key, &mut workload.backend), route.as_ref(), timeout)
-        {
+        let backend = (key, &mut workload.backend);
+        if self.requests.add(&mut cx.env, id, backend, route.as_ref(), timeout, other_port) {
             workload.scaler.on_use(cx.env.now);
         } else {
             workloads.mark_dirty(key);
@@ -75,6 +76,15 @@ impl Gateway {
         self.requests.on_refused(&mut cx.env, id, &mut workload.backend, timeout);
         if cx.role.writes() {
             workload.on_demand(&mut cx.env, None);
+        }
+    }
+
+    /// A request that a pod has refused on another port than its main one has waited for its next try.
+    pub(super) fn retry(&mut self, cx: &mut Context, workloads: &mut Workloads, id: CallId) {
+        if let Some(key) = self.requests.workload_of(id) {
+            let workload = workloads.change(key);
+            let timeout = workload.resources.policy().start_timeout;
+            self.requests.hold_again(&mut cx.env, id, &mut workload.backend, timeout);
         }
     }
 
@@ -116,6 +126,11 @@ impl Gateway {
         id: CallId,
     ) -> Option<Cause> {
         let workload = &workloads[self.requests.workload_of(id)?];
+        if let Some(port) = self.requests.other_port_of(id)
+            && workload.availability().can_serve()
+        {
+            return Some(not_listening(port));
+        }
         let cause = workload.availability().request_timed_out(cx);
         // The leader has logged this as a fault. A follower logs it once, for the last of the waiting requests.
         if cause.reason == Reason::NotListening

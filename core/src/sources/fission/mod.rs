@@ -12,6 +12,7 @@ mod gateway;
 mod identity;
 mod job;
 mod lease_index;
+mod names;
 mod objects;
 mod observed;
 mod packed;
@@ -29,6 +30,7 @@ use finalizers::Finalizers;
 use followers::Coordination;
 use gateway::Gateway;
 use job::{Job, Queue};
+use names::Names;
 pub(crate) use objects::{REVISIONS, is_own_annotation};
 use pod_tasks::PodTasks;
 pub(crate) use queries::readiness;
@@ -43,8 +45,10 @@ use crate::base::{Key, Timer};
 use crate::context::Context;
 use crate::election::Role;
 use crate::kube::{Event, Kube, Priority};
+use crate::sources::named::{NamedService, NamedWay};
 use crate::{
-    Answer, Call, CallId, Cause, Config, Dialled, FollowerReport, LeaderReply, LeaseState, Time,
+    Answer, Call, CallId, Cause, Config, Dialled, FollowerReport, LeaderReply, LeaseState, Reason,
+    Time,
 };
 
 /// All functions. It passes each input to the part that owns the state concerned.
@@ -52,6 +56,7 @@ pub(crate) struct Functions {
     workloads: Workloads,
     callers: Callers,
     gateway: Gateway,
+    names: Names,
     coordination: Coordination,
     pod_tasks: PodTasks,
     finalizers: Finalizers,
@@ -85,6 +90,7 @@ impl Functions {
             workloads: Workloads::new(now),
             callers: Callers::default(),
             gateway: Gateway::default(),
+            names: Names::default(),
             coordination: Coordination::default(),
             pod_tasks: PodTasks::default(),
             finalizers: Finalizers::default(),
@@ -112,8 +118,8 @@ impl Functions {
                 match gateway.admit(cx, workloads, id, &function, token.as_deref()) {
                     Ok(key) => {
                         // The request may be refused for a pod's fault before any report finds it in flight.
-                        coordination.note_use(cx, &function);
-                        return gateway.add(cx, workloads, id, key, trace.as_ref());
+                        coordination.pauses.note_use(cx, &function);
+                        return gateway.add(cx, workloads, id, (key, None), trace.as_ref());
                     }
                     Err(cause) => Answer::Failed(cause),
                 }
@@ -124,10 +130,34 @@ impl Functions {
             Call::List { namespace, after, limit } => {
                 queries::list(cx, workloads, namespace, after, limit)
             }
-            Call::Traffic(report) => Answer::Orders(coordination.on_report(cx, workloads, &report)),
             _ => return,
         };
         cx.env.answer(id, answer);
+    }
+
+    /// Handles a connection to the Service of a function's own name. It needs no token, as the function's other Service does not.
+    pub(crate) fn on_connection(
+        &mut self,
+        cx: &mut Context,
+        id: CallId,
+        NamedWay { workload: function, uid, target }: NamedWay,
+        trace: Option<&Name>,
+    ) -> Result<(), Cause> {
+        let is_granted = self.names.is_asked_by(&function, &uid) && !cx.config.gateway_via_service;
+        let (Some(key), true) = (self.workloads.of_function(&function), is_granted) else {
+            return Err(Cause::new(Reason::NotFound, "that port leads to no function"));
+        };
+        let workload = &self.workloads[key];
+        self.gateway.requests.check_room(id, &workload.backend, cx.config.gateway_requests_max)?;
+        let other_port = if workload.resources.port == Some(target) { None } else { Some(target) };
+        self.coordination.pauses.note_use(cx, &function);
+        self.gateway.add(cx, &mut self.workloads, id, (key, other_port), trace);
+        Ok(())
+    }
+
+    /// A Function that has begun or ceased to ask for a Service of its name, or asks for other ports.
+    pub(crate) fn poll_named_service(&mut self) -> Option<(ObjectName, Option<NamedService>)> {
+        self.names.poll_change()
     }
 
     pub(crate) fn hang_up(&mut self, cx: &mut Context, id: CallId) {
@@ -149,6 +179,7 @@ impl Functions {
             Event::Gone(kind, name) => self.observe(cx, *kind, name, None),
             Event::Finished(id, outcome) => self.on_outcome(cx, *id, outcome),
             Event::FreshnessChanged => self.workloads.unpark(&mut cx.env),
+            Event::Unfiltered(..) => {}
         }
     }
 
@@ -156,12 +187,15 @@ impl Functions {
         match timer {
             Timer::Workload(key) => self.workloads.mark_dirty(key),
             Timer::Caller(id) => self.callers.time_out(cx, &mut self.workloads, id),
+            Timer::Request(id) if self.gateway.requests.is_in_flight(id) => {
+                self.gateway.retry(cx, &mut self.workloads, id)
+            }
             Timer::Request(id) => {
                 if let Some(cause) = self.gateway.cause_of_time_out(cx, &self.workloads, id) {
                     self.fail_request(cx, id, cause);
                 }
             }
-            Timer::Pauses => self.coordination.recheck_pauses(&mut cx.env, &mut self.workloads),
+            Timer::Pauses => self.coordination.pauses.recheck(&mut cx.env, &mut self.workloads),
             Timer::Finalizers => self.finalizers.queue_all(cx, &mut self.queue),
             Timer::PodEvents => self.pod_tasks.queue_event_read(&mut cx.env, &mut self.queue),
             _ => {}
@@ -268,24 +302,32 @@ impl Functions {
         self.pod_tasks.queue_event_read(&mut cx.env, &mut self.queue);
     }
 
+    pub(crate) fn on_follower_report(
+        &mut self,
+        cx: &mut Context,
+        report: &FollowerReport,
+    ) -> LeaderReply {
+        self.coordination.on_report(cx, &mut self.workloads, report)
+    }
+
     pub(crate) fn is_report_urgent(&self) -> bool {
-        self.coordination.is_report_urgent()
+        self.coordination.pauses.is_report_urgent()
     }
 
     pub(crate) fn take_report(&mut self) -> FollowerReport {
         self.coordination.take_report(&self.workloads, self.gateway.requests.workloads())
     }
 
-    pub(crate) fn on_report_lost(&mut self, report: FollowerReport) {
+    pub(crate) fn on_report_lost(&mut self, report: &FollowerReport) {
         self.coordination.on_report_lost(&self.workloads, report);
     }
 
-    pub(crate) fn on_leader_reply(&mut self, reply: LeaderReply) {
-        self.coordination.on_leader_reply(&mut self.workloads, reply);
+    pub(crate) fn on_leader_reply(&mut self, reply: &LeaderReply) {
+        self.coordination.pauses.on_reply(&mut self.workloads, &reply.pause, &reply.resume);
     }
 
     pub(crate) fn resume_all(&mut self) {
-        self.coordination.resume_all(&mut self.workloads);
+        self.coordination.pauses.resume_all(&mut self.workloads);
     }
 
     pub(crate) fn address_without_leader(
@@ -316,6 +358,10 @@ impl Functions {
         self.workloads.observe(cx, kind, name, object);
         if kind == Kind::Function {
             self.callers.on_function_seen(cx, &mut self.workloads, name);
+            if cx.config.services.is_some() {
+                let workload = self.workloads.of_function(name).map(|key| &self.workloads[key]);
+                self.names.on_function(name, workload);
+            }
         }
     }
 
@@ -379,7 +425,7 @@ impl Functions {
 
     fn finish_request(&mut self, cx: &mut Context, id: CallId) {
         if let Some(workload) = self.gateway.finish(cx, &mut self.workloads, id) {
-            self.coordination.note_use(cx, workload.name());
+            self.coordination.pauses.note_use(cx, workload.name());
         }
     }
 

@@ -1,8 +1,5 @@
 //! Reads a function's Service, Deployment and HPA. Only a small projection of each is kept in memory.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
-use k8s_openapi::api::apps::v1::DeploymentStatus;
 use k8s_openapi::api::autoscaling::v2::{
     HorizontalPodAutoscalerCondition, HorizontalPodAutoscalerStatus,
 };
@@ -16,6 +13,7 @@ use super::objects::{Revisions, applied_min_scale, is_compared_annotation};
 use super::packed::Packed;
 use super::spec::FUNCTION_CONTAINER_MARK;
 use crate::api::{Labels, Name, Object, Version};
+use crate::base::digest;
 use crate::scaler::Scale;
 use crate::sources::pods::{Controller, ControllerStatus, Probes};
 use crate::{Cause, Reason};
@@ -187,9 +185,7 @@ impl Deployment {
                 container.readiness_probe.as_ref(),
                 container.liveness_probe.as_ref(),
             ),
-            status: controller_status(
-                &DeploymentStatus::deserialize(&*object.status).unwrap_or_default(),
-            ),
+            status: ControllerStatus::read(&object.status),
         };
         Self {
             managed: Managed::read(object),
@@ -220,30 +216,4 @@ fn function_container(template: &Value) -> Container {
     let is_mark = |variable: &Variable| variable.name.as_deref() == Some(FUNCTION_CONTAINER_MARK);
     let index = containers.iter().position(|container| container.env.iter().flatten().any(is_mark));
     containers.get_mut(index.unwrap_or(0)).map(std::mem::take).unwrap_or_default()
-}
-
-fn controller_status(status: &DeploymentStatus) -> ControllerStatus {
-    let count = |count: Option<i32>| count.and_then(|count| count.try_into().ok()).unwrap_or(0);
-    let mut conditions = status.conditions.iter().flatten();
-    let failure = conditions.find(|it| {
-        it.type_.as_deref() == Some("ReplicaFailure") && it.status.as_deref() == Some("True")
-    });
-    ControllerStatus {
-        observed_generation: status
-            .observed_generation
-            .and_then(|it| it.try_into().ok())
-            .unwrap_or(0),
-        pods: count(status.replicas),
-        updated: count(status.updated_replicas),
-        ready: count(status.ready_replicas),
-        refusal: failure
-            .map(|it| Cause::new(Reason::PodsRefused, it.message.as_deref().unwrap_or_default())),
-    }
-}
-
-/// A digest serves for comparisons within one process. It is never stored.
-pub(super) fn digest(value: &impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

@@ -11,6 +11,8 @@ use super::workload::Workload;
 use crate::api::{Kind, Name, Object, ObjectName};
 use crate::base::{Arena, Env, Key, Timer};
 use crate::context::Context;
+use crate::election::Pause;
+use crate::sources::pauses::{Pausable, Summary};
 use crate::sources::pods::PodState;
 use crate::{LeaseState, Notice, Time};
 
@@ -252,6 +254,34 @@ impl Workloads {
         if let Some(lease) = workload.resources.lease() {
             self.leases.remove(lease, key);
         }
+    }
+}
+
+impl Pausable for Workloads {
+    fn key_of(&self, name: &ObjectName) -> Option<Key> {
+        self.of_function(name)
+    }
+
+    fn summary(&self, key: Key) -> Option<Summary<'_>> {
+        let workload = self.get(key)?;
+        Some(Summary {
+            name: workload.name(),
+            version: workload.resources.deployment_version(),
+            in_flight: workload.backend.in_flight(),
+            is_going_to_sleep: workload.scaler.is_going_to_sleep(),
+        })
+    }
+
+    fn pause_of(&mut self, key: Key) -> &mut Pause {
+        &mut self[key].pause
+    }
+
+    fn on_reported_use(&mut self, env: &mut Env, key: Key) {
+        self.on_demand(env, key, None);
+    }
+
+    fn reconsider(&mut self, key: Key) {
+        self.mark_dirty(key);
     }
 }
 

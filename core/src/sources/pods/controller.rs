@@ -1,7 +1,11 @@
 //! What the object that owns a workload's pods, such as a Deployment, asks for and reports.
 
+use k8s_openapi::api::apps::v1::DeploymentStatus;
+use serde::Deserialize;
+use serde_json::Value;
+
 use super::Probes;
-use crate::Cause;
+use crate::{Cause, Reason};
 
 pub(crate) struct Controller {
     pub(crate) generation: u64,
@@ -19,6 +23,30 @@ pub(crate) struct ControllerStatus {
     pub(crate) ready: u32,
     /// Why the API server refuses to create its pods.
     pub(crate) refusal: Option<Cause>,
+}
+
+impl ControllerStatus {
+    /// Reads the status of a Deployment or of a StatefulSet, which have these fields in common.
+    pub(crate) fn read(status: &Value) -> Self {
+        let status = DeploymentStatus::deserialize(status).unwrap_or_default();
+        let count = |count: Option<i32>| count.and_then(|count| count.try_into().ok()).unwrap_or(0);
+        let mut conditions = status.conditions.iter().flatten();
+        let failure = conditions.find(|it| {
+            it.type_.as_deref() == Some("ReplicaFailure") && it.status.as_deref() == Some("True")
+        });
+        Self {
+            observed_generation: status
+                .observed_generation
+                .and_then(|it| it.try_into().ok())
+                .unwrap_or(0),
+            pods: count(status.replicas),
+            updated: count(status.updated_replicas),
+            ready: count(status.ready_replicas),
+            refusal: failure.map(|it| {
+                Cause::new(Reason::PodsRefused, it.message.as_deref().unwrap_or_default())
+            }),
+        }
+    }
 }
 
 impl Controller {

@@ -70,12 +70,16 @@ impl Diagnosis<'_> {
 
     /// The moments at which time alone changes the diagnosis.
     pub(crate) fn deadlines(&self) -> [Option<Time>; 3] {
-        let has_refusal = self.controller.is_some_and(|it| it.status.refusal.is_some());
         [
             self.delay().map(|delay| delay.reported_from),
-            has_refusal.then_some(self.pods.quota_reused_by),
+            self.refusal_deadline(),
             self.pods.live.iter().filter_map(|pod| self.events_due_at(pod)).min(),
         ]
+    }
+
+    /// When a full quota begins to count as a fault.
+    pub(crate) fn refusal_deadline(&self) -> Option<Time> {
+        self.controller?.status.refusal.as_ref().map(|_| self.pods.quota_reused_by)
     }
 
     /// The UID of a pod whose Events may say more than its status does.

@@ -103,7 +103,7 @@ fn endpoint(pod: &Object, status: &PodStatus, ready_since: Option<Time>) -> Endp
 }
 
 impl Pod {
-    /// This returns `None` for a pod that no ReplicaSet has made.
+    /// This returns `None` for a pod that no ReplicaSet or StatefulSet has made.
     fn read(object: &Object, status: &PodStatus, now: Time) -> Option<Self> {
         let condition = |name: &str| status.conditions.iter().flatten().find(|it| it.type_ == name);
         let main_containers = || status.container_statuses.iter().flatten();
@@ -126,10 +126,12 @@ impl Pod {
             _ => Stage::Preparing,
         };
         let metadata = &object.metadata;
+        let labels = &metadata.labels;
+        let template = labels.get("pod-template-hash").or(labels.get("controller-revision-hash"))?;
         Some(Self {
             name: metadata.name.clone(),
             uid: metadata.uid.clone(),
-            template: metadata.labels.get("pod-template-hash")?.as_str().into(),
+            template: template.as_str().into(),
             created: metadata.creation_timestamp.clone(),
             stage,
             stage_since: now,

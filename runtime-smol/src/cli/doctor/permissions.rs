@@ -30,6 +30,18 @@ const WHERE_THEY_RUN: [Rule; 5] = [
     ("autoscaling", "horizontalpodautoscalers", MANAGE),
     ("", "pods", "list watch"),
 ];
+const FOR_SERVICES: [Rule; 10] = [
+    ("", "services", "get list watch patch"),
+    ("apps", "deployments", "get list watch patch"),
+    ("apps", "statefulsets", "get list watch patch"),
+    ("apps", "deployments/scale", "patch"),
+    ("apps", "statefulsets/scale", "patch"),
+    ("discovery.k8s.io", "endpointslices", MANAGE),
+    ("", "pods", "list watch"),
+    ("autoscaling", "horizontalpodautoscalers", "list watch"),
+    ("networking.k8s.io", "networkpolicies", "list watch"),
+    ("networking.k8s.io", "ingresses", "list watch"),
+];
 const FOR_LEASES: Rule = ("fission.io", "functions", "delete");
 const FOR_PATS: Rule = ("patservice.cap.io", "pats", MANAGE);
 const FOR_REPLICAS: Rule = ("coordination.k8s.io", "leases", "get list watch create patch");
@@ -61,6 +73,14 @@ pub(super) fn check(cluster: &Cluster, settings: &Settings) -> Result<Finding> {
         needed.extend(WHERE_THEY_RUN.map(|rule| (here, rule)));
         extras.extend(EXTRAS_WHERE_FUNCTIONS_ARE.map(|extra| (home, extra)));
         extras.extend(EXTRAS_WHERE_THEY_RUN.map(|extra| (here, extra)));
+    }
+    if let Some(services) = &config.services {
+        let listed = services.namespaces.iter().flatten().map(|namespace| &**namespace);
+        for namespace in listed.chain(services.namespaces.is_none().then_some("")) {
+            needed.extend(FOR_SERVICES.map(|rule| (namespace, rule)));
+            extras
+                .insert((namespace, (("", "events", "create"), "a sleep or a wake gets no Event")));
+        }
     }
     needed.extend(config.leases.iter().filter(|leases| leases.pats).map(|_| ("", FOR_PATS)));
     needed.extend(settings.election.iter().map(|it| (&*it.lease.namespace, FOR_REPLICAS)));

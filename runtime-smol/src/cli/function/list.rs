@@ -1,4 +1,4 @@
-//! `ebb list` prints a table of functions, and can follow their changes.
+//! `ebb list` prints a table of functions and managed Services, and can follow their changes.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::Format;
 use super::place::Place;
+use super::subject::{is_service, shown_name};
 use super::why::span;
 use crate::cli::output::{print, table, text};
 
@@ -31,29 +32,43 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) fn run(self) -> Result<()> {
         let namespace = if self.all_namespaces { "".into() } else { self.place.namespace()? };
-        let path = format!("/v1/functions?namespace={namespace}");
-        let functions = self.place.client.list(&path)?;
+        let functions = self.fetch(&namespace)?;
         if self.watch {
-            return self.follow(&path, functions);
+            return self.follow(&namespace, functions);
         } else if self.output.is_some() {
             print(&format!("{:#}\n", json!({"items": functions})));
         } else if functions.is_empty() {
-            eprintln!("there are no functions here");
+            eprintln!("there are no functions here, and no managed Services");
         } else {
             print(&self.lines(&functions).concat());
         }
         Ok(())
     }
 
-    fn follow(&self, path: &str, mut functions: Vec<Value>) -> Result<()> {
+    /// ebb may run only one of the two, and then refuses to list the other.
+    fn fetch(&self, namespace: &str) -> Result<Vec<Value>> {
+        let list =
+            |kind| self.place.client.list_if_served(&format!("/v1/{kind}?namespace={namespace}"));
+        match (list("functions")?, list("services")?) {
+            (Err(refusal), Err(_)) => Err(refusal),
+            (functions, services) => Ok(functions.into_iter().chain(services).flatten().collect()),
+        }
+    }
+
+    fn follow(&self, namespace: &str, mut functions: Vec<Value>) -> Result<()> {
         let mut before = BTreeMap::<String, Value>::new();
         let mut heading = self.output.is_none();
         loop {
-            let key = |it: &Value| format!("{}/{}", it["namespace"], it["name"]);
+            let key = |it: &Value| format!("{}/{}", it["namespace"], shown_name(it));
             let now: BTreeMap<_, _> = functions.iter().map(|it| (key(it), it.clone())).collect();
             let gone = before.iter().filter(|(key, _)| !now.contains_key(*key));
             functions.extend(gone.map(|(_, it)| {
-                json!({"namespace": it["namespace"], "name": it["name"], "phase": "deleted", "replicas": 0, "readyReplicas": 0, "openRequests": 0})
+                let mut gone = json!({"namespace": it["namespace"], "name": it["name"], "phase": "deleted", "replicas": 0, "readyReplicas": 0, "openRequests": 0});
+                if is_service(it) {
+                    gone["phase"] = "unmanaged".into();
+                    gone["ports"] = json!([]);
+                }
+                gone
             }));
             let state = |it: &Value| {
                 ["phase", "replicas", "readyReplicas", "reason"].map(|key| it[key].clone())
@@ -72,7 +87,7 @@ impl Arguments {
             }
             std::thread::sleep(POLL);
             before = now;
-            functions = self.place.client.list(path)?;
+            functions = self.fetch(namespace)?;
         }
     }
 
@@ -80,7 +95,7 @@ impl Arguments {
         let row = |it: &Value| {
             let namespace = self.all_namespaces.then(|| format!("{}/", text(&it["namespace"])));
             [
-                namespace.unwrap_or_default() + text(&it["name"]),
+                namespace.unwrap_or_default() + &shown_name(it),
                 // As wide as the longest, so that the lines of a watch align.
                 format!("{:7}", text(&it["phase"])),
                 format!("{}/{}", it["readyReplicas"], it["replicas"]),

@@ -16,6 +16,7 @@ use sha2::{Digest, Sha256};
 use crate::cli::values::name;
 
 pub(super) const TOKEN: &str = "ebb/token-sha256";
+pub(super) const SERVICE: &str = "ebb/service";
 /// The HPA measures use against a request.
 const CPU_DEFAULT: &str = "100m";
 /// What a pod gets to exit in, after the drain hook. Many images ignore SIGTERM, and use it all.
@@ -77,6 +78,13 @@ pub(super) struct FunctionFlags {
     /// Keep it off the gateway
     #[arg(long)]
     private: bool,
+    /// Give it a Service of its own name, which wakes it and asks for no token [default: for a new
+    /// function without a token, if ebb runs with --services]. An update keeps it
+    #[arg(long)]
+    service: bool,
+    /// Give it no Service of its own name
+    #[arg(long, conflicts_with = "service")]
+    pub(super) no_service: bool,
     /// Require the bearer token in this file. Only its hash is stored, and an update keeps it
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
@@ -120,7 +128,7 @@ impl FunctionFlags {
                 "namespace": function.namespace,
                 "name": function.name,
                 "labels": {"ebb/lease": self.lease},
-                "annotations": {"ebb/expose": (!self.private).to_string(), "ebb/protocol": self.h2c.then_some("h2c"), TOKEN: self.token()?},
+                "annotations": {"ebb/expose": (!self.private).to_string(), "ebb/protocol": self.h2c.then_some("h2c"), SERVICE: self.service.then_some("true"), TOKEN: self.token()?},
             },
             "spec": {
                 "InvokeStrategy": {

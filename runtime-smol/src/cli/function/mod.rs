@@ -1,4 +1,5 @@
 //! The commands about functions. Those that write, and `logs`, go to Kubernetes, and the rest to ebb.
+//! `list`, `why`, `wake` and `logs` cover managed Services too.
 
 mod delete;
 mod differences;
@@ -6,20 +7,21 @@ mod list;
 mod logs;
 mod manifest;
 mod outcome;
-mod place;
+pub(super) mod place;
 mod rollback;
 mod run;
-mod why;
+pub(super) mod subject;
+pub(super) mod why;
 
 use anyhow::Result;
-use ebb_core::api::{Name, ObjectName};
+use ebb_core::api::ObjectName;
 use place::Place;
 use serde_json::Value;
+use subject::{Report, Subject};
 
 use super::client::Client;
 use super::cluster::Reply;
 use super::output::{print, text};
-use super::values::name;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -28,19 +30,21 @@ pub(crate) enum Command {
     /// Return a function to the last revision that served before its latest update
     #[command(after_help = "Example:\n  ebb rollback hello")]
     Rollback(rollback::Arguments),
-    /// List functions, and what each is doing
+    /// List functions and managed Services, and what each is doing
     #[command(
         visible_alias = "ls",
         after_help = "Examples:\n  ebb list -A --watch\n  ebb list -o json"
     )]
     List(list::Arguments),
-    /// Say why a function is awake, asleep or failing
-    #[command(after_help = "Example:\n  ebb why hello -n team")]
+    /// Say why a function or a managed Service is awake, asleep or failing
+    #[command(after_help = "Examples:\n  ebb why hello -n team\n  ebb why service/grafana")]
     Why(Asking),
-    /// Print the logs of a function's pods
-    #[command(after_help = "Examples:\n  ebb logs hello --follow\n  ebb logs hello --previous")]
+    /// Print the logs of the pods of a function or a Service
+    #[command(
+        after_help = "Examples:\n  ebb logs hello --follow\n  ebb logs service/grafana -c sidecar"
+    )]
     Logs(logs::Arguments),
-    /// Wake a function, and wait until it serves
+    /// Wake a function or a managed Service, and wait until it serves
     #[command(after_help = "Example:\n  ebb wake hello")]
     Wake(Asking),
     /// Delete functions, and all that runs for them
@@ -55,8 +59,8 @@ enum Format {
 
 #[derive(clap::Args)]
 pub(crate) struct Asking {
-    #[arg(value_parser = name)]
-    name: Name,
+    /// A function, or service/NAME
+    name: Subject,
     /// Print ebb's own report
     #[arg(long, short, value_name = "FORMAT")]
     output: Option<Format>,
@@ -73,14 +77,16 @@ impl Command {
             Self::Logs(arguments) => arguments.run(),
             Self::Delete(arguments) => arguments.run(),
             Self::Why(asking) => {
-                let report = describe(&asking.place.client, &asking.function()?)?.success()?;
+                let (Report::Function(report) | Report::Service(report)) =
+                    asking.name.describe(&asking.place)?;
                 asking.show(&report, why::explain);
                 Ok(())
             }
             Self::Wake(asking) => {
-                let report = wake(&asking.place.client, &asking.function()?)?;
+                let report = asking.name.wake(&asking.place)?;
                 asking.show(&report, |report| {
-                    format!("function {} is awake\n", text(&report["name"]))
+                    let kind = if subject::is_service(report) { "service" } else { "function" };
+                    format!("{kind} {} is awake\n", text(&report["name"]))
                 });
                 Ok(())
             }
@@ -89,10 +95,6 @@ impl Command {
 }
 
 impl Asking {
-    fn function(&self) -> Result<ObjectName> {
-        Ok(ObjectName::new(self.place.namespace()?, self.name.clone()))
-    }
-
     fn show(&self, report: &Value, in_words: fn(&Value) -> String) {
         print(&if self.output.is_some() { format!("{report:#}\n") } else { in_words(report) });
     }

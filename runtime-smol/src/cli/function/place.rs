@@ -13,12 +13,12 @@ use crate::cli::output::text;
 use crate::cli::values::name;
 
 #[derive(clap::Args)]
-pub(super) struct Place {
+pub(crate) struct Place {
     /// [default: that of the kubeconfig's context, or else default]
     #[arg(long, short, value_name = "NS", value_parser = name)]
     namespace: Option<Name>,
     #[command(flatten)]
-    pub(super) client: Client,
+    pub(crate) client: Client,
 }
 
 /// The name under which the API server records the fields that `ebb run` sets.
@@ -32,7 +32,7 @@ pub(super) struct Functions {
 
 impl Place {
     /// It needs no kubeconfig, unless one is named.
-    pub(super) fn namespace(&self) -> Result<Name> {
+    pub(crate) fn namespace(&self) -> Result<Name> {
         match (&self.namespace, self.client.kubeconfig.load()) {
             (_, Err(error)) if self.client.kubeconfig.is_named() => Err(error),
             (Some(namespace), _) => Ok(namespace.clone()),
@@ -59,10 +59,13 @@ impl Place {
     }
 }
 
+pub(crate) fn function_resource() -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("fission.io", "v1", "Function"))
+}
+
 impl Functions {
     pub(super) fn api(&self) -> Api<DynamicObject> {
-        let resource =
-            ApiResource::from_gvk(&GroupVersionKind::gvk("fission.io", "v1", "Function"));
+        let resource = function_resource();
         Api::namespaced_with(self.cluster.client.clone(), &self.namespace, &resource)
     }
 

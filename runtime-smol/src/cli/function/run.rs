@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use ebb_core::api::ObjectName;
 use serde_json::Value;
 
-use super::manifest::{FunctionFlags, TOKEN};
+use super::manifest::{FunctionFlags, SERVICE, TOKEN};
 use super::outcome::Waiting;
 use super::place::Place;
 use super::{Format, differences};
@@ -67,6 +67,18 @@ impl Arguments {
         })
     }
 
+    fn ebb_manages_services(&self) -> bool {
+        let ask = |namespace| {
+            self.place.client.send(
+                "GET",
+                &format!("/v1/services?namespace={namespace}&limit=1"),
+                &Value::Null,
+            )
+        };
+        !self.waiting.no_wait
+            && self.place.namespace().and_then(ask).is_ok_and(|reply| reply.status == 200)
+    }
+
     /// Returns what is stored, and whether that is a new spec for an old Function.
     fn apply(&self, mut manifest: Value) -> Result<(Value, bool)> {
         let functions = self.place.functions()?;
@@ -82,6 +94,16 @@ impl Arguments {
         {
             manifest["metadata"]["annotations"][TOKEN] = token.clone();
         }
+        let has_service = match before {
+            _ if self.flags.no_service => false,
+            Some(_) => metadata["annotations"][SERVICE] == "true",
+            None => {
+                manifest["metadata"]["annotations"][TOKEN].is_null() && self.ebb_manages_services()
+            }
+        };
+        if has_service {
+            manifest["metadata"]["annotations"][SERVICE] = "true".into();
+        }
         let stored = match functions.apply(name, &manifest) {
             // Fission's old CRD requires the empty name that its new one refuses.
             Err(error) if error.to_string().contains("spec.environment.name: Required") => {
@@ -95,7 +117,9 @@ impl Arguments {
             !kept,
             "the token was set by other means; remove it with `kubectl annotate function {name} {TOKEN}-`"
         );
-        let unchanged = metadata["resourceVersion"] == stored["metadata"]["resourceVersion"];
+        let unchanged = ["generation", "labels", "annotations"]
+            .iter()
+            .all(|&key| metadata[key] == stored["metadata"][key]);
         let fate = if before.is_none() {
             "created"
         } else if unchanged {

@@ -1,17 +1,22 @@
-//! Puts ebb's report of a function into words.
+//! Puts ebb's report of a function or a Service into words.
 
 use std::time::Duration;
 
 use serde_json::Value;
 
+use super::subject::shown_name;
 use crate::cli::output::text;
 
-pub(super) fn explain(report: &Value) -> String {
-    let name = text(&report["name"]);
+pub(crate) fn explain(report: &Value) -> String {
+    let name = shown_name(report);
     let pods = format!("{} of {} pods ready", report["readyReplicas"], report["replicas"]);
     let mut lines = vec![match text(&report["phase"]) {
         "asleep" => format!("{name} is asleep, since nothing is using it. A request wakes it."),
         "invalid" => format!("{name} cannot be applied. What ran before carries on, with {pods}."),
+        "adopting" => format!("{name} is being taken into ebb's path, with {pods}."),
+        "leaving" => format!("{name} is being given back, with {pods}."),
+        "refused" => format!("{name} is labelled, but ebb does not manage it."),
+        "off" => format!("{name} is switched off."),
         phase => format!("{name} is {phase}, with {pods}."),
     }];
     let mut add = |label: &str, what: Option<String>| {
@@ -49,12 +54,27 @@ pub(super) fn explain(report: &Value) -> String {
             .as_str()
             .map(|problem| format!("cannot scale it out. {problem}")),
     );
+    add("Workload:", report["workload"].as_str().map(str::to_owned));
+    add(
+        "Ports:",
+        report["ports"]
+            .as_array()
+            .filter(|ports| !ports.is_empty())
+            .map(|ports| ports_in_words(ports)),
+    );
     add("URL:", report["url"].as_str().map(str::to_owned));
     lines.join("\n") + "\n"
 }
 
 pub(super) fn span(seconds: u64) -> String {
     humantime::format_duration(Duration::from_secs(seconds)).to_string().replace(' ', "")
+}
+
+fn ports_in_words(ports: &[Value]) -> String {
+    let in_words = |port: &Value| {
+        format!("{} ({})", port["port"], if port["http"] == true { "HTTP" } else { "TCP" })
+    };
+    Vec::from_iter(ports.iter().map(in_words)).join(", ")
 }
 
 fn hold_in_words(hold: &str, report: &Value) -> String {
@@ -66,6 +86,8 @@ fn hold_in_words(hold: &str, report: &Value) -> String {
         "routerAddress" => {
             "a router, which may still hold its address (--router-address-ttl)".into()
         }
+        "directTraffic" => "connections that can reach its pods without passing through ebb".into(),
+        "contested" => "another program, which has undone its last sleep".into(),
         "starting" => "a start or a rollout that is under way".into(),
         "brokenView" => "ebb's view of the cluster, which is incomplete; see its log".into(),
         other => other.into(),

@@ -7,12 +7,11 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use change::Write;
-use ebb_core::FunctionReport;
-use rehearsal::Rehearsal;
-use serde_json::json;
+use rehearsal::{Plan, Rehearsal};
+use serde_json::{Value, json};
 
 use super::cluster::{Cluster, Kubeconfig};
-use super::output::print;
+use super::output::{print, text};
 use super::serve;
 
 #[derive(clap::Args)]
@@ -34,8 +33,14 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(self) -> Result<()> {
-        let settings = self.serve.resolve(&std::env::vars_os().collect())?;
-        ensure!(settings.runs_functions(), "with --no-functions there is nothing to plan");
+        let settings =
+            self.serve.or_with_example_address().resolve(&std::env::vars_os().collect())?;
+        let runs_functions = settings.runs_functions();
+        let has_services = settings.core.services.is_some();
+        ensure!(
+            runs_functions || has_services,
+            "with --no-functions and without --services there is nothing to plan"
+        );
         let cluster = Cluster::connect(&Kubeconfig {
             context: self.context,
             kubeconfig: settings.kubeconfig,
@@ -45,26 +50,33 @@ impl Arguments {
             .namespaces
             .as_ref()
             .map(|listed| Vec::from_iter(listed.iter().cloned()).join(", "));
-        let (writes, mut faulty) = Rehearsal::run(&cluster, settings.core, self.validate)?;
+        let Plan { writes, functions: mut faulty, mut services } =
+            Rehearsal::run(&cluster, settings.core, self.validate)?;
         let count = faulty.len();
         let scope = scope.unwrap_or("all namespaces".into());
         match count {
+            _ if !runs_functions => {}
             0 => eprintln!("warning: there is no container Function in {scope}; see --namespace"),
             _ => eprintln!("Container Functions in {scope}: {count}."),
         }
+        if has_services {
+            eprintln!("Labelled Services: {}.", services.len());
+        }
         faulty.retain(|report| report.reason.is_some());
+        services.retain(|report| report.reason.is_some());
         let restarts = BTreeSet::from_iter(writes.iter().flat_map(|write| &write.ends_pods));
         if self.output.is_some() {
             print(&format!(
                 "{:#}\n",
-                json!({"writes": writes, "restarts": restarts, "faults": faulty})
+                json!({"writes": writes, "restarts": restarts, "faults": faulty, "serviceFaults": services})
             ));
             return Ok(());
         }
         writes
             .iter()
             .map(Write::to_string)
-            .chain(faulty.iter().map(fault))
+            .chain(faulty.iter().map(|it| fault("Function", json!(it))))
+            .chain(services.iter().map(|it| fault("Service", json!(it))))
             .all(|text| print(&text));
         print(&format!(
             "Writes: {}. Pods that restart or stop: {}. Functions with a fault: {}.\n",
@@ -76,9 +88,8 @@ impl Arguments {
     }
 }
 
-fn fault(report: &FunctionReport) -> String {
-    let FunctionReport { namespace, name, reason, message, .. } = report;
-    let reason = json!(reason);
-    let message = message.as_deref().unwrap_or_default();
-    format!("Function {namespace}/{name} is {}: {message}\n\n", super::output::text(&reason))
+fn fault(kind: &str, report: Value) -> String {
+    let [namespace, name, reason, message] =
+        ["namespace", "name", "reason", "message"].map(|key| text(&report[key]));
+    format!("{kind} {namespace}/{name} is {reason}: {message}\n\n")
 }

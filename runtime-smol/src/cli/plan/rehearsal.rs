@@ -6,7 +6,9 @@ use anyhow::{Context, Result, bail};
 use ebb_core::api::{
     Kind, Object, ObjectName, Outcome, Refusal, Request, Response, Subresource, Verb, Version,
 };
-use ebb_core::{Answer, Call, CallId, Command, Config, Core, FunctionReport, Input, Notice, Time};
+use ebb_core::{
+    Answer, Call, CallId, Command, Config, Core, FunctionReport, Input, Notice, ServiceReport, Time,
+};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Api;
 use serde_json::{Value, json};
@@ -27,14 +29,21 @@ pub(super) struct Rehearsal<'a> {
     writes: Vec<Write>,
 }
 
+/// The writes, and the state of each function and each labelled Service after them.
+pub(super) struct Plan {
+    pub(super) writes: Vec<Write>,
+    pub(super) functions: Vec<FunctionReport>,
+    pub(super) services: Vec<ServiceReport>,
+}
+
 impl<'a> Rehearsal<'a> {
-    /// Returns the writes, and how each function then stands.
-    pub(super) fn run(
-        cluster: &'a Cluster,
-        mut config: Config,
-        validate: bool,
-    ) -> Result<(Vec<Write>, Vec<FunctionReport>)> {
+    pub(super) fn run(cluster: &'a Cluster, mut config: Config, validate: bool) -> Result<Plan> {
         config.leases = None;
+        let has_services = config.services.is_some();
+        config
+            .services
+            .iter_mut()
+            .for_each(|services| services.proxy_lag = std::time::Duration::ZERO);
         config.api_rate = u32::MAX;
         // With time standing still, this keeps even an idle time of 0 from running out.
         config.router_address_ttl =
@@ -59,20 +68,41 @@ impl<'a> Rehearsal<'a> {
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
         rehearsal.play(Input::WallClock(now.as_secs().cast_signed()))?;
 
-        let mut reports = Vec::new();
+        let mut plan = Plan { writes: Vec::new(), functions: Vec::new(), services: Vec::new() };
+        let limit = 1000;
+        rehearsal.list(&mut plan, |after| Call::List { namespace: None, after, limit })?;
+        if has_services {
+            rehearsal.list(&mut plan, |after| Call::ListServices {
+                namespace: None,
+                after,
+                limit,
+            })?;
+        }
+        plan.writes = rehearsal.writes;
+        plan.writes.sort_by_key(|write| (write.namespace.clone(), write.name.clone()));
+        Ok(plan)
+    }
+
+    fn list(
+        &mut self,
+        plan: &mut Plan,
+        page_after: impl Fn(Option<ObjectName>) -> Call,
+    ) -> Result<()> {
         let mut after = None;
         loop {
-            let call = Call::List { namespace: None, after, limit: 1000 };
-            match rehearsal.play(Input::Call { id: CallId(0), call })? {
+            after = match self.play(Input::Call { id: CallId(0), call: page_after(after) })? {
                 Some(Answer::Functions(page)) => {
-                    reports.extend(page.items);
-                    after = page.next;
+                    plan.functions.extend(page.items);
+                    page.next
+                }
+                Some(Answer::Services { items, next }) => {
+                    plan.services.extend(items);
+                    next
                 }
                 other => bail!("the cluster could not be listed: {other:?}"),
-            }
+            };
             if after.is_none() {
-                rehearsal.writes.sort_by_key(|write| (write.namespace.clone(), write.name.clone()));
-                return Ok((rehearsal.writes, reports));
+                return Ok(());
             }
         }
     }
@@ -87,6 +117,9 @@ impl<'a> Rehearsal<'a> {
                     for response in self.serve(&request)? {
                         self.core.handle(Time::ZERO, Input::Response { request: id, response });
                     }
+                }
+                Some(Command::Listen { port, .. }) => {
+                    self.core.handle(Time::ZERO, Input::Listening { port, error: None })
                 }
                 Some(Command::Answer { answer, .. }) => answered = Some(answer),
                 Some(
@@ -106,6 +139,17 @@ impl<'a> Rehearsal<'a> {
             return Ok(vec![Response::Watching]);
         } else if request.is_write() {
             return Ok(vec![Response::Done(self.write(request)?)]);
+        }
+        let name = ObjectName::new(
+            request.namespace.clone().unwrap_or_default(),
+            request.name().unwrap_or_default(),
+        );
+        if let Some(written) = self
+            .copy
+            .get(&(request.kind, name))
+            .filter(|it| it.metadata.resource_version.0 > FIRST_VERSION)
+        {
+            return Ok(vec![Response::Done(Outcome::Applied(Some(written.clone())))]);
         }
         let responses = self.send(request, "")?;
         for response in &responses {
@@ -146,10 +190,10 @@ impl<'a> Rehearsal<'a> {
             Verb::Patch { subresource: Some(Subresource::Status), .. } if !self.keeps_status => {
                 return Ok(Outcome::Applied(held));
             }
-            Verb::Create { object } => object.clone(),
+            Verb::Create { object } => request.kind.with_spec(object.clone()),
             Verb::Patch { patch, .. } => {
                 let mut after = before.clone();
-                json_patch::merge(&mut after, patch);
+                json_patch::merge(&mut after, &request.kind.with_spec(patch.clone()));
                 after
             }
             _ => Value::Null,
@@ -169,7 +213,9 @@ impl<'a> Rehearsal<'a> {
             _ => Vec::new(),
         };
         let mut changes = if after.is_null() { Vec::new() } else { changes("", &before, &after) };
-        changes.retain(|change| change.path != "/metadata/generation");
+        changes.retain(|change| {
+            !["/metadata/generation", "/metadata/manager"].contains(&change.path.as_str())
+        });
         let verb = request.permission().0;
         let kind = request.kind;
         let ObjectName { namespace, name, .. } = name;
@@ -177,6 +223,7 @@ impl<'a> Rehearsal<'a> {
         if after.is_null() || kind == Kind::Event {
             return Ok(Outcome::Applied(None));
         }
+        after["metadata"]["namespace"] = json!(key.1.namespace);
         after["metadata"]["resourceVersion"] =
             json!(Version(FIRST_VERSION + self.writes.len() as u64));
         let after: Object =

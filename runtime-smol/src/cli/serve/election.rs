@@ -21,9 +21,9 @@ pub(super) struct ElectionArguments {
     /// The Lease on which they elect a leader [default: ebb, in the pod's namespace]
     #[arg(long, env = "EBB_LEADER_LEASE", value_name = "NS/NAME", value_parser = lease)]
     leader_lease: Option<ObjectName>,
-    /// Where the others reach this one's --listen port [default: the address of --listen]
+    /// Where other replicas, and the clients of Services, reach this one [default: the address of --listen]
     #[arg(long, env = "EBB_PEER_IP", value_name = "IP")]
-    peer_ip: Option<IpAddr>,
+    pub(super) peer_ip: Option<IpAddr>,
 }
 
 impl ElectionArguments {

@@ -3,6 +3,7 @@
 mod election;
 mod gateway;
 mod leases;
+mod services;
 mod spans;
 
 use std::collections::BTreeSet;
@@ -17,6 +18,7 @@ use ebb_core::{Config, PullPolicy};
 use election::ElectionArguments;
 use gateway::GatewayArguments;
 use leases::LeaseArguments;
+use services::ServiceArguments;
 
 use super::environment::Environment;
 use super::values::{address, name as namespace, url};
@@ -47,10 +49,10 @@ pub(crate) struct Arguments {
     /// Fission's own executor, which is to serve poolmgr and newdeploy functions
     #[arg(long, env = "EBB_FORWARD_TO", value_name = "URL", value_parser = plain_url)]
     forward_to: Option<http::Uri>,
-    /// Watch Functions here; repeat it for several [default: default]
+    /// Watch Functions and Services here; repeat it for several [default: default]
     #[arg(long, short, env = "EBB_NAMESPACE", value_name = "NS", value_delimiter = ',', value_parser = namespace)]
     namespace: Vec<Name>,
-    /// Watch Functions everywhere
+    /// Watch them everywhere
     #[arg(long, short = 'A', env = "EBB_ALL_NAMESPACES", value_parser = BoolishValueParser::new())]
     all_namespaces: bool,
     /// How long a Fission router may keep an address that ebb gave it
@@ -62,7 +64,7 @@ pub(crate) struct Arguments {
     /// A service account that a podspec may name; repeat it for several
     #[arg(long, env = "EBB_ALLOW_SERVICE_ACCOUNT", value_name = "NAME", value_delimiter = ',')]
     allow_service_account: Vec<String>,
-    /// Run no Functions; without --pats, ebb then needs no Kubernetes
+    /// Run no Functions, and so need no CRD; with only --etcd, ebb then needs no Kubernetes
     #[arg(long, env = "EBB_NO_FUNCTIONS", value_parser = BoolishValueParser::new())]
     no_functions: bool,
     /// Record the core's inputs here, for `ebb-sim replay`; an earlier recording is kept as FILE.1
@@ -77,6 +79,11 @@ pub(crate) struct Arguments {
     /// The least that is logged: error, warn, info or debug [default: info]
     #[arg(long, env = "EBB_LOG_LEVEL", value_name = "LEVEL")]
     log_level: Option<tracing::Level>,
+    /// Log each request and connection that ebb relays, with its path but not its query
+    #[arg(long, env = "EBB_ACCESS_LOG", value_parser = BoolishValueParser::new())]
+    access_log: bool,
+    #[command(flatten)]
+    services: ServiceArguments,
     #[command(flatten)]
     gateway: GatewayArguments,
     #[command(flatten)]
@@ -86,6 +93,13 @@ pub(crate) struct Arguments {
 }
 
 impl Arguments {
+    /// A command that only looks at the cluster may run anywhere. It is given an address that is set aside for examples.
+    pub(crate) fn or_with_example_address(mut self) -> Self {
+        if self.services.services {
+            self.election.peer_ip.get_or_insert(Ipv4Addr::new(192, 0, 2, 1).into());
+        }
+        self
+    }
     pub(crate) fn resolve(self, environment: &Environment) -> Result<Settings> {
         environment.refuse_unsupported()?;
         let both = self.listen.is_some() && self.executor_port.is_some();
@@ -107,11 +121,16 @@ impl Arguments {
         ensure!(token.is_none_or(|token| !token.is_empty()), "EBB_API_TOKEN is blank");
         let verbose = environment.is_true("DEBUG_ENV").then_some(tracing::Level::DEBUG);
         let mut core = self.core(environment)?;
+        let peer_ip = self.election.peer_ip.or(Some(listen.ip()));
+        core.services = self.services.resolve(core.namespaces.clone(), peer_ip)?;
+        if self.no_functions {
+            core.namespaces = Some(BTreeSet::new());
+        }
         let (leases, etcd, frontend) = self.leases.resolve(environment)?;
         core.leases = leases;
         ensure!(
-            !self.no_functions || etcd.is_some(),
-            "--no-functions needs --etcd, or ebb has nothing to do"
+            !self.no_functions || etcd.is_some() || core.services.is_some(),
+            "--no-functions needs --etcd or --services, or ebb has nothing to do"
         );
         let gateway = self.gateway.resolve(&mut core)?;
         core.routers = self.executor_port.is_some() || core.beside_fission || !secrets.is_empty();
@@ -138,6 +157,7 @@ impl Arguments {
             record_bytes_max: u64::from(self.record_limit) << 20,
             log_format: self.log_format,
             log_level: self.log_level.or(verbose).unwrap_or(tracing::Level::INFO),
+            access_log: self.access_log,
             ignored_variables: environment.ignored(),
         })
     }
@@ -172,7 +192,7 @@ impl Arguments {
     }
 
     fn namespaces(&self, environment: &Environment) -> Result<Option<BTreeSet<Name>>> {
-        if self.no_functions {
+        if self.no_functions && !self.services.services {
             return Ok(Some(BTreeSet::new()));
         }
         if self.all_namespaces {
@@ -284,6 +304,9 @@ mod tests {
             (&["--gateway-domain=fn.example"][..], "need --gateway-listen"),
             (&["--gateway-listen=127.0.0.1:0", "--gateway-domain=*.example"], "expected a domain"),
             (&["--pats"], "--pats needs --etcd"),
+            (&["--services"], "needs an address at which pods can reach ebb"),
+            (&["--services", "--service-ip=10.0.0.1,10.0.0.2"], "one IPv4 address"),
+            (&["--services", "--service-ports=30000-20000"], "such as 20000-29999"),
             (&["--leader-elect"], "needs EBB_API_TOKEN"),
             (&["--leader-elect", "--executorPort=1"], "--peer-ip"),
             (&["--forward-to=http://executor/v2"], "with no path"),

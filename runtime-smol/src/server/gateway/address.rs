@@ -27,13 +27,24 @@ pub(super) struct Addressee<'a> {
 impl Addressing {
     pub(crate) fn url_of(&self, function: &ObjectName) -> String {
         let label = format!("{}--{}", function.name, function.namespace);
-        match &self.domain {
-            Some(domain) if readings(&label).count() == 1 => {
-                let port = self.url.port().map(|port| format!(":{port}")).unwrap_or_default();
-                format!("{}://{label}.{domain}{port}/", self.url.scheme_str().unwrap_or("http"))
-            }
-            _ => format!("{}/{function}/", self.url.to_string().trim_end_matches('/')),
+        match self.host_url() {
+            Some(pattern) if readings(&label).count() == 1 => pattern.replace('*', &label),
+            _ => format!("{}/{function}/", self.base_url()),
         }
+    }
+
+    pub(crate) fn base_url(&self) -> String {
+        self.url.to_string().trim_end_matches('/').to_owned()
+    }
+
+    /// The URL for routing by host, with a `*` in place of the function.
+    pub(crate) fn host_url(&self) -> Option<String> {
+        let port = self.url.port().map(|port| format!(":{port}")).unwrap_or_default();
+        Some(format!(
+            "{}://*.{}{port}/",
+            self.url.scheme_str().unwrap_or("http"),
+            self.domain.as_ref()?
+        ))
     }
 
     /// `host` has no port.

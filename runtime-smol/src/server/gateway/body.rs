@@ -23,6 +23,12 @@ pub(super) struct InFlight {
     pub(super) upload: Cell<(Upload, Instant)>,
 }
 
+impl InFlight {
+    pub(super) fn new(call: OpenCall, admission: Admission) -> Rc<Self> {
+        Rc::new(Self { call, admission, upload: Cell::new((Upload::Moving, Instant::now())) })
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Upload {
     Moving,

@@ -15,12 +15,11 @@ use hyper_util::server::conn::auto::Builder;
 use smol::Timer;
 use smol::future::FutureExt;
 
-use super::Gateway;
 use super::alarm::Alarm;
 use super::transport::{
     BUFFER_BYTES_MAX, CONNECTION_WINDOW, PEER_SILENCE_MAX, STREAM_WINDOW, STREAMS_MAX, Spawner,
-    watch_peer,
 };
+use super::{Gateway, ServicePort};
 use crate::net::socket::Socket;
 use crate::server::listener::{Busy, Slot};
 
@@ -34,6 +33,8 @@ const NOTICE: Duration = Duration::from_secs(1);
 
 pub(super) struct Client {
     pub(super) address: HeaderValue,
+    /// This is set if the client has come to a managed Service, and not to the gateway's own port.
+    pub(super) service: Option<Rc<ServicePort>>,
     pub(super) alarm: Cell<Alarm>,
     slot: Rc<Slot>,
     /// How long it may stay connected with no open request.
@@ -116,8 +117,14 @@ impl Client {
     }
 }
 
-pub(super) fn builder(spawner: Spawner) -> Builder<Spawner> {
+pub(super) fn builder(spawner: Spawner, is_transparent: bool) -> Builder<Spawner> {
     let mut builder = Builder::new(spawner);
+    builder
+        .http1()
+        .preserve_header_case(is_transparent)
+        .auto_date_header(!is_transparent)
+        .http2()
+        .auto_date_header(!is_transparent);
     // A client's idle limit covers a slow head, with no timer for each request.
     builder.http1().header_read_timeout(None).max_buf_size(BUFFER_BYTES_MAX as usize);
     builder
@@ -131,12 +138,17 @@ pub(super) fn builder(spawner: Spawner) -> Builder<Spawner> {
 }
 
 impl Gateway {
-    pub(crate) async fn converse(self: Rc<Self>, slot: Rc<Slot>, peer: SocketAddr) {
-        watch_peer(slot.socket().stream());
+    pub(crate) async fn converse(
+        self: Rc<Self>,
+        slot: Rc<Slot>,
+        peer: SocketAddr,
+        service: Option<Rc<ServicePort>>,
+    ) {
         let io = slot.socket().clone();
         let now = Instant::now();
         let client = Rc::new(Client {
             address: peer.ip().to_canonical().to_string().try_into().expect("an address is ASCII"),
+            service,
             alarm: Cell::default(),
             slot,
             idle_max: self.idle_timeout,

@@ -31,6 +31,8 @@ const SIDECAR_REFUSES_WITHIN: Duration = Duration::from_millis(250);
 pub(super) struct Outbound {
     pub(super) request: Request<RequestBody>,
     pub(super) upgrade: Option<HeaderValue>,
+    /// It has come through a Service. The pod then gets HTTP/2 if the client has spoken it, as it would without ebb.
+    pub(super) is_for_service: bool,
 }
 
 pub(super) enum Exchanged {
@@ -71,10 +73,10 @@ pub(super) async fn exchange(
     pool: &Rc<Pool>,
     in_flight: &InFlight,
     mut destination: Destination,
-    Outbound { mut request, upgrade }: Outbound,
+    Outbound { mut request, upgrade, is_for_service }: Outbound,
     cold: &mut Cold,
 ) -> Result<Exchanged, Failure> {
-    let is_grpc = is_grpc(&request);
+    let needs_h2 = is_grpc(&request) || (is_for_service && request.version() == Version::HTTP_2);
     let delivery = Delivery {
         in_flight,
         upgrade,
@@ -83,7 +85,9 @@ pub(super) async fn exchange(
     };
     let mut attempts = Attempts::default();
     loop {
-        let h2 = (destination.h2c || is_grpc) && delivery.upgrade.is_none();
+        // A Service has checked no token, so its clients' credentials are the pod's own business.
+        destination.guarded &= !is_for_service;
+        let h2 = (destination.h2c || needs_h2) && delivery.upgrade.is_none();
         let pooled = if attempts.may_reuse_connection() {
             pool.reuse(&destination, h2, delivery.repeatable)
         } else {
@@ -270,5 +274,6 @@ fn copy_of(request: &Request<RequestBody>) -> Request<RequestBody> {
     *copy.method_mut() = request.method().clone();
     *copy.uri_mut() = request.uri().clone();
     *copy.headers_mut() = request.headers().clone();
+    *copy.extensions_mut() = request.extensions().clone();
     copy
 }

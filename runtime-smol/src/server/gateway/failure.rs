@@ -36,6 +36,7 @@ impl Failure {
         Self::new(StatusCode::BAD_GATEWAY, "the function gave no valid answer\n");
     pub(super) const FULL: Self = Self::unavailable("too many requests are open\n");
 
+    pub(super) const NO_WORKLOAD: Self = Self::unavailable("this Service has no workload\n");
     pub(super) const OUT_OF_SERVICE: Self =
         Self::unavailable("the gateway is starting, stopping or cut off\n");
     pub(super) const EXHAUSTED: Self =
@@ -52,6 +53,12 @@ impl Failure {
     /// The name in any other failure is the client's own word, and must not become a label.
     pub(super) fn has_function(self) -> bool {
         matches!(self.status.as_u16(), 401 | 408 | 502 | 504)
+    }
+
+    /// The clients of a managed Service know nothing of functions or of a gateway.
+    pub(super) fn into_service_response(self) -> Response<Full<Bytes>> {
+        let line = self.line.replace("the function", "the workload").replace("the gateway", "ebb");
+        self.into_response().map(|_| line.into())
     }
 
     pub(super) fn into_response(self) -> Response<Full<Bytes>> {
@@ -93,6 +100,9 @@ impl From<Reason> for Failure {
                 "the function accepts no connection on its port\n",
             ),
             Reason::ImagePullFailed => Self::unavailable("the function's image cannot be pulled\n"),
+            Reason::SwitchedOff => {
+                Self::unavailable("the workload is scaled to zero, and stays off\n")
+            }
             Reason::CrashLoop => Self::unavailable("the function keeps exiting\n"),
             Reason::RequestRefused | Reason::PodsRefused => {
                 Self::unavailable("the cluster refuses to start the function\n")

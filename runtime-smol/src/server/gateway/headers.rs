@@ -74,12 +74,13 @@ pub(super) fn clean_request(head: &mut Parts) -> Result<Option<HeaderValue>, Fai
     if headers.get_all(COOKIE).iter().nth(1).is_some() {
         join(headers, COOKIE, "; ", None);
     }
-    headers.reserve(ADDED_HEADERS);
-    headers.append(VIA, via(head.version));
     Ok(upgrade)
 }
 
-pub(super) fn add_origin(headers: &mut HeaderMap, origin: &Origin<'_>) {
+pub(super) fn add_origin(head: &mut Parts, origin: &Origin<'_>) {
+    let headers = &mut head.headers;
+    headers.reserve(ADDED_HEADERS);
+    headers.append(VIA, via(head.version));
     if !origin.trusted {
         // Some servers read `_` as `-`.
         let is_claim = |name: &&HeaderName| {
@@ -187,7 +188,7 @@ mod tests {
         let peer = &HeaderValue::from_static("192.0.2.9");
         let host = &Authority::from_static("gw:80");
         let upgrade = clean_request(&mut head).unwrap();
-        add_origin(&mut head.headers, &Origin { peer, host, prefix: "/n/f", trusted });
+        add_origin(&mut head, &Origin { peer, host, prefix: "/n/f", trusted });
         head.headers.extend(upgrade.map(|protocol| (UPGRADE, protocol)));
         let mut lines: Vec<_> = head
             .headers

@@ -1,5 +1,5 @@
 //! The gateway: a streaming reverse proxy. The core says when and where each request goes, and
-//! never sees its bytes.
+//! never sees its bytes. A second instance of it serves the HTTP ports of managed Services.
 
 mod address;
 mod alarm;
@@ -13,17 +13,17 @@ mod mesh;
 mod own_answers;
 mod pod_socket;
 mod pool;
+mod service;
 mod transport;
 mod tunnel;
 mod upload;
 
-use std::cell::Cell;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 pub(crate) use address::Addressing;
-use body::{InFlight, ResponseBody, Upload};
+use body::{InFlight, ResponseBody};
 use bytes::Bytes;
 use connection::Admission;
 use ebb_core::api::{Name, ObjectName};
@@ -40,6 +40,7 @@ use hyper::rt::Executor;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::server::conn::auto::Builder;
 use pool::Pool;
+pub(crate) use service::ServicePort;
 use sha2::{Digest, Sha256};
 use smol::LocalExecutor;
 use smol::future::poll_once;
@@ -56,7 +57,7 @@ type Reply = Response<Either<ResponseBody, Full<Bytes>>>;
 
 pub(crate) struct Gateway {
     driver: Rc<Driver>,
-    addressing: Addressing,
+    addressing: Option<Addressing>,
     behind_proxy: bool,
     spawner: Spawner,
     builder: Builder<Spawner>,
@@ -67,7 +68,8 @@ pub(crate) struct Gateway {
 
 /// How the gateway treats its clients.
 pub(crate) struct Options {
-    pub(crate) addressing: Addressing,
+    /// This is `None` for managed Services, whose requests pass unchanged.
+    pub(crate) addressing: Option<Addressing>,
     pub(crate) behind_proxy: bool,
     pub(crate) idle_timeout: Duration,
     /// How many idle connections to pods it may keep.
@@ -89,18 +91,22 @@ impl Gateway {
         (executor, sockets): (Rc<LocalExecutor<'static>>, Sockets),
     ) -> Self {
         let spawner = Spawner(executor);
-        let builder = connection::builder(spawner.clone());
-        let pool = Pool::new(spawner.clone(), sockets, pool_size);
+        let builder = connection::builder(spawner.clone(), addressing.is_none());
+        let pool = Pool::new(spawner.clone(), sockets, pool_size, addressing.is_none());
         Self { driver, addressing, behind_proxy, spawner, builder, pool, idle_timeout, metrics }
     }
 
     async fn answer(&self, request: Request<Incoming>, admission: Admission) -> Reply {
-        if self.is_health_check(&request) {
+        if let Some(service) = admission.client.service.clone() {
+            // Boxed, so that the future of a function's request does not grow by this one.
+            return Box::pin(self.answer_for_service(request, admission, &service)).await;
+        } else if self.is_health_check(&request) {
             return self.answer_health_check(request.uri().path()).await.map(Either::Right);
         }
         let began = Instant::now();
         let mut record = RequestRecord::default();
         let trace = trace_id(request.headers());
+        let access = self.metrics.access_log.begin(&admission.client.address, &request);
         // The path and the query are left out, because they can hold secrets.
         let span = tracing::debug_span!("request", method = %request.method(), trace_id = trace.as_deref(), function = tracing::field::Empty);
         let result = self
@@ -121,6 +127,9 @@ impl Gateway {
             record.cold.is_some(),
             began.elapsed(),
         );
+        if let Some(access) = access {
+            access.end(function, reply.status().as_u16(), began.elapsed());
+        }
         if let Some(full @ (Failure::FULL | Failure::EXHAUSTED)) = failure {
             self.metrics.overload.count(Shed::Request, full.line.trim_end());
         }
@@ -149,9 +158,9 @@ impl Gateway {
         let host = headers::host(&head)?;
         let uri = std::mem::take(&mut head.uri);
         let upgrade = headers::clean_request(&mut head)?;
-        let addressee = self
-            .addressing
-            .find(host.host(), uri.path_and_query().map_or("", PathAndQuery::as_str))?;
+        let addressing = self.addressing.as_ref().ok_or(Failure::NO_SUCH_FUNCTION)?;
+        let addressee =
+            addressing.find(host.host(), uri.path_and_query().map_or("", PathAndQuery::as_str))?;
         if let Some(redirect) = own_answers::redirect_to_folder(&head, &addressee) {
             return Ok(redirect.map(Either::Right));
         }
@@ -161,7 +170,7 @@ impl Gateway {
             prefix: addressee.prefix,
             trusted: self.behind_proxy,
         };
-        headers::add_origin(&mut head.headers, &origin);
+        headers::add_origin(&mut head, &origin);
         let slash = if addressee.rest.starts_with('/') { "" } else { "/" };
         let path = PathAndQuery::try_from([slash, addressee.rest].concat());
         head.uri = path.map_err(|_| Failure::NO_SUCH_FUNCTION)?.into();
@@ -174,10 +183,10 @@ impl Gateway {
         self.driver.spans().inspect(|spans| spans.note_caller(&head.headers));
         let call = Call::Forward { function: addressee.function.clone(), token, trace };
         let client_side = upgrade.as_ref().and(head.extensions.remove::<OnUpgrade>());
-        let upload = Cell::new((Upload::Moving, Instant::now()));
-        let in_flight = Rc::new(InFlight { call: self.driver.open_call(), admission, upload });
+        let in_flight = InFlight::new(self.driver.open_call(), admission);
         let body = RequestBody::new(body, &in_flight);
-        let outbound = Outbound { request: Request::from_parts(head, body), upgrade };
+        let outbound =
+            Outbound { request: Request::from_parts(head, body), upgrade, is_for_service: false };
         let destination =
             self.find_destination(&in_flight, call, addressee.function, record).await?;
         let exchanged =
@@ -252,7 +261,7 @@ mod tests {
                 prefix,
                 trusted: false,
             };
-            headers::add_origin(&mut head.headers, &origin);
+            headers::add_origin(&mut head, &origin);
             assert_eq!([prefix, rest].concat(), path);
             assert_eq!(Vec::from_iter(head.headers.get_all("x-forwarded-for")), ["192.0.2.9"]);
             let banned = ["connection", "upgrade", "transfer-encoding", "x_forwarded_for"];

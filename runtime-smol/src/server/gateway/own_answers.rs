@@ -23,7 +23,8 @@ impl Gateway {
         }
         let in_header = || Authority::try_from(request.headers().get(HOST)?.as_bytes()).ok();
         let host = request.uri().authority().cloned().or_else(in_header);
-        self.addressing.find(host.as_ref().map_or("", Authority::host), path).is_err()
+        let host = host.as_ref().map_or("", Authority::host);
+        self.addressing.as_ref().is_some_and(|addressing| addressing.find(host, path).is_err())
     }
 
     pub(super) async fn answer_health_check(&self, path: &str) -> Response<Full<Bytes>> {

@@ -37,6 +37,7 @@ pub(super) struct Pool {
     connections: RefCell<HashMap<Key, Vec<(Sender, Instant)>>>,
     /// How many more there may be.
     room: Cell<usize>,
+    keeps_header_case: bool,
 }
 
 enum Sender {
@@ -54,12 +55,18 @@ pub(super) struct Checkout {
 }
 
 impl Pool {
-    pub(super) fn new(spawner: Spawner, sockets: Sockets, size: usize) -> Rc<Self> {
+    pub(super) fn new(
+        spawner: Spawner,
+        sockets: Sockets,
+        size: usize,
+        keeps_header_case: bool,
+    ) -> Rc<Self> {
         let pool = Rc::new(Self {
             spawner,
             sockets,
             connections: RefCell::default(),
             room: Cell::new(size),
+            keeps_header_case,
         });
         let swept = pool.clone();
         pool.spawner.execute(async move {
@@ -131,6 +138,7 @@ impl Pool {
             let socket = io.0.downgrade();
             let (sender, connection) = builder
                 .max_buf_size(BUFFER_BYTES_MAX as usize)
+                .preserve_header_case(self.keeps_header_case)
                 .handshake(io)
                 .await
                 .map_err(broken)?;

@@ -10,12 +10,14 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use async_channel::{Receiver, Sender};
 pub(crate) use limits::Limits;
-pub(crate) use slots::{Busy, Purpose, Slot};
-use slots::{Room, Slots};
+use slots::Room;
+pub(crate) use slots::{Busy, Purpose, Slot, Slots};
 use smol::{Async, LocalExecutor};
 use socket2::{Domain, Type};
 
+use crate::net::keepalive::watch_peer;
 use crate::net::socket::Sockets;
 use crate::telemetry::{OverloadMetrics, Shed};
 
@@ -30,10 +32,14 @@ const TOO_MANY: &[u8] =
 const AT_THE_LIMIT: &str =
     "the listener has all the connections that the open-file limit allows it";
 
+/// Dropping it [dismisses](Self::dismiss) its connections too.
 pub(crate) struct Listener {
     socket: Async<TcpListener>,
     address: SocketAddr,
     slots: Rc<Slots>,
+    dismissal: (Sender<Infallible>, Receiver<Infallible>),
+    /// What a connection that is turned away is told.
+    refusal: &'static [u8],
 }
 
 /// What a listener needs to serve, besides the means to talk to a client.
@@ -47,13 +53,21 @@ pub(crate) struct ListenerContext<'a> {
 
 impl Listener {
     pub(crate) fn bind(address: SocketAddr, flag: &str, connections_max: usize) -> Result<Self> {
-        let socket = listen(address)
+        let listener = Self::sharing(address, Slots::new(connections_max))
             .with_context(|| format!("cannot listen on {address}; choose another with {flag}"))?;
-        Ok(Self {
-            address: socket.get_ref().local_addr()?,
-            socket,
-            slots: Slots::new(connections_max),
-        })
+        Ok(Self { refusal: TOO_MANY, ..listener })
+    }
+
+    /// One of several listeners that have one limit, for any protocol.
+    pub(crate) fn sharing(address: SocketAddr, slots: Rc<Slots>) -> std::io::Result<Self> {
+        let socket = listen(address)?;
+        let address = socket.get_ref().local_addr()?;
+        Ok(Self { address, socket, slots, dismissal: async_channel::bounded(1), refusal: b"" })
+    }
+
+    /// Its connections inherit this setting.
+    pub(crate) fn watch_peers(&self) {
+        watch_peer(self.socket.get_ref());
     }
 
     pub(crate) fn address(&self) -> SocketAddr {
@@ -84,15 +98,13 @@ impl Listener {
 
     /// Has each connection finish its requests, and close.
     pub(crate) fn dismiss(&self) {
-        self.slots.dismiss();
+        self.dismissal.0.close();
     }
 
     /// The same, and waits until all have.
     pub(crate) async fn close(&self) {
         self.dismiss();
-        while !self.slots.is_empty() {
-            smol::Timer::after(Duration::from_millis(5)).await;
-        }
+        self.slots.emptied().await;
     }
 
     /// Takes the next connection. `None` if it is turned away because ebb is stopping.
@@ -101,8 +113,8 @@ impl Listener {
         around: &ListenerContext<'_>,
     ) -> std::io::Result<Option<(Rc<Slot>, SocketAddr)>> {
         let (stream, peer) = self.accept().await?;
-        if self.slots.is_dismissed() {
-            refuse(stream);
+        if self.dismissal.0.is_closed() {
+            self.refuse(stream);
             return Ok(None);
         }
         loop {
@@ -114,12 +126,16 @@ impl Listener {
                     smol::Timer::after(wait).await;
                 }
                 Room::None => {
-                    refuse(stream);
+                    self.refuse(stream);
                     return Err(std::io::Error::other(AT_THE_LIMIT));
                 }
             }
         }
-        Ok(Some((self.slots.occupy(around.sockets.adopt(stream)?), peer)))
+        Ok(Some((self.slots.occupy(around.sockets.adopt(stream)?, self.dismissal.1.clone()), peer)))
+    }
+
+    fn refuse(&self, mut stream: TcpStream) {
+        _ = stream.set_nonblocking(true).and_then(|()| stream.write(self.refusal));
     }
 
     /// smol's own makes a system call each time it is polled, and puts the stream in smol's poller.
@@ -138,10 +154,6 @@ impl Listener {
             }
         }
     }
-}
-
-fn refuse(mut stream: TcpStream) {
-    _ = stream.set_nonblocking(true).and_then(|()| stream.write(TOO_MANY));
 }
 
 /// The standard library's backlog of 128 would drop connections in a burst of callers.

@@ -11,7 +11,7 @@ use std::net::Shutdown;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
-use async_channel::{Receiver, Sender};
+use async_channel::Receiver;
 
 use crate::net::socket::Socket;
 
@@ -30,8 +30,8 @@ pub(crate) enum Purpose {
     Other,
 }
 
-/// The connections of one listener.
-pub(super) struct Slots {
+/// The connections of one listener, or of several that share a limit.
+pub(crate) struct Slots {
     max: usize,
     open: Cell<usize>,
     busy: Cell<usize>,
@@ -39,8 +39,6 @@ pub(super) struct Slots {
     /// The idle connections, oldest first: ordinary ones, and those that last carried a lease call.
     idle: RefCell<[BTreeMap<u64, Weak<Slot>>; 2]>,
     arrivals: Cell<u64>,
-    /// Nothing is ever sent. Closing the channel asks every connection to finish.
-    dismissal: (Sender<Infallible>, Receiver<Infallible>),
 }
 
 /// Whether a new connection can be taken.
@@ -64,13 +62,15 @@ pub(crate) struct Slot {
     place: Cell<(usize, u64)>,
     idle_since: Cell<Instant>,
     evicted: Cell<bool>,
+    /// Nothing is ever sent. The listener closes the channel to ask its connections to finish.
+    dismissal: Receiver<Infallible>,
 }
 
 /// Keeps a connection busy until it is dropped.
 pub(crate) struct Busy(Rc<Slot>);
 
 impl Slots {
-    pub(super) fn new(max: usize) -> Rc<Self> {
+    pub(crate) fn new(max: usize) -> Rc<Self> {
         Rc::new(Self {
             max,
             open: Cell::new(0),
@@ -78,7 +78,6 @@ impl Slots {
             evicted: Cell::new(0),
             idle: RefCell::default(),
             arrivals: Cell::new(0),
-            dismissal: async_channel::bounded(1),
         })
     }
 
@@ -104,7 +103,11 @@ impl Slots {
         Room::Made
     }
 
-    pub(super) fn occupy(self: &Rc<Self>, socket: Socket) -> Rc<Slot> {
+    pub(super) fn occupy(
+        self: &Rc<Self>,
+        socket: Socket,
+        dismissal: Receiver<Infallible>,
+    ) -> Rc<Slot> {
         self.open.update(|open| open + 1);
         let slot = Rc::new(Slot {
             slots: self.clone(),
@@ -113,21 +116,17 @@ impl Slots {
             place: Cell::new((0, 0)),
             idle_since: Cell::new(Instant::now()),
             evicted: Cell::new(false),
+            dismissal,
         });
         slot.join_idle_list();
         slot
     }
 
-    pub(super) fn dismiss(&self) {
-        self.dismissal.0.close();
-    }
-
-    pub(super) fn is_dismissed(&self) -> bool {
-        self.dismissal.0.is_closed()
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.open.get() == 0
+    /// Returns once every connection has closed.
+    pub(crate) async fn emptied(&self) {
+        while self.open.get() > 0 {
+            smol::Timer::after(Duration::from_millis(5)).await;
+        }
     }
 
     /// The connections of lease clients go last, unless so few ordinary ones are idle that a new
@@ -147,7 +146,7 @@ impl Slot {
 
     /// Returns once the connection should finish its requests and close.
     pub(crate) async fn dismissed(&self) {
-        _ = self.slots.dismissal.1.recv().await;
+        _ = self.dismissal.recv().await;
     }
 
     /// `None` if requests of this purpose have filled their share of the listener.
@@ -225,7 +224,8 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let connect = |_| {
             let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-            (slots.occupy(sockets.adopt(listener.accept().unwrap().0).unwrap()), client)
+            let socket = sockets.adopt(listener.accept().unwrap().0).unwrap();
+            (slots.occupy(socket, async_channel::bounded(1).1), client)
         };
         let (taken, clients) = (0..16).map(connect).unzip();
         (slots, taken, clients)

@@ -9,6 +9,7 @@ mod jobs;
 mod leases;
 mod pats;
 mod scaling;
+mod services;
 mod updates;
 
 use std::time::Duration;
@@ -65,6 +66,10 @@ impl Rig {
         let yaml = format!(
             "{{version: 1, duration: 1h, ebb: {{{ebb}}}, manifests: [{HELLO}], steps: [{steps}]}}"
         );
+        Self::running(seconds, &yaml)
+    }
+
+    fn running(seconds: u64, yaml: &str) -> Self {
         let scenario: &Scenario = Box::leak(Box::new(yaml.parse().unwrap()));
         let mut world = World::new(scenario, Journal::default());
         world.begin();

@@ -3,6 +3,7 @@
 
 mod leases;
 mod replicas;
+mod services;
 
 use std::time::Duration;
 
@@ -61,10 +62,14 @@ const MAKERS: [Maker; 25] = [
 pub(super) fn generate(seed: u64) -> Scenario {
     let mut dice = Dice { random: fastrand::Rng::with_seed(seed), functions: Vec::new() };
     let d = &mut dice;
+    if seed % 4 == 3 {
+        return d.world_of_services(seed);
+    }
     d.functions = ["a", "b", "team/c", "d"][..d.random.usize(1..=4)].to_vec();
     let storm = d.random.u64(120..900);
     let mut scenario =
         Scenario::new(seed, Duration::from_secs(storm), typed(d.ebb()), typed(d.world()));
+    scenario.ebb.shows_phases = seed % 4 == 2;
     scenario.manifests.push(typed(secret()));
     let mut steps = Vec::new();
     for function in d.functions.clone() {

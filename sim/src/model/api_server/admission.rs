@@ -15,7 +15,7 @@ pub(crate) fn admit(
     let spec = Arc::make_mut(&mut object.spec);
     match kind {
         Kind::Service => service(spec),
-        Kind::Deployment => deployment(spec, before),
+        Kind::Deployment | Kind::StatefulSet => deployment(spec, before),
         Kind::HorizontalPodAutoscaler => autoscaler(spec),
         _ => Ok(()),
     }

@@ -30,13 +30,22 @@ pub(crate) struct ApiServer {
     pub(crate) pod_events: BTreeMap<Name, Object>,
     version: u64,
     page_size: u32,
+    /// Whether the CRD gives each Function a phase by default.
+    defaults_phase: bool,
     /// Seconds since the world began, for stamps.
     pub(crate) clock: u64,
+    /// The field manager of the present write. It is recorded only in worlds that have managed Services.
+    pub(crate) manager: Option<Name>,
 }
 
 impl ApiServer {
+    pub(crate) fn with_default_phase(self, defaults_phase: bool) -> Self {
+        Self { defaults_phase, ..self }
+    }
+
     pub(crate) fn new(page_size: u32) -> Self {
         Self {
+            defaults_phase: false,
             objects: BTreeMap::new(),
             history: VecDeque::new(),
             news: VecDeque::new(),
@@ -44,6 +53,7 @@ impl ApiServer {
             version: FIRST_VERSION,
             page_size,
             clock: 0,
+            manager: None,
         }
     }
 
@@ -74,10 +84,12 @@ impl ApiServer {
             Verb::List { limit, page } => return self.list(request, *limit, page.as_deref(), lag),
             Verb::Watch { after, .. } => return self.watch(request, *after),
             Verb::Get { name } => self.existing(kind, &named(name)).cloned().map(Some),
-            Verb::Create { object } => writes::decode(object).and_then(|mut object| {
-                object.metadata.namespace = namespace.clone();
-                self.create(kind, object).map(Some)
-            }),
+            Verb::Create { object } => {
+                writes::decode(&kind.with_spec(object.clone())).and_then(|mut object| {
+                    object.metadata.namespace = namespace.clone();
+                    self.create(kind, object).map(Some)
+                })
+            }
             Verb::Patch { name, subresource, patch } => {
                 self.patch(kind, &named(name), *subresource, patch).map(Some)
             }
@@ -139,7 +151,9 @@ impl ApiServer {
             })
         };
         let mut garbage = Vec::new();
-        for kind in [Kind::Service, Kind::Deployment, Kind::HorizontalPodAutoscaler] {
+        for kind in
+            [Kind::Service, Kind::Deployment, Kind::HorizontalPodAutoscaler, Kind::EndpointSlice]
+        {
             for object in self.all(kind) {
                 let owners =
                     object.metadata.owner_references.as_array().filter(|owners| !owners.is_empty());

@@ -98,7 +98,7 @@ fn is_selected(request: &Request, object: &Object) -> bool {
         object.metadata.labels.get(key).is_some_and(|found| found == value)
     };
     request.namespace.as_ref().is_none_or(|namespace| *namespace == object.metadata.namespace)
-        && request.kind.selector().is_none_or(labelled)
+        && request.selector().is_none_or(labelled)
 }
 
 fn expired() -> Response {

@@ -21,7 +21,11 @@ impl ApiServer {
             object.metadata.uid = self.new_uid();
         }
         object.metadata.generation = has_generation(kind).into();
-        object.status = Arc::default();
+        object.status = match kind {
+            Kind::Function if self.defaults_phase => json!({"phase": "Unknown"}).into(),
+            _ => Arc::default(),
+        };
+        self.note_manager(kind, &mut object, None);
         Ok(self.put(kind, object))
     }
 
@@ -49,7 +53,7 @@ impl ApiServer {
             Some(_) => json_patch::merge(Arc::make_mut(&mut after.status), &patch["status"]),
             None => {
                 let mut merged = json!(before);
-                json_patch::merge(&mut merged, patch);
+                json_patch::merge(&mut merged, &kind.with_spec(patch.clone()));
                 let merged = decode(&merged)?;
                 after.metadata.labels = merged.metadata.labels;
                 after.metadata.annotations = merged.metadata.annotations;
@@ -120,6 +124,7 @@ impl ApiServer {
         if !respecified && after == *before {
             return after;
         }
+        self.note_manager(kind, &mut after, Some(before));
         let annotated =
             kind == Kind::Deployment && after.metadata.annotations != before.metadata.annotations;
         after.metadata.generation += u64::from(has_generation(kind) && (respecified || annotated));
@@ -136,13 +141,25 @@ impl ApiServer {
         jiff::Timestamp::from_second(seconds).unwrap_or_default().to_string().into()
     }
 
+    /// The model follows only the two fields that ebb and others both write.
+    fn note_manager(&self, kind: Kind, after: &mut Object, before: Option<&Object>) {
+        let field = match kind {
+            Kind::Service => "selector",
+            Kind::Deployment | Kind::StatefulSet => "replicas",
+            _ => return,
+        };
+        if before.is_none_or(|before| before.spec[field] != after.spec[field]) {
+            after.metadata.manager.clone_from(&self.manager);
+        }
+    }
+
     fn put(&mut self, kind: Kind, object: Object) -> Object {
         self.store(kind, object.name(), Some(object)).expect("it has just been stored").clone()
     }
 }
 
 fn has_generation(kind: Kind) -> bool {
-    matches!(kind, Kind::Function | Kind::Deployment | Kind::Pat)
+    matches!(kind, Kind::Function | Kind::Deployment | Kind::StatefulSet | Kind::Pat)
 }
 
 pub(crate) fn decode(object: &Value) -> Result<Object, Rejection> {

@@ -17,19 +17,25 @@ impl Change {
         self.after.as_ref().or(self.before.as_ref()).expect("a change has an object on one side")
     }
 
-    /// A Deployment's count before and after, if it changed.
+    /// A workload's count before and after, if it changed.
     pub(crate) fn scaling(&self) -> Option<(u64, u64)> {
         let counts = self.before.as_ref().map(replicas).zip(self.after.as_ref().map(replicas));
-        counts.filter(|(before, after)| self.kind == Kind::Deployment && before != after)
+        counts.filter(|(before, after)| is_workload(self.kind) && before != after)
     }
 
-    /// Whether a Deployment got another pod template.
+    /// Whether a workload got another pod template.
     pub(crate) fn rolls(&self) -> bool {
         match (self.kind, &self.before, &self.after) {
-            (Kind::Deployment, Some(before), Some(after)) => !same_template(before, after),
+            (Kind::Deployment | Kind::StatefulSet, Some(before), Some(after)) => {
+                !same_template(before, after)
+            }
             _ => false,
         }
     }
+}
+
+pub(crate) fn is_workload(kind: Kind) -> bool {
+    matches!(kind, Kind::Deployment | Kind::StatefulSet)
 }
 
 pub(crate) fn replicas(deployment: &Object) -> u64 {

@@ -5,7 +5,7 @@ mod reading;
 
 use std::time::Duration;
 
-pub(crate) use change::{Change, replicas, same_template};
+pub(crate) use change::{Change, is_workload, replicas, same_template};
 use ebb_core::api::{Name, ObjectName, Outcome, Request, RequestId};
 use ebb_core::etcd::Bytes;
 use ebb_core::{Answer, CallId, Command, Input, LeaseOperation};
@@ -81,13 +81,36 @@ pub(crate) enum Fact<'a> {
         pods: &'a [String],
     },
 
-    /// An end user's request is over.
+    /// A connection to a Service reaches a port of a pod of this workload.
+    Reached {
+        service: &'a ObjectName,
+        port_name: &'a str,
+        workload: &'a ObjectName,
+        pod_port: u16,
+    },
+    /// A connection to a Service is lost. It comes before the [`Fact::RequestEnded`] that says so too.
+    Lost(&'a ObjectName, Loss),
+
+    /// An end user's request or connection is over.
     RequestEnded {
         function: &'a ObjectName,
         waited: Duration,
         cold: bool,
         failure: Option<&'a str>,
     },
+}
+
+/// How a connection to a Service was lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Loss {
+    NoEndpoints,
+    /// No process of ebb's listens where kube-proxy has sent it.
+    NobodyListens,
+    Refused(ebb_core::Reason),
+    EbbStopped,
+    /// kube-proxy has sent it straight to a pod, which did not take it or see it through.
+    Direct,
+    PodWentAway,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -121,6 +144,7 @@ pub(crate) enum Actor {
     /// A process of ebb's that has since died.
     DeadEbb,
     User,
+    GitOps,
     Autoscaler,
     /// The Deployment controller, a kubelet or the garbage collector.
     Cluster,

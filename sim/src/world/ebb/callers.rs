@@ -4,13 +4,14 @@ use ebb_core::Answer;
 use ebb_core::api::{Name, ObjectName};
 
 use super::replicas::Relayed;
-use crate::world::{clients, gateway};
+use crate::world::{clients, connections, gateway};
 
 pub(crate) enum Caller {
     /// The scenario, or the run itself. Only the checker and the journal see the answer.
     Direct,
     Router(usize, ObjectName),
     Gateway(gateway::Request),
+    Connection(connections::Connection),
     Client(clients::LeaseCall),
     Peer(Relayed),
     /// openYuanrong's scheduler, for the instance of this number.

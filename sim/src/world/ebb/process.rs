@@ -1,6 +1,7 @@
 //! One replica of ebb: the real core, and all that can happen to the process around it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -41,6 +42,10 @@ pub(crate) struct Process {
     /// What has arrived during a pause.
     inbox: Vec<(Input, Option<Rc<Request>>)>,
     open_requests: BTreeSet<RequestId>,
+    /// The address of its pod, which outlasts a crash but not a rollout.
+    pub(super) address: Option<IpAddr>,
+    /// The ports on which it listens for Services, each with whether it speaks HTTP.
+    pub(in crate::world) ports: BTreeMap<u16, bool>,
     callers: BTreeMap<CallId, Caller>,
     crash: Option<Crash>,
     down_after_exit: Duration,
@@ -103,6 +108,10 @@ impl Process {
             config.replica =
                 Some(ReplicaConfig::new(election(), format!("{}/{}", self.replica, self.life)));
         }
+        if let Some(services) = &mut config.services {
+            services.addresses =
+                vec![*self.address.get_or_insert(Ipv4Addr::from(0x0a01_0000 + self.life).into())];
+        }
         self.drift =
             if cx.model.replicated && cx.scenario.world.jitter { cx.random.u32(0..=10) } else { 0 };
         let own_time = self.own_time(now);
@@ -132,6 +141,10 @@ impl Process {
         self.paused_until = Time::ZERO;
         self.inbox.clear();
         self.open_requests.clear();
+        self.ports.clear();
+        if !crashed && cx.model.replicated {
+            self.address = None;
+        }
         for caller in std::mem::take(&mut self.callers).into_values() {
             cx.after(Duration::ZERO, callers::Event::Answered(caller, None));
         }
@@ -341,6 +354,17 @@ impl Process {
             Command::Dial { id, address, .. } => {
                 cx.after_about(1, gateway::Event::Dial { life: self.life, request: id, address })
             }
+            Command::Listen { port, http, .. } => {
+                self.ports.insert(port, http);
+                cx.after(
+                    Duration::ZERO,
+                    world::Event::Input(
+                        Writer::Ebb(self.life),
+                        Input::Listening { port, error: None },
+                    ),
+                );
+            }
+            Command::StopListening(port) => _ = self.ports.remove(&port),
             Command::Exit { .. } => self.go_down(cx, false, self.down_after_exit),
             other => perform_for_leases(cx, Writer::Ebb(self.life), other),
         }

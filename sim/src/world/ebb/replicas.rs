@@ -1,5 +1,6 @@
 //! All replicas of ebb, the choice of one of them, and the network between them.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use ebb_core::api::{Name, RequestId};
@@ -49,6 +50,15 @@ impl Replicas {
         life: u32,
     ) -> Option<&mut Process> {
         cx.replica_of(life).map(|replica| self.numbered(replica))
+    }
+
+    /// The process that accepts connections at this address and port.
+    pub(in crate::world) fn listening_at(
+        &mut self,
+        address: IpAddr,
+        port: u16,
+    ) -> Option<&mut Process> {
+        self.all.iter_mut().find(|it| it.address == Some(address) && it.ports.contains_key(&port))
     }
 
     pub(crate) fn leader(&mut self, cx: &Context<'_>) -> &mut Process {

@@ -9,28 +9,27 @@ use std::time::Duration;
 use ebb_core::api::{Kind, Object, ObjectName};
 use serde_json::json;
 
-use super::kubelet;
-use crate::model::fact::{Actor, Change, replicas};
+use super::{kubelet, stateful_sets};
+use crate::model::fact::{Actor, Change, is_workload, replicas};
 use crate::model::{Fleet, Pod, Template};
 use crate::world::Context;
 
 const SYNC_MILLIS: u64 = 10;
-const DELETE_MILLIS: u64 = 20;
+pub(super) const DELETE_MILLIS: u64 = 20;
 /// Stands for the cluster's capacity. Pods past it are refused, as by a quota.
 const PODS_MAX: usize = 250;
 
 pub(in crate::world) struct Event(ObjectName);
 
 pub(in crate::world) fn on_change(cx: &mut Context<'_>, change: &Change, by: Actor) {
-    if change.kind != Kind::Deployment || (by == Actor::Cluster && change.after.is_some()) {
+    if !is_workload(change.kind) || (by == Actor::Cluster && change.after.is_some()) {
         return;
     }
     let fleet = cx.model.fleets.entry(change.name.clone()).or_default();
     if change.before.is_none() || change.rolls() {
-        fleet.template = change
-            .after
-            .as_ref()
-            .map(|deployment| Template::read(deployment, template_hash(deployment)).into());
+        fleet.template = change.after.as_ref().map(|deployment| {
+            Template::read(change.kind, deployment, template_hash(deployment)).into()
+        });
     }
     sync_soon(cx, &change.name);
 }
@@ -48,6 +47,9 @@ pub(in crate::world) fn on_event(cx: &mut Context<'_>, Event(name): Event) {
     if now < stalled_until {
         return cx.agenda.add(stalled_until, Event(name));
     }
+    if let Some(set) = cx.model.api.get(Kind::StatefulSet, &name).cloned() {
+        return stateful_sets::sync(cx, set);
+    }
     let deployment = cx.model.api.get(Kind::Deployment, &name).cloned();
     let Some(fleet) = cx.model.fleets.get_mut(&name) else { return };
     fleet.sync_pending = false;
@@ -62,7 +64,7 @@ pub(in crate::world) fn on_event(cx: &mut Context<'_>, Event(name): Event) {
         cx.after_about(DELETE_MILLIS, kubelet::Event::Terminate(name.clone(), pod));
     }
     let Some((deployment, template)) = deployment.zip(template) else { return };
-    (0..missing.min(room)).for_each(|_| kubelet::create_pod(cx, &name, template.clone()));
+    (0..missing.min(room)).for_each(|_| kubelet::create_pod(cx, &name, template.clone(), None));
     if missing > room && now < cx.faults.quota_until {
         cx.agenda.add(cx.faults.quota_until + Duration::from_secs(1), Event(name));
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{deployments, users};
 use crate::model::fact::{Actor, Change};
-use crate::model::{EXIT, POD_NETWORK, Pod, Template};
+use crate::model::{EXIT, Fleet, POD_NETWORK, Pod, Template};
 use crate::scenario::{Image, PodFailure};
 use crate::world::Context;
 
@@ -26,10 +26,11 @@ pub(in crate::world) enum Event {
 
 pub(in crate::world) fn on_event(cx: &mut Context<'_>, event: Event) {
     let (Event::Start(fleet, id) | Event::Terminate(fleet, id) | Event::Remove(fleet, id)) = &event;
-    let (fleet, id, name) = (fleet.clone(), *id, pod_name(fleet, *id));
+    let (fleet, id) = (fleet.clone(), *id);
+    let Some(Fleet { pods, .. }) = cx.model.fleets.get(&fleet) else { return };
+    let Some(index) = pods.iter().position(|pod| pod.id == id) else { return };
+    let name = pod_name(&fleet, &pods[index]);
     let Some(mut object) = cx.model.api.get(Kind::Pod, &name).cloned() else { return };
-    let pods = &cx.model.fleets[&fleet].pods;
-    let index = pods.iter().position(|pod| pod.id == id).expect("a stored pod is in its fleet");
     let template = pods[index].template.clone();
     let fate = cx.model.fate(&template);
     let delay =
@@ -47,9 +48,9 @@ pub(in crate::world) fn on_event(cx: &mut Context<'_>, event: Event) {
         Event::Start(..) => {
             pods[index].outcome = Some(fate);
             if fate == Err(PodFailure::MissingVolume) {
-                cx.model.api.pod_events.insert(name.name.clone(), failed_mount());
+                cx.model.api.pod_events.insert(object.metadata.uid.clone(), failed_mount());
             } else {
-                cx.model.api.pod_events.remove(&name.name);
+                cx.model.api.pod_events.remove(&object.metadata.uid);
             }
             pods[index].listens_at = fate.ok().map(|()| cx.model.now + delay);
             object.status = fate.map_or_else(
@@ -67,7 +68,7 @@ pub(in crate::world) fn on_event(cx: &mut Context<'_>, event: Event) {
         }
         Event::Remove(..) => {
             pods.remove(index);
-            cx.model.api.pod_events.remove(&name.name);
+            cx.model.api.pod_events.remove(&object.metadata.uid);
             None
         }
     };
@@ -79,20 +80,13 @@ pub(in crate::world) fn create_pod(
     cx: &mut Context<'_>,
     fleet: &ObjectName,
     template: Rc<Template>,
+    ordinal: Option<usize>,
 ) {
     let id = cx.model.api.version().0 + 1;
-    let mut object = Object::default();
-    let name = pod_name(fleet, id);
-    object.metadata.namespace = name.namespace.clone();
-    object.metadata.name = name.name.clone();
-    object.metadata.uid = name.name.clone();
-    object.metadata.creation_timestamp = Some(cx.model.api.stamp());
-    object.metadata.labels = template.labels.clone();
-    object.status = STARTING.clone();
-    object.spec = template.spec.clone();
     cx.after(cx.model.start_time(&template), Event::Start(fleet.clone(), id));
     let pod = Pod {
         id,
+        ordinal,
         created: cx.model.now,
         template,
         outcome: None,
@@ -100,6 +94,23 @@ pub(in crate::world) fn create_pod(
         terminating: false,
         listens_at: None,
     };
+    let mut object = Object::default();
+    let name = pod_name(fleet, &pod);
+    object.metadata.namespace = name.namespace.clone();
+    object.metadata.name = name.name.clone();
+    object.metadata.uid = format!("{}-{id}", fleet.name).into();
+    object.metadata.creation_timestamp = Some(cx.model.api.stamp());
+    object.metadata.labels = pod.template.labels.clone();
+    object.status = STARTING.clone();
+    object.spec = pod.template.spec.clone();
+    if cx.scenario.ebb.services {
+        let (kind, owner) = match pod.template.kind {
+            Kind::StatefulSet => ("StatefulSet", fleet.name.to_string()),
+            _ => ("ReplicaSet", format!("{}-{:x}", fleet.name, pod.template.hash)),
+        };
+        let reference = json!({"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": pod.template.owner, "controller": true});
+        object.metadata.owner_references = json!([reference]).into();
+    }
     cx.model.fleets.entry(fleet.clone()).or_default().pods.push(pod);
     cx.write(Actor::Cluster, |api| _ = api.store(Kind::Pod, name, Some(object)));
 }
@@ -109,7 +120,7 @@ pub(in crate::world) fn kill_pod(cx: &mut Context<'_>, function: &ObjectName) {
     let name = users::resolve(cx, Kind::Pod, function);
     let Some(fleet) = cx.model.fleets.get_mut(&name) else { return };
     let Some(index) = fleet.pods.iter().position(|pod| !pod.terminating) else { return };
-    let pod = pod_name(&name, fleet.pods.remove(index).id);
+    let pod = pod_name(&name, &fleet.pods.remove(index));
     deployments::sync_soon(cx, &name);
     cx.write(Actor::User, |api| _ = api.store(Kind::Pod, pod, None));
 }
@@ -152,8 +163,9 @@ fn retry_failed_pods(cx: &mut Context<'_>) {
     }
 }
 
-fn pod_name(fleet: &ObjectName, id: u64) -> ObjectName {
-    ObjectName::new(fleet.namespace.clone(), format!("{}-{id}", fleet.name))
+fn pod_name(fleet: &ObjectName, pod: &Pod) -> ObjectName {
+    let number = pod.ordinal.map_or(pod.id, |ordinal| ordinal as u64);
+    ObjectName::new(fleet.namespace.clone(), format!("{}-{number}", fleet.name))
 }
 
 fn failed_mount() -> Object {

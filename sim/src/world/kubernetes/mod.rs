@@ -3,6 +3,9 @@
 
 pub(super) mod autoscaler;
 pub(super) mod deployments;
+pub(super) mod endpoints;
+pub(super) mod git_ops;
 pub(super) mod kubelet;
 pub(super) mod network;
+mod stateful_sets;
 pub(super) mod users;

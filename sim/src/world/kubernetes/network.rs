@@ -18,7 +18,7 @@ const ONE_WAY_MILLIS: u64 = 2;
 pub(in crate::world) struct Network {
     watches: Vec<Watch>,
     /// What each process has watched.
-    watched: BTreeSet<(u32, Kind, Option<Name>)>,
+    watched: BTreeSet<(u32, Kind, bool, Option<Name>)>,
 }
 
 struct Watch {
@@ -48,7 +48,7 @@ pub(in crate::world) enum Event {
 
 impl Network {
     pub(in crate::world) fn has_watched(&self, life: u32, request: &Request) -> bool {
-        self.watched.contains(&(life, request.kind, request.namespace.clone()))
+        self.watched.contains(&(life, request.kind, request.unfiltered, request.namespace.clone()))
     }
 }
 
@@ -180,7 +180,12 @@ pub(in crate::world) fn arrive(
     let Some(delay) = reply_after else { return };
     match (&request.verb, responses.last()) {
         (Verb::Watch { seconds, .. }, last) if !matches!(last, Some(Response::Done(_))) => {
-            cx.network.watched.insert((exchange.life, request.kind, request.namespace.clone()));
+            cx.network.watched.insert((
+                exchange.life,
+                request.kind,
+                request.unfiltered,
+                request.namespace.clone(),
+            ));
             cx.after(Duration::from_secs((*seconds).into()), Event::WatchTimeout(exchange.clone()));
             cx.network.watches.push(Watch { exchange, busy_until: cx.model.now + delay });
             responses

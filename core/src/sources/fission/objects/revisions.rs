@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::api::Labels;
-use crate::sources::fission::observed::digest;
+use crate::base::digest;
 use crate::sources::fission::packed::Packed;
 use crate::{Cause, Reason};
 

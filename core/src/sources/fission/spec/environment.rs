@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::fields::{decode, list, without_nulls};
+use super::mistakes::Mistakes;
 use crate::Config;
 use crate::api::{Kind, Name, ObjectName, is_dns_subdomain};
 
@@ -51,21 +52,24 @@ impl Environment {
         function: &ObjectName,
         spec: &Value,
         config: &Config,
-    ) -> Result<Self, String> {
+        mistakes: &mut Mistakes,
+    ) -> Self {
         let mut environment = Self::default();
-        environment.read_listed(Kind::ConfigMap, "/configs", spec, &function.namespace)?;
-        environment.read_listed(Kind::Secret, "/secrets", spec, &function.namespace)?;
-        environment.listed = environment.references.len();
-        environment.read_variables(&without_nulls(&spec["env"]))?;
-        environment.read_sources(&without_nulls(&spec["envFrom"]))?;
         let home = &function.namespace;
-        let here = config.workload_namespace(&function.namespace);
-        match environment.references.first() {
-            Some(Reference { kind, name, .. }) if here != home => Err(format!(
+        mistakes.check(environment.read_listed(Kind::ConfigMap, "/configs", spec, home));
+        mistakes.check(environment.read_listed(Kind::Secret, "/secrets", spec, home));
+        environment.listed = environment.references.len();
+        mistakes.check(environment.read_variables(&without_nulls(&spec["env"])));
+        mistakes.check(environment.read_sources(&without_nulls(&spec["envFrom"])));
+        let here = config.workload_namespace(home);
+        if let Some(Reference { kind, name, .. }) = environment.references.first()
+            && here != home
+        {
+            mistakes.add(format!(
                 "pods in {here} cannot use {kind} {name} of {home}; create the Function in another namespace"
-            )),
-            _ => Ok(environment),
+            ));
         }
+        environment
     }
 
     /// The order of everything is that of Fission's executor, so that its pods need no restart.

@@ -3,6 +3,7 @@
 mod autoscaler;
 mod environment;
 mod fields;
+mod mistakes;
 mod pod;
 mod security;
 
@@ -14,6 +15,7 @@ use environment::Environment;
 pub(crate) use environment::FUNCTION_CONTAINER_MARK;
 pub(super) use environment::Reference;
 use fields::{Fields, Strategy};
+use mistakes::Mistakes;
 pub(super) use pod::{EXIT_SECONDS, Pod};
 use serde_json::Value;
 
@@ -126,20 +128,23 @@ fn blueprint(
     fields: &Fields,
     config: &Config,
 ) -> Result<Blueprint, String> {
+    let mut mistakes = Mistakes::default();
     if !is_dns_label(&name.name) {
-        return Err("the name must be at most 63 lower-case letters, digits and hyphens".into());
+        mistakes.add("the name must be at most 63 lower-case letters, digits and hyphens");
     }
-    fields::check_case(spec)?;
+    mistakes.check(fields::check_case(spec));
     if fields.idletimeout.is_some_and(|seconds| seconds < 0) {
-        return Err("idletimeout is negative".into());
+        mistakes.add("idletimeout is negative");
     }
     if !matches!(fields.strategy_type(), "" | "execution") {
-        return Err("InvokeStrategy.StrategyType must be `execution`".into());
+        mistakes.add("InvokeStrategy.StrategyType must be `execution`");
     }
-    let (min, max) = bounds(fields.strategy())?;
-    let environment = Environment::read(name, spec, config)?;
-    let (pod, container) = Pod::derive(&name.name, spec, &environment, config)?;
-    let autoscaler = autoscaler::derive(spec, min..=max, &container)?;
+    let (min, max) = mistakes.check(bounds(fields.strategy())).unwrap_or((0, 1));
+    let environment = Environment::read(name, spec, config, &mut mistakes);
+    let derived = Pod::derive(&name.name, spec, &environment, config, &mut mistakes);
+    let container = derived.as_ref().map_or("", |(_, container)| container);
+    let autoscaler = mistakes.check(autoscaler::derive(spec, min..=max, container));
+    let ((pod, _), autoscaler) = mistakes.or(derived.zip(autoscaler))?;
     Ok(Blueprint {
         pod,
         autoscaler: Packed::new(&autoscaler),

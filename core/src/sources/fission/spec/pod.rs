@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::environment::{Environment, check_variables};
 use super::fields::{decode, list, without_nulls};
+use super::mistakes::Mistakes;
 use super::security;
 use crate::Config;
 use crate::sources::fission::packed::Packed;
@@ -21,6 +22,7 @@ const SHORT_GRACE_SECONDS: u64 = 1;
 pub(in crate::sources::fission) struct Pod {
     /// What follows from the Function alone. Its variable `RESOURCE_VERSION_COUNT` has no value yet.
     pub(in crate::sources::fission) spec: Packed,
+    /// The first port of its first container. The gateway and routers send their requests there.
     pub(in crate::sources::fission) port: u16,
     /// The longest that a request can last.
     pub(in crate::sources::fission) request_seconds: u64,
@@ -30,33 +32,39 @@ pub(in crate::sources::fission) struct Pod {
 }
 
 impl Pod {
-    /// Also returns the name of the container.
+    /// Also returns the name of the function's container, which is the first. The rest are its sidecars.
     pub(super) fn derive(
         function: &str,
         spec: &Value,
         environment: &Environment,
         config: &Config,
-    ) -> Result<(Self, String), String> {
+        mistakes: &mut Mistakes,
+    ) -> Option<(Self, String)> {
+        let resources = without_nulls(&spec["resources"]);
+        mistakes.check(decode::<Option<ResourceRequirements>>("resources", &resources));
+        let timeout: Option<i64> =
+            mistakes.check(decode("functionTimeout", &spec["functionTimeout"])).flatten();
         let mut pod = without_nulls(&spec["podspec"]);
         if pod.is_null() {
-            return Err("podspec is missing".into());
+            mistakes.add("podspec is missing");
+            return None;
         }
-        let typed: PodSpec = decode("podspec", &pod)?;
-        security::check(&typed, config)?;
-        let [container] = &typed.containers[..] else {
-            return Err(format!(
-                "podspec must have exactly one container, not {}",
-                typed.containers.len()
-            ));
+        let typed: PodSpec = mistakes.check(decode("podspec", &pod))?;
+        mistakes.check(security::check(&typed, config));
+        let Some((container, sidecars)) = typed.containers.split_first() else {
+            mistakes.add("podspec has no container");
+            return None;
         };
-        let port = port(container)?;
-        if container.image.as_deref().unwrap_or_default().is_empty() {
-            return Err("the container has no image".into());
+        if lacks_image(container) {
+            mistakes.add("the container has no image");
         }
-        check_variables(container.env.as_deref().unwrap_or_default())?;
-        let resources = without_nulls(&spec["resources"]);
-        decode::<Option<ResourceRequirements>>("resources", &resources)?;
-        let timeout: Option<i64> = decode("functionTimeout", &spec["functionTimeout"])?;
+        for (index, sidecar) in (1..).zip(sidecars) {
+            if sidecar.name.is_empty() || lacks_image(sidecar) {
+                mistakes.add(format!("podspec.containers[{index}] needs a name and an image"));
+            }
+        }
+        mistakes.check(check_variables(container.env.as_deref().unwrap_or_default()));
+        let port = mistakes.check(port(container))?;
         let request_seconds =
             timeout.and_then(|seconds| u64::try_from(seconds).ok()).filter(|&s| s > 0);
 
@@ -71,20 +79,21 @@ impl Pod {
             && pod["terminationGracePeriodSeconds"]
                 .as_u64()
                 .is_none_or(|grace| for_draining.contains(&grace));
-        Ok((
+        Some((
             Self { spec: Packed::new(&pod), port, request_seconds, may_skip_drain },
             name.to_owned(),
         ))
     }
 }
 
+fn lacks_image(container: &Container) -> bool {
+    container.image.as_deref().unwrap_or_default().is_empty()
+}
+
 fn port(container: &Container) -> Result<u16, String> {
-    let ports = container.ports.as_deref().unwrap_or_default();
-    let [port] = ports else {
-        return Err(format!("the container must have exactly one port, not {}", ports.len()));
-    };
+    let port = container.ports.iter().flatten().next().ok_or("the container has no port")?;
     if !matches!(port.protocol.as_deref(), None | Some("" | "TCP")) {
-        return Err("the container's port must be TCP".into());
+        return Err("the container's first port must be TCP".into());
     }
     let number = u16::try_from(port.container_port).ok().filter(|&number| number > 0);
     number.ok_or(format!("containerPort is {}, and must be from 1 to 65535", port.container_port))

@@ -62,7 +62,7 @@ fn each_fault_is_named_without_quoting_a_value() {
         (STRATEGY, "hpaMetrics", json!([{"type": "Resource", "resource": "cpu"}])),
         ("/podspec", "containers", json!([])),
         (CONTAINER, "image", json!("")),
-        (CONTAINER, "ports", json!([{"containerPort": 80}, {"containerPort": 81}])),
+        (CONTAINER, "ports", json!([])),
         (CONTAINER, "ports", json!([{"containerPort": 70000}])),
         (CONTAINER, "ports", json!([{"containerPort": 53, "protocol": "UDP"}])),
         (CONTAINER, "args", json!("MARKER, expected MARKER")),
@@ -74,6 +74,32 @@ fn each_fault_is_named_without_quoting_a_value() {
         read(&format!("{parent}/{key}"), value).blueprint.unwrap_err().to_string()
     });
     insta::assert_snapshot!(causes.join("\n"));
+}
+
+#[test]
+fn all_mistakes_are_named_at_once() {
+    let podspec = json!({"hostPID": true, "containers": [{"name": "app"}, {"image": "proxy"}]});
+    let cause = read("/podspec", podspec).blueprint.unwrap_err();
+    let mistakes = Vec::from_iter(cause.message.split("; "));
+    assert!(mistakes[0].contains("hostPID"), "{cause}");
+    assert_eq!(
+        mistakes[1..],
+        [
+            "the container has no image",
+            "podspec.containers[1] needs a name and an image",
+            "the container has no port"
+        ]
+    );
+}
+
+#[test]
+fn the_first_port_of_the_first_container_gets_the_requests() {
+    let containers = json!([
+        {"name": "app", "image": "app", "ports": [{"containerPort": 8080}, {"containerPort": 80}]},
+        {"name": "proxy", "image": "proxy", "ports": [{"containerPort": 443}]},
+    ]);
+    let pod = read("/podspec/containers", containers.clone()).blueprint.unwrap().pod;
+    assert_eq!((pod.port, &pod.spec.unpack()["containers"][1]), (8080, &containers[1]));
 }
 
 #[test]

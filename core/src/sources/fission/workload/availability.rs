@@ -95,6 +95,7 @@ impl<'a> Availability<'a> {
                 .collect(),
             has_token: self.annotation(TOKEN).is_some(),
             response_timeout: request_seconds.map_or(RESPONSE_TIMEOUT_DEFAULT, Duration::from_secs),
+            silent_after: None,
         })
     }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::health::is_same_fault;
+use super::summary::Summary;
 use crate::api::Name;
 use crate::base::Env;
 use crate::sources::fission::packed::Packed;
@@ -13,12 +14,13 @@ use crate::{Cause, Notice, Reason};
 
 const READY: &str = "Ready";
 
-/// A Function's conditions.
+/// A Function's conditions, and the rest of its status.
 pub(super) struct Conditions {
     /// This is also `None` if another controller has written a `Ready` that ebb would not have.
     pub(super) ready: Option<Ready>,
     /// A patch replaces the whole list, so it must repeat the conditions of other controllers.
     others: Option<Packed>,
+    pub(super) summary: Option<Box<Summary>>,
 }
 
 pub(super) struct Ready {
@@ -47,6 +49,7 @@ impl Conditions {
         Self {
             ready: ready.first().copied().and_then(Ready::read),
             others: (!others.is_empty()).then(|| Packed::new(&others)),
+            summary: Summary::read(status).map(Box::new),
         }
     }
 
@@ -61,13 +64,8 @@ impl Conditions {
         })
     }
 
-    /// The Function's status with a `Ready` condition that shows this fault.
-    pub(super) fn status_showing(
-        &self,
-        env: &Env,
-        fault: Option<&Cause>,
-        generation: u64,
-    ) -> Value {
+    /// The Function's conditions, with a `Ready` that shows this fault.
+    pub(super) fn showing(&self, env: &Env, fault: Option<&Cause>, generation: u64) -> Value {
         let last_transition_time = match &self.ready {
             Some(ready) if ready.fault.is_some() == fault.is_some() && !ready.since.is_empty() => {
                 ready.since.clone()
@@ -88,7 +86,7 @@ impl Conditions {
         };
         let others = self.others.as_ref().map(Packed::unpack).unwrap_or_default();
         let others = others.as_array().into_iter().flatten().cloned();
-        json!({"conditions": Value::from_iter(others.chain([json!(ready)]))})
+        others.chain([json!(ready)]).collect()
     }
 }
 

@@ -8,9 +8,9 @@ mod condition;
 mod health;
 mod plan;
 mod report;
-mod request;
 mod resources;
 mod rollback;
+mod summary;
 mod tasks;
 mod write;
 
@@ -25,6 +25,7 @@ pub(super) use plan::plan;
 pub(super) use report::report;
 use resources::Resources;
 use rollback::{PodsVerdict, Rollback, runs_previous};
+use summary::ScalingEvents;
 use tasks::Task;
 pub(super) use write::Write;
 
@@ -49,6 +50,9 @@ pub(super) struct Workload {
     rollback: Rollback,
     health: Health,
     cold_start: ColdStart,
+    scaling_events: ScalingEvents,
+    /// The count in the last [`Notice::Replicas`].
+    reported_replicas: u32,
     /// The routers and other callers that wait for the function's address.
     pub(super) callers: BTreeSet<CallId>,
     /// When a router last asked for the address, or reported a request.
@@ -67,6 +71,8 @@ impl Workload {
             rollback: Rollback::default(),
             health: Health::default(),
             cold_start: ColdStart::default(),
+            scaling_events: ScalingEvents::default(),
+            reported_replicas: 0,
             callers: BTreeSet::new(),
             last_router_use: None,
         }
@@ -126,6 +132,10 @@ impl Workload {
         }
         if !self.scaler.is_adopted() {
             self.adopt(cx);
+        }
+        let replicas = self.resources.replicas();
+        if std::mem::replace(&mut self.reported_replicas, replicas) != replicas {
+            cx.env.report(Notice::Replicas { function: self.name().clone(), replicas });
         }
         self.resources.update_references(cx);
         self.resources.update_port(&self.backend.endpoints);
@@ -196,6 +206,8 @@ impl Workload {
         self.backend.endpoints.forget_wake_generation();
         self.pods.forget_timings();
         self.health = Health::default();
+        self.reported_replicas = 0;
+        self.scaling_events = ScalingEvents::default();
         self.cold_start = ColdStart::default();
     }
 
@@ -264,6 +276,7 @@ impl Workload {
     pub(super) fn take_over(&mut self, cx: &Context, was_used: bool) {
         self.scaler = Scaler::new(cx.env.now + cx.config.router_address_ttl);
         self.cold_start = ColdStart::default();
+        self.scaling_events = ScalingEvents::default();
         self.pause.take_over();
         let Some(function) = &self.resources.function else { return };
         self.health =

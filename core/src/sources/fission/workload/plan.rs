@@ -6,6 +6,7 @@
 //! is sent as a [`Write`](super::Write).
 
 use super::resources::{References, Resources};
+use super::summary;
 use super::tasks::Task;
 use super::{StatusAccess, Workload};
 use crate::api::Kind;
@@ -160,6 +161,7 @@ fn function_need(
         Task::Event if workload.health.pending_event.is_some() && is_diagnosed(resources, cx) => {
             Some(Action::Create)
         }
+        Task::Event if !workload.scaling_events.is_empty() => Some(Action::Create),
         Task::Service | Task::Revisions | Task::Deployment | Task::Autoscaler | Task::Event => None,
     }
 }
@@ -181,11 +183,12 @@ fn function_write_need(
         return (freshness == Freshness::Current && cx.env.now < cx.leases_known_until)
             .then_some(Action::Delete);
     }
-    let is_due = is_diagnosed(resources, cx)
-        && status.may_write(&workload.name().namespace)
-        && !function
-            .conditions
-            .already_report(health.fault(resources, rollback).as_ref(), function.generation);
+    if !is_diagnosed(resources, cx) || !status.may_write(&workload.name().namespace) {
+        return None;
+    }
+    let fault = health.fault(resources, rollback);
+    let is_due = !function.conditions.already_report(fault.as_ref(), function.generation)
+        || (freshness == Freshness::Current && summary::to_write(workload, &cx.config).is_some());
     is_due.then_some(Action::Update)
 }
 

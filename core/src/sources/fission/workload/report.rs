@@ -20,10 +20,11 @@ pub(in crate::sources::fission) fn report(
     let min_scale = target.policy.min_scale;
 
     let is_awake = scaler.is_awake() && target.scale.is_some();
+    let open_requests = backend.in_flight() + cx.followers.open_requests(now, workload.name());
     let lasting_holds = [
         (Hold::MinScale, min_scale > 0),
         (Hold::Callers, workload.waiting() > 0),
-        (Hold::Requests, backend.in_flight() > 0),
+        (Hold::Requests, open_requests > 0),
         (Hold::BrokenView, is_awake && resources.freshness(cx) < Freshness::Current),
     ];
     let timed_holds =
@@ -31,7 +32,7 @@ pub(in crate::sources::fission) fn report(
     let holds = lasting_holds.into_iter().chain(timed_holds).filter(|&(_, holds)| holds);
     let will_sleep = is_awake
         && target.policy.scales_down
-        && target.active_requests == 0
+        && target.active_requests + open_requests == 0
         && target.replicas() > min_scale;
 
     let fault = health.fault(resources, rollback);
@@ -51,7 +52,7 @@ pub(in crate::sources::fission) fn report(
         lease: resources.lease().map(Into::into),
         lease_standing: resources.lease().map(|_| function.lease_state),
         waiting_callers: workload.waiting(),
-        open_requests: backend.in_flight(),
+        open_requests,
         exposed: availability.is_exposed(),
         refusing_port: availability.refusing_port(),
         generation: function.generation,
@@ -67,7 +68,7 @@ pub(in crate::sources::fission) fn report(
     })
 }
 
-fn phase(workload: &Workload, fault: Option<&Cause>) -> Phase {
+pub(super) fn phase(workload: &Workload, fault: Option<&Cause>) -> Phase {
     let Workload { resources, backend, rollback, health, .. } = workload;
     let earlier_revision_fails = runs_previous(resources) && health.pod_fault.is_some();
     let has_sound_revision = rollback.failed_update(resources).is_some() && !earlier_revision_fails;

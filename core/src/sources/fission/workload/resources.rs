@@ -33,7 +33,7 @@ pub(in crate::sources::fission) struct Resources {
     pub(super) deployment: Option<Deployment>,
     pub(super) autoscaler: Option<Autoscaler>,
     /// The port of the pods that the Service should lead to.
-    pub(super) port: Option<u16>,
+    pub(in crate::sources::fission) port: Option<u16>,
     /// The Deployment should have the last template that served, because the Function's own has failed.
     pub(super) wants_previous_template: bool,
     /// A direct read has shown that the Function is gone, or that it no longer wants these objects.

@@ -4,11 +4,14 @@
 
 use std::time::Duration;
 
+use serde_json::json;
+
 use super::condition::Conditions;
 use super::plan::{Action, Step, is_repair, revisions_to_write};
 use super::resources::{References, Resources};
+use super::summary;
 use super::tasks::Task;
-use super::{StatusAccess, Workload, request};
+use super::{StatusAccess, Workload};
 use crate::api::{
     Kind, Name, Object, Outcome, Refusal, Rejection, Request, Subresource, Verb, Version,
 };
@@ -18,6 +21,7 @@ use crate::scaler::Decision;
 use crate::sources::fission::objects::{FENCE, REVISIONS};
 use crate::sources::fission::observed::Managed;
 use crate::sources::fission::spec::Spec;
+use crate::sources::requests::{self, Event, Subject};
 use crate::{Cause, Notice, Reason};
 
 /// What must be remembered of a request until its outcome is known.
@@ -78,10 +82,14 @@ impl Write {
         let (subresource, patch) = match (self.task, self.action) {
             (_, Action::Read) => return Some(Verb::Get { name }),
             (Task::Event, _) => {
+                let identity = resources.identity.as_ref()?;
+                let subject =
+                    Subject { kind: Kind::Function, name: &identity.function, uid: &identity.uid };
+                if let Some((reason, message)) = workload.scaling_events.pop() {
+                    return Some(Event::normal(reason, &message).about(&cx.env, subject));
+                }
                 let (reason, message) = workload.health.pending_event.take()?;
-                let object =
-                    request::warning_event(&cx.env, resources.identity.as_ref()?, reason, &message);
-                return Some(Verb::Create { object });
+                return Some(Event::warning(&reason, &message).about(&cx.env, subject));
             }
             (Task::Function, Action::Delete) => {
                 return Some(Verb::Delete {
@@ -107,16 +115,14 @@ impl Write {
             (Task::Function, _) => {
                 let function = resources.function.as_ref()?;
                 let fault = workload.health.fault(resources, &workload.rollback);
-                let status = function.conditions.status_showing(
-                    &cx.env,
-                    fault.as_ref(),
-                    function.generation,
-                );
-                (Some(Subresource::Status), request::status_patch(version, &status))
+                let mut status = json!(summary::to_write(workload, &cx.config));
+                status["conditions"] =
+                    function.conditions.showing(&cx.env, fault.as_ref(), function.generation);
+                (Some(Subresource::Status), requests::status_patch(version, &status))
             }
             (Task::Revisions, _) => (
                 None,
-                request::annotation_patch(version, REVISIONS, revisions_to_write(workload, cx)?),
+                requests::annotation_patch(version, REVISIONS, revisions_to_write(workload, cx)?),
             ),
             (_, Action::Update) => {
                 let Some(repair) = resources.repair(self.task, &cx.config) else {
@@ -127,10 +133,10 @@ impl Write {
                 (None, repair.patch)
             }
             (_, Action::Scale(Decision::ScaleUp(replicas) | Decision::ScaleDown(replicas))) => {
-                (Some(Subresource::Scale), request::scale_patch(version, replicas))
+                (Some(Subresource::Scale), requests::scale_patch(version, replicas))
             }
             (_, Action::Scale(Decision::CancelScaleDown)) => {
-                (None, request::annotation_patch(version, FENCE, version.0.to_string()))
+                (None, requests::annotation_patch(version, FENCE, version.0.to_string()))
             }
         };
         Some(Verb::Patch { name, subresource, patch })
@@ -209,6 +215,12 @@ impl Write {
                 Some(scale),
             ) => {
                 self.on_scaled(workload, cx, replicas, scale);
+                summary::on_scaled(
+                    workload,
+                    &cx.config,
+                    matches!(self.action, Action::Scale(Decision::ScaleUp(_))),
+                    replicas,
+                );
                 None
             }
             (Action::Update, _) if self.task == Task::Revisions => None,

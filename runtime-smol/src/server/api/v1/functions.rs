@@ -10,14 +10,12 @@ use crate::server::api::reply::{Refusal, Reply};
 use crate::server::gateway::Addressing;
 
 pub(super) fn list(query: &str) -> Result<Call, Refusal> {
-    let Paging { namespace, after, limit } = Paging::read(query)?;
-    let after = after.map(|after| {
-        let (namespace, name) = after
-            .split_once('/')
-            .ok_or_else(|| Refusal::bad_request("continue must come from the page before"))?;
-        Ok::<_, Refusal>(ObjectName::new(namespace, name))
-    });
-    Ok(Call::List { namespace, after: after.transpose()?, limit })
+    let paging = Paging::read(query)?;
+    Ok(Call::List {
+        after: paging.after_object()?,
+        namespace: paging.namespace,
+        limit: paging.limit,
+    })
 }
 
 pub(super) fn respond(answer: Answer, addressing: Option<&Addressing>) -> Result<Reply, Refusal> {

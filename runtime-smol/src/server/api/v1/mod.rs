@@ -3,6 +3,7 @@
 mod call;
 mod functions;
 mod leases;
+mod services;
 
 use std::rc::Rc;
 
@@ -24,6 +25,7 @@ pub(super) enum Route {
     Functions,
     Function(ObjectName),
     Wake(ObjectName),
+    Services(services::Route),
     Leases,
     Lease(Name),
     KeepAlive(Name),
@@ -52,6 +54,7 @@ impl Route {
             ["functions"] => Self::Functions,
             ["functions", namespace, name] => Self::Function(ObjectName::new(namespace, name)),
             ["functions", namespace, name, "wake"] => Self::Wake(ObjectName::new(namespace, name)),
+            ["services", ref rest @ ..] => Self::Services(services::Route::of(rest)?),
             ["leases"] => Self::Leases,
             ["leases", id] => Self::Lease(decode(id)?),
             ["leases", id, "keepalive"] => Self::KeepAlive(decode(id)?),
@@ -65,6 +68,7 @@ impl Route {
             Self::Functions => "/v1/functions",
             Self::Function(_) => "/v1/functions/{namespace}/{name}",
             Self::Wake(_) => "/v1/functions/{namespace}/{name}/wake",
+            Self::Services(route) => route.pattern(),
             Self::Leases => "/v1/leases",
             Self::Lease(_) => "/v1/leases/{id}",
             Self::KeepAlive(_) => "/v1/leases/{id}/keepalive",
@@ -99,6 +103,7 @@ impl Route {
         let query = head.uri.query().unwrap_or_default();
         let reads = matches!(head.method, Method::GET | Method::HEAD);
         let (id, operation) = match self {
+            Self::Services(route) => return route.serve(driver, head).await,
             Self::Functions | Self::Function(_) | Self::Leases if !reads => {
                 return Err(Refusal::wrong_method("GET"));
             }
@@ -152,6 +157,14 @@ struct Paging {
 }
 
 impl Paging {
+    /// Where a page of objects that are in namespaces begins.
+    fn after_object(&self) -> Result<Option<ObjectName>, Refusal> {
+        let Some(after) = &self.after else { return Ok(None) };
+        let (namespace, name) = after
+            .split_once('/')
+            .ok_or_else(|| Refusal::bad_request("continue must come from the page before"))?;
+        Ok(Some(ObjectName::new(namespace, name)))
+    }
     fn read(query: &str) -> Result<Self, Refusal> {
         let mut paging = Self { namespace: None, after: None, limit: PAGE_DEFAULT };
         for (key, value) in
@@ -167,7 +180,7 @@ impl Paging {
                 }
                 _ => {
                     return Err(Refusal::bad_request(
-                        "the parameters are limit, continue and, for functions, namespace",
+                        "the parameters are limit, continue and, for functions and services, namespace",
                     ));
                 }
             }

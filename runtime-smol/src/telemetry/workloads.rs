@@ -1,4 +1,4 @@
-//! The series that each function has.
+//! The series that each function, each managed Service and each of their workloads has.
 //!
 //! Those of 10,000 functions come to 25 MB of text. So they are kept apart from the registry, which
 //! writes all of its text at once, and are written a piece at a time.
@@ -19,13 +19,18 @@ const BUCKETS: usize = 16;
 const CLASSES: usize = 5;
 
 #[derive(Clone, Default)]
-pub(super) struct FunctionMetrics(Rc<RefCell<BTreeMap<ObjectName, Counts>>>);
+pub(super) struct WorkloadMetrics(Rc<RefCell<BTreeMap<ObjectName, Counts>>>);
 
 #[derive(Default)]
 pub(super) struct Counts {
     pub(super) cold_starts: u64,
     pub(super) cold_start_errors: u64,
+    pub(super) replicas: Option<u32>,
+    /// The TCP connections that were refused, and those that were relayed.
+    pub(super) connections: [u64; 2],
     answers: [u64; CLASSES],
+    /// The time that all of those answers took together.
+    answer_time: Duration,
     running: Option<Box<Histogram>>,
 }
 
@@ -40,42 +45,90 @@ struct Family {
     name: &'static str,
     kind: &'static str,
     help: &'static str,
-    write: fn(&mut Lines<'_>, &Counts) -> fmt::Result,
+    /// It is for Services, Deployments and StatefulSets, and not for functions.
+    is_for_objects: bool,
+    write: Writer,
 }
 
-const FAMILIES: [Family; 4] = [
-    Family {
-        name: "ebb_gateway_requests",
-        kind: "counter",
-        help: "Requests that the gateway answered",
-        write: |lines, counts| {
-            let mut classes = (1..).zip(counts.answers);
-            classes.try_for_each(|(class, count)| {
-                lines.counter(format_args!(r#",code="{class}xx""#), count)
-            })
-        },
-    },
-    Family {
-        name: "fission_function_cold_starts",
-        kind: "counter",
-        help: "Starts from no pod",
-        write: |lines, counts| lines.counter(format_args!(""), counts.cold_starts),
-    },
-    Family {
-        name: "fission_function_cold_start_errors",
-        kind: "counter",
-        help: "Failed starts",
-        write: |lines, counts| lines.counter(format_args!(""), counts.cold_start_errors),
-    },
-    Family {
-        name: "fission_function_running_seconds",
-        kind: "histogram",
-        help: "Time from first pod to sleep",
-        write: |lines, counts| counts.running.as_ref().map_or(Ok(()), |it| lines.histogram(it)),
-    },
+type Writer = fn(&mut Lines<'_>, &Counts) -> fmt::Result;
+
+const fn of_functions(
+    name: &'static str,
+    kind: &'static str,
+    help: &'static str,
+    write: Writer,
+) -> Family {
+    Family { name, kind, help, is_for_objects: false, write }
+}
+
+const fn of_objects(
+    name: &'static str,
+    kind: &'static str,
+    help: &'static str,
+    write: Writer,
+) -> Family {
+    Family { is_for_objects: true, ..of_functions(name, kind, help, write) }
+}
+
+const ANSWERS: Writer = |lines, counts| {
+    let mut classes = (1..).zip(counts.answers);
+    classes
+        .try_for_each(|(class, count)| lines.counter(format_args!(r#",code="{class}xx""#), count))
+};
+const ANSWER_TIME: Writer = |lines, counts| match counts.answers.iter().sum::<u64>() {
+    0 => Ok(()),
+    count => lines.sum_and_count(counts.answer_time, count),
+};
+const CONNECTIONS: Writer = |lines, counts| {
+    let mut outcomes = ["refused", "relayed"].into_iter().zip(counts.connections);
+    outcomes.try_for_each(|(outcome, count)| {
+        lines.counter(format_args!(r#",outcome="{outcome}""#), count)
+    })
+};
+const REPLICAS: Writer =
+    |lines, counts| counts.replicas.map_or(Ok(()), |count| lines.line("", format_args!(""), count));
+const WAKES: Writer = |lines, counts| lines.counter(format_args!(""), counts.cold_starts);
+const FAILED_WAKES: Writer =
+    |lines, counts| lines.counter(format_args!(""), counts.cold_start_errors);
+const RUNNING: Writer =
+    |lines, counts| counts.running.as_ref().map_or(Ok(()), |it| lines.histogram(it));
+
+const FAMILIES: [Family; 12] = [
+    of_functions("ebb_gateway_requests", "counter", "Requests that the gateway answered", ANSWERS),
+    of_functions(
+        "ebb_function_response_seconds",
+        "summary",
+        "Time to the head of the response",
+        ANSWER_TIME,
+    ),
+    of_functions("ebb_function_replicas", "gauge", "Pods that the function asks for", REPLICAS),
+    of_functions("fission_function_cold_starts", "counter", "Starts from no pod", WAKES),
+    of_functions("fission_function_cold_start_errors", "counter", "Failed starts", FAILED_WAKES),
+    of_functions(
+        "fission_function_running_seconds",
+        "histogram",
+        "Time from first pod to sleep",
+        RUNNING,
+    ),
+    of_objects("ebb_service_requests", "counter", "Requests on a Service's HTTP ports", ANSWERS),
+    of_objects(
+        "ebb_service_response_seconds",
+        "summary",
+        "Time to the head of the response",
+        ANSWER_TIME,
+    ),
+    of_objects(
+        "ebb_service_connections",
+        "counter",
+        "Connections on a Service's other ports",
+        CONNECTIONS,
+    ),
+    of_objects("ebb_workload_replicas", "gauge", "Pods that the workload asks for", REPLICAS),
+    of_objects("ebb_workload_wakes", "counter", "Starts from no pod", WAKES),
+    of_objects("ebb_workload_wake_errors", "counter", "Failed starts", FAILED_WAKES),
 ];
 
-impl FunctionMetrics {
+impl WorkloadMetrics {
     pub(super) fn count(&self, function: &ObjectName, change: impl FnOnce(&mut Counts)) {
         change(self.0.borrow_mut().entry(function.clone()).or_default());
     }
@@ -104,7 +157,9 @@ impl FunctionMetrics {
                 let mut last = None;
                 for (function, counts) in rest.take(FUNCTIONS_PER_PIECE) {
                     let mut lines = Lines { text: &mut text, name: family.name, function };
-                    (family.write)(&mut lines, counts).expect("a string takes any text");
+                    if function.name.contains('/') == family.is_for_objects {
+                        (family.write)(&mut lines, counts).expect("a string takes any text");
+                    }
                     last = Some(function);
                 }
                 after = Excluded(last?.clone());
@@ -117,7 +172,8 @@ impl FunctionMetrics {
 }
 
 impl Counts {
-    pub(super) fn answered(&mut self, status: u16) {
+    pub(super) fn answered(&mut self, status: u16, took: Duration) {
+        self.answer_time = self.answer_time.saturating_add(took);
         self.answers[usize::from(status / 100).clamp(1, CLASSES) - 1] += 1;
     }
 
@@ -140,16 +196,20 @@ struct Lines<'a> {
 
 impl Lines<'_> {
     fn counter(&mut self, labels: fmt::Arguments<'_>, count: u64) -> fmt::Result {
-        if count == 0 { Ok(()) } else { self.line("total", labels, count) }
+        if count == 0 { Ok(()) } else { self.line("_total", labels, count) }
+    }
+
+    fn sum_and_count(&mut self, sum: Duration, count: u64) -> fmt::Result {
+        self.line("_sum", format_args!(""), sum.as_secs_f64())?;
+        self.line("_count", format_args!(""), count)
     }
 
     fn histogram(&mut self, Histogram { sum, count, within }: &Histogram) -> fmt::Result {
-        self.line("sum", format_args!(""), sum.as_secs_f64())?;
-        self.line("count", format_args!(""), count)?;
+        self.sum_and_count(*sum, *count)?;
         for (power, count) in within.iter().enumerate() {
-            self.line("bucket", format_args!(r#",le="{}.0""#, 1 << power), count)?;
+            self.line("_bucket", format_args!(r#",le="{}.0""#, 1 << power), count)?;
         }
-        self.line("bucket", format_args!(r#",le="+Inf""#), count)
+        self.line("_bucket", format_args!(r#",le="+Inf""#), count)
     }
 
     fn line(
@@ -160,10 +220,18 @@ impl Lines<'_> {
     ) -> fmt::Result {
         let family = self.name;
         let ObjectName { namespace, name, .. } = self.function;
-        writeln!(
-            self.text,
-            r#"{family}_{part}{{function_name="{name}",function_namespace="{namespace}"{labels}}} {value}"#
-        )
+        match name.split_once('/') {
+            Some((kind, name)) => {
+                writeln!(
+                    self.text,
+                    r#"{family}{part}{{kind="{kind}",name="{name}",workload_namespace="{namespace}"{labels}}} {value}"#
+                )
+            }
+            None => writeln!(
+                self.text,
+                r#"{family}{part}{{function_name="{name}",function_namespace="{namespace}"{labels}}} {value}"#
+            ),
+        }
     }
 }
 
@@ -173,7 +241,7 @@ mod tests {
 
     #[test]
     fn ten_thousand_functions_are_each_written_once_in_small_pieces() {
-        let metrics = FunctionMetrics::default();
+        let metrics = WorkloadMetrics::default();
         for number in 0..10_000 {
             metrics
                 .count(&ObjectName::new("team", format!("f{number}")), |it| it.ran(Duration::ZERO));
@@ -184,9 +252,11 @@ mod tests {
 
     #[test]
     fn buckets_add_up_and_a_counter_appears_with_its_first_count() {
-        let metrics = FunctionMetrics::default();
+        let metrics = WorkloadMetrics::default();
         metrics.count(&ObjectName::new("team", "web"), |counts| {
-            [200, 204, 999].into_iter().for_each(|status| counts.answered(status));
+            [200, 204, 999]
+                .into_iter()
+                .for_each(|status| counts.answered(status, Duration::from_millis(500)));
             [2_000, 2_500, 40_000_000]
                 .into_iter()
                 .for_each(|it| counts.ran(Duration::from_millis(it)));
@@ -196,6 +266,7 @@ mod tests {
         for line in [
             r#"ebb_gateway_requests_total{…,code="2xx"} 2"#,
             r#"ebb_gateway_requests_total{…,code="5xx"} 1"#,
+            "ebb_function_response_seconds_sum{…} 1.5",
             "fission_function_running_seconds_sum{…} 40004.5",
             "fission_function_running_seconds_count{…} 3",
             r#"fission_function_running_seconds_bucket{…,le="1.0"} 0"#,

@@ -1,0 +1,404 @@
+//! The connections and HTTP requests that arrive on ebb's ports. Each counts as use of its Service's
+//! workload. The waiting and the choice of a pod are left to [`routing`](crate::routing).
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::deadlines::Deadlines;
+use super::observed::{ServiceObject, ServicePort};
+use super::ports::{Port, Ports};
+use super::table::Table;
+use super::workload::{Demand, Workload};
+use crate::api::Name;
+use crate::base::Key;
+use crate::context::Context;
+use crate::election::cut_off;
+use crate::routing::{Finished, Requests, Route, Via};
+use crate::sources::pods::START_PATIENCE;
+use crate::{Answer, CallId, Cause, Command, Reason, ServicesConfig, Time};
+
+/// With `ebb/idle-connections: close`, a connection stops counting as use after this long without a byte.
+const SILENT_AFTER: Duration = Duration::from_secs(1);
+
+pub(super) struct Connections {
+    /// By ebb's port. A connection leaves this table when it first falls silent.
+    requests: Requests<u16>,
+    /// The workload of each connection that counts as use.
+    open: BTreeMap<CallId, Key>,
+    /// The same for those that are silent.
+    silent: BTreeMap<CallId, Key>,
+    silent_by_workload: BTreeSet<(Key, CallId)>,
+    capacity: usize,
+}
+
+/// Where one of ebb's ports leads.
+struct Way<'a> {
+    service_name: &'a Name,
+    service: &'a ServiceObject,
+    port: &'a ServicePort,
+    workload_key: Key,
+    workload: &'a Workload,
+}
+
+impl Connections {
+    pub(super) fn new(config: &ServicesConfig) -> Self {
+        Self {
+            requests: Requests::default(),
+            open: BTreeMap::new(),
+            silent: BTreeMap::new(),
+            silent_by_workload: BTreeSet::new(),
+            capacity: config.connections_max,
+        }
+    }
+
+    pub(super) fn contains(&self, id: CallId) -> bool {
+        self.open.contains_key(&id) || self.silent.contains_key(&id)
+    }
+
+    pub(super) fn is_any_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// The workloads that are in use.
+    pub(super) fn workloads(&self) -> BTreeSet<Key> {
+        self.open.values().copied().collect()
+    }
+
+    /// Handles a new connection, and returns its workload.
+    pub(super) fn add(
+        &mut self,
+        cx: &mut Context,
+        table: &mut Table,
+        ports: &mut Ports,
+        id: CallId,
+        (number, trace): (u16, Option<Name>),
+    ) -> Result<Key, Cause> {
+        if self.contains(id) {
+            return Err(Cause::new(Reason::BadCall, "the call's id is in use"));
+        }
+        let port = ports.get_mut(number).ok_or_else(leads_nowhere)?;
+        let way = Way::of(table, port).ok_or_else(leads_nowhere)?;
+        self.requests.check_room(id, &port.backend, self.capacity)?;
+        if let Some(cause) = way.workload.switched_off() {
+            return Err(cause);
+        }
+        let route = way.route(cx, port);
+        let timeout = way.service.settings.start_timeout;
+        let demand =
+            Demand::Connection { service: way.service_name.clone(), port: way.port.number };
+        let key = way.workload_key;
+        let is_sent = self.requests.add(
+            &mut cx.env,
+            id,
+            (number, &mut port.backend),
+            route.as_ref(),
+            timeout,
+            None,
+        );
+        self.open.insert(id, key);
+        let workload = &mut table.workloads[key];
+        workload.open += 1;
+        if !is_sent {
+            workload.ports_with_waiting.insert(number);
+        }
+        if (cx.role.writes() && workload.on_demand(&mut cx.env, demand, trace)) || !is_sent {
+            table.mark_workload(key);
+        }
+        Ok(key)
+    }
+
+    /// The pod has refused the connection, so it waits again.
+    pub(super) fn on_refused(
+        &mut self,
+        cx: &mut Context,
+        table: &mut Table,
+        ports: &mut Ports,
+        id: CallId,
+    ) -> Result<(), Cause> {
+        let (Some((key, number, port)), true) =
+            (self.find(ports, id), self.requests.is_in_flight(id))
+        else {
+            return Err(Cause::new(Reason::BadCall, "no request of that id has a target"));
+        };
+        let way = Way::of(table, port);
+        let timeout = way.as_ref().map_or(Duration::ZERO, |way| way.service.settings.start_timeout);
+        self.requests.on_refused(&mut cx.env, id, &mut port.backend, timeout);
+        match way.filter(|way| way.is_dead(cx.env.now, port)).map(|way| way.not_listening()) {
+            Some(cause) => port
+                .backend
+                .waiting_calls()
+                .into_iter()
+                .for_each(|id| self.fail(cx, table, ports, id, &cause)),
+            None => _ = table.change_workload(key).ports_with_waiting.insert(number),
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_connected(&self, table: &mut Table, ports: &mut Ports, id: CallId) {
+        if let Some((key, _, port)) = self.find(ports, id) {
+            self.requests.on_connected(id, &mut port.backend);
+            table.mark_workload(key);
+        }
+    }
+
+    /// Ends a connection. If it counted as use until now, this returns its workload.
+    pub(super) fn finish(
+        &mut self,
+        cx: &mut Context,
+        table: &mut Table,
+        ports: &mut Ports,
+        id: CallId,
+    ) -> Option<Key> {
+        if let Some(key) = self.silent.remove(&id) {
+            self.silent_by_workload.remove(&(key, id));
+        }
+        let finished = self
+            .find(ports, id)
+            .and_then(|(.., port)| self.requests.finish(&mut cx.env, id, &mut port.backend));
+        let key = self.open.remove(&id)?;
+        let workload = &mut table.workloads[key];
+        workload.open -= 1;
+        let was_waiting = finished == Some(Finished::Waiting);
+        // Most connections end without a reconcile, because the workload's timer is set for the earliest
+        // sleep that can follow, and that timer will find the later use.
+        let is_routine = !was_waiting && workload.scaler.is_awake_with_pods(workload.replicas());
+        if !was_waiting && workload.replicas() > 0 {
+            workload.scaler.on_use(cx.env.now);
+        }
+        if !is_routine {
+            table.mark_workload(key);
+        }
+        Some(key)
+    }
+
+    /// The connection stays open, but no longer counts as use. This returns its workload.
+    pub(super) fn on_silence(
+        &mut self,
+        cx: &mut Context,
+        table: &mut Table,
+        ports: &mut Ports,
+        id: CallId,
+    ) -> Option<Key> {
+        let is_waiting = self.requests.workload_of(id).is_some() && !self.requests.is_in_flight(id);
+        if is_waiting || !self.open.contains_key(&id) {
+            return None;
+        }
+        let key = self.finish(cx, table, ports, id)?;
+        self.silent.insert(id, key);
+        self.silent_by_workload.insert((key, id));
+        Some(key)
+    }
+
+    /// A silent connection is tied to its pod, so it cannot wait for another.
+    pub(super) fn resume(
+        &mut self,
+        cx: &Context,
+        table: &mut Table,
+        id: CallId,
+    ) -> Result<(), Cause> {
+        let key = self.silent.remove(&id).ok_or_else(asleep)?;
+        self.silent_by_workload.remove(&(key, id));
+        let workload = table
+            .workloads
+            .get_mut(key)
+            .filter(|it| it.pod_filter(cx).is_some())
+            .ok_or_else(asleep)?;
+        workload.open += 1;
+        workload.scaler.on_use(cx.env.now);
+        self.open.insert(id, key);
+        Ok(())
+    }
+
+    pub(super) fn time_out(
+        &mut self,
+        cx: &mut Context,
+        table: &mut Table,
+        ports: &mut Ports,
+        id: CallId,
+    ) {
+        let Some((key, _, port)) = self.find(ports, id) else { return };
+        let workload = &table.workloads[key];
+        let cause = match Way::of(table, port) {
+            Some(way) if port.backend.endpoints.is_any_refusing() => way.not_listening(),
+            _ => workload.pod_fault(Time::NEVER).unwrap_or_else(|| {
+                Cause::new(
+                    Reason::StartTimedOut,
+                    format!("no pod of {} became ready in time", workload.name.name),
+                )
+            }),
+        };
+        self.fail(cx, table, ports, id, &cause);
+    }
+
+    pub(super) fn fail_all_waiting(
+        &mut self,
+        cx: &mut Context,
+        table: &mut Table,
+        ports: &mut Ports,
+        cause: &Cause,
+    ) {
+        self.requests
+            .all_waiting()
+            .into_iter()
+            .for_each(|id| self.fail(cx, table, ports, id, cause));
+    }
+
+    /// Sends on the workload's waiting connections that can go, and fails those that have no hope.
+    pub(super) fn reconcile(
+        &mut self,
+        cx: &mut Context,
+        table: &mut Table,
+        ports: &mut Ports,
+        key: Key,
+        deadlines: &mut Deadlines,
+    ) {
+        let mut waiting = 0;
+        for number in std::mem::take(&mut table.workloads[key].ports_with_waiting) {
+            let Some(port) = ports.get_mut(number) else { continue };
+            let way = Way::of(table, port);
+            if let Some(other) =
+                way.as_ref().map(|way| way.workload_key).filter(|&other| other != key)
+            {
+                self.move_waiting(table, (number, port), other);
+                continue;
+            }
+            if let Some(route) = way.as_ref().and_then(|way| way.route(cx, port)) {
+                self.requests.send_waiting(&mut cx.env, &mut port.backend, &route);
+            }
+            let calls = port.backend.waiting_calls();
+            match way.map_or(Some(leads_nowhere()), |way| way.hopeless(cx, port)) {
+                _ if calls.is_empty() => {}
+                Some(cause) => {
+                    calls.into_iter().for_each(|id| self.fail(cx, table, ports, id, &cause))
+                }
+                None => {
+                    deadlines.wake_at(port.backend.next_retry(cx.env.now));
+                    table.workloads[key].ports_with_waiting.insert(number);
+                    waiting += calls.len();
+                }
+            }
+        }
+        table.workloads[key].waiting = waiting;
+        if table.workloads[key].replicas() == 0 {
+            for (_, id) in self
+                .silent_by_workload
+                .extract_if((key, CallId(0))..=(key, CallId(u64::MAX)), |_| true)
+            {
+                self.silent.remove(&id);
+                cx.env.outbox.push_back(Command::Close(id));
+            }
+        }
+    }
+
+    /// The Service now selects another workload, as in a blue-green switch. Connections in flight stay where they are.
+    fn move_waiting(&mut self, table: &mut Table, (number, port): (u16, &Port), to: Key) {
+        for id in port.backend.waiting_calls() {
+            if let Some(from) = self.open.insert(id, to) {
+                table.workloads[from].open -= 1;
+                table.workloads[to].open += 1;
+            }
+        }
+        table.change_workload(to).ports_with_waiting.insert(number);
+    }
+
+    fn fail(
+        &mut self,
+        cx: &mut Context,
+        table: &mut Table,
+        ports: &mut Ports,
+        id: CallId,
+        cause: &Cause,
+    ) {
+        self.finish(cx, table, ports, id);
+        cx.env.answer(id, Answer::Failed(cause.clone()));
+    }
+
+    /// The workload and the port of a connection that is waiting or in flight.
+    fn find<'a>(&self, ports: &'a mut Ports, id: CallId) -> Option<(Key, u16, &'a mut Port)> {
+        let number = self.requests.workload_of(id)?;
+        Some((*self.open.get(&id)?, number, ports.get_mut(number)?))
+    }
+}
+
+impl<'a> Way<'a> {
+    fn of(table: &'a Table, port: &Port) -> Option<Self> {
+        let owner = port.owner.as_ref()?;
+        let service = table.services.get(owner.service)?;
+        let object = service.object.as_ref()?;
+        let workload_key = service.workload?;
+        Some(Self {
+            service_name: &service.name.name,
+            service: object,
+            port: object.port(&owner.port_name)?,
+            workload_key,
+            workload: table.workloads.get(workload_key)?,
+        })
+    }
+
+    /// Brings the port's endpoints up to date, and says how they may be reached now.
+    fn route(&self, cx: &Context, port: &mut Port) -> Option<Route> {
+        let Self { service, workload, .. } = *self;
+        if std::mem::replace(&mut port.revision, workload.revision) != workload.revision {
+            let selected =
+                workload.pod_details().filter(|pod| pod.is_selected_by(&service.selector));
+            let numbers =
+                BTreeMap::from_iter(selected.map(|pod| (&pod.uid, pod.port(&self.port.target))));
+            port.backend.endpoints.follow(&workload.endpoints, |uid| *numbers.get(uid)?);
+        }
+        Some(Route {
+            via: Via::Pods(workload.pod_filter(cx)?),
+            h2c: false,
+            pods_of_other_protocol: Vec::new(),
+            has_token: false,
+            response_timeout: Duration::MAX,
+            silent_after: service.settings.closes_idle_connections.then_some(SILENT_AFTER),
+        })
+    }
+
+    /// Why there is no point in waiting.
+    fn hopeless(&self, cx: &Context, port: &Port) -> Option<Cause> {
+        let workload = self.workload;
+        let now = cx.env.now;
+        if cx.cut_off && !workload.has_ready_pod() {
+            Some(cut_off())
+        } else if workload.replicas() == 0 {
+            workload.switched_off().or_else(|| workload.writer.standing_refusal(now).cloned())
+        } else if workload.pods.have_all_failed() {
+            workload.diagnosis().lasting_fault(now)
+        } else {
+            let lacks_the_port =
+                self.has_started(now) && port.backend.endpoints.ready().next().is_none();
+            lacks_the_port.then(|| self.not_listening())
+        }
+    }
+
+    /// Whether every pod has refused connections on this port for some time, long after its start.
+    fn is_dead(&self, now: Time, port: &Port) -> bool {
+        let mut refusing_since = port.backend.endpoints.ready().map(|pod| pod.refusing_since());
+        self.has_started(now)
+            && refusing_since.all(|since| since.is_some_and(|since| now - since >= START_PATIENCE))
+    }
+
+    /// A pod with no readiness probe is ready before it listens, so it is given its whole start time-out.
+    fn has_started(&self, now: Time) -> bool {
+        let ready_since = self.workload.pods.all_ready_since();
+        self.workload.has_ready_pod()
+            && ready_since.is_some_and(|since| now - since >= self.service.settings.start_timeout)
+    }
+
+    fn not_listening(&self) -> Cause {
+        let message = format!(
+            "no pod of {} accepts connections for port {}",
+            self.workload.name.name, self.port.number
+        );
+        Cause::new(Reason::NotListening, message)
+    }
+}
+
+fn leads_nowhere() -> Cause {
+    Cause::new(Reason::NotFound, "that port leads to no workload")
+}
+
+fn asleep() -> Cause {
+    Cause::new(Reason::Unavailable, "the workload has gone to sleep")
+}

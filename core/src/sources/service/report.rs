@@ -1,0 +1,213 @@
+//! Describes Services for `/v1/services`, and so for `ebb list` and `ebb why`.
+
+use super::state::Service;
+use super::table::Table;
+use super::view::{self, View};
+use super::workload::Workload;
+use crate::api::{Name, ObjectName, is_dns_label};
+use crate::base::Key;
+use crate::context::Context;
+use crate::kube::Freshness;
+use crate::{Answer, Cause, Hold, Phase, PortReport, Reason, ServiceReport, ServicesConfig};
+
+pub(super) fn describe(
+    cx: &Context,
+    config: &ServicesConfig,
+    table: &Table,
+    name: &ObjectName,
+) -> Result<Answer, Cause> {
+    Ok(Answer::Service(report(cx, config, table, find(cx, config, table, name)?).into()))
+}
+
+pub(super) fn workload_to_wake(
+    cx: &Context,
+    config: &ServicesConfig,
+    table: &Table,
+    name: &ObjectName,
+) -> Result<Key, Cause> {
+    let service = find(cx, config, table, name)?;
+    let no_workload =
+        || service.refusal.clone().unwrap_or_else(|| not_found(name, "selects no workload"));
+    let key = service.workload.ok_or_else(no_workload)?;
+    table.workloads[key].switched_off().map_or(Ok(key), Err)
+}
+
+pub(super) fn list(
+    cx: &Context,
+    config: &ServicesConfig,
+    table: &Table,
+    (namespace, after, limit): (Option<Name>, Option<ObjectName>, usize),
+) -> Result<Answer, Cause> {
+    match &namespace {
+        Some(namespace) => check_namespace(cx, config, namespace)?,
+        None if view::is_listing(&cx.kube, config) => return Err(still_listing()),
+        None => {}
+    }
+    let start = after.max(namespace.clone().map(|namespace| ObjectName::new(namespace, "")));
+    let in_namespace =
+        |service: &&Service| namespace.as_ref().is_none_or(|it| service.name.namespace == *it);
+    let mut rest = table.services_after(start).take_while(in_namespace).filter(|it| is_listed(it));
+    let page: Vec<_> = rest.by_ref().take(limit).collect();
+    Ok(Answer::Services {
+        next: rest.next().and(page.last()).map(|service| service.name.clone()),
+        items: page.into_iter().map(|service| report(cx, config, table, service)).collect(),
+    })
+}
+
+fn find<'a>(
+    cx: &Context,
+    config: &ServicesConfig,
+    table: &'a Table,
+    name: &ObjectName,
+) -> Result<&'a Service, Cause> {
+    if !is_dns_label(&name.namespace) || !is_dns_label(&name.name) {
+        return Err(Cause::new(
+            Reason::BadCall,
+            "the Service's namespace or name is not a valid Kubernetes name",
+        ));
+    }
+    check_namespace(cx, config, &name.namespace)?;
+    let service =
+        table.service_key(name).map(|key| &table.services[key]).filter(|it| is_listed(it));
+    service.ok_or_else(|| not_found(name, "does not exist, or is not labelled ebb/sleep=true"))
+}
+
+/// A Service that ebb has made for a Function is a part of that Function.
+fn is_listed(service: &Service) -> bool {
+    service.concerns_ebb() && !service.is_ebbs()
+}
+
+fn check_namespace(cx: &Context, config: &ServicesConfig, namespace: &str) -> Result<(), Cause> {
+    if config.namespaces.as_ref().is_some_and(|watched| !watched.contains(namespace)) {
+        Err(Cause::new(Reason::NotFound, "ebb does not watch that namespace"))
+    } else if View::of(&cx.kube, namespace).essential == Freshness::Unlisted
+        || view::is_listing(&cx.kube, config)
+    {
+        Err(view::error(&cx.kube, namespace)
+            .map_or_else(still_listing, |error| Cause::new(Reason::Unavailable, error)))
+    } else {
+        Ok(())
+    }
+}
+
+fn still_listing() -> Cause {
+    Cause::new(Reason::Unavailable, "ebb is still listing the cluster")
+}
+
+fn not_found(service: &ObjectName, why: &str) -> Cause {
+    Cause::new(Reason::NotFound, format!("Service {service} {why}"))
+}
+
+fn report(
+    cx: &Context,
+    config: &ServicesConfig,
+    table: &Table,
+    service: &Service,
+) -> ServiceReport {
+    let now = cx.env.now;
+    let workload = service.workload.and_then(|key| table.workloads.get(key));
+    let fault = service
+        .fault
+        .cause
+        .clone()
+        .or_else(|| workload.and_then(|it| it.switched_off().or(it.fault.cause.clone())));
+    let open_requests =
+        workload.map_or(0, |it| it.in_flight() + cx.followers.open_requests(now, &it.name));
+    let awake = workload.filter(|it| service.is_managed() && it.replicas() > 0);
+    let ports = service.object.iter().flat_map(|it| &it.ports);
+    ServiceReport {
+        namespace: service.name.namespace.clone(),
+        name: service.name.name.clone(),
+        workload: workload.map(|it| it.name.name.clone()),
+        phase: phase(service, workload),
+        replicas: workload.map_or(0, Workload::replicas),
+        ready_replicas: workload.map_or(0, |it| it.endpoints.ready().map(|_| 1).sum()),
+        reason: fault.as_ref().map(|fault| fault.reason),
+        message: fault.map(|fault| fault.message),
+        waiting_callers: workload.map_or(0, |it| it.waiting),
+        open_requests,
+        sleeps_in_seconds: awake.filter(|it| it.open + open_requests == 0).and_then(|it| {
+            let proxied_for_long = it.front.proxied_since? + config.proxy_lag + it.front.idle;
+            Some(
+                (it.scaler.idle_at(&it.target()).max(proxied_for_long).max(it.contest.until) - now)
+                    .as_secs(),
+            )
+        }),
+        held_by: awake.map(|it| holds(cx, it, open_requests)).unwrap_or_default(),
+        waiting_for: waiting_for(cx, config, table, service).map(Into::into),
+        ports: ports
+            .map(|it| PortReport {
+                port: it.number,
+                http: it.is_http,
+                relay_port: service.ports.get(&it.name).copied(),
+            })
+            .collect(),
+    }
+}
+
+fn phase(service: &Service, workload: Option<&Workload>) -> Phase {
+    let Some(workload) = workload.filter(|it| service.is_managed() && it.object.is_some()) else {
+        return if service.is_labelled() { Phase::Refused } else { Phase::Leaving };
+    };
+    let is_contested =
+        service.fault.cause.as_ref().is_some_and(|it| it.reason == Reason::Contested);
+    let has_fault = workload.fault.cause.as_ref().is_some_and(|it| it.reason != Reason::Contested);
+    if service.path.proxied_since.is_none() && !is_contested {
+        Phase::Adopting
+    } else if workload.switched_off().is_some() {
+        Phase::Off
+    } else if workload.has_ready_pod() {
+        Phase::Serving
+    } else if has_fault {
+        Phase::Failing
+    } else if workload.replicas() > 0 || workload.scaler.wants_pod(workload.target().policy) {
+        Phase::Waking
+    } else {
+        Phase::Asleep
+    }
+}
+
+fn holds(cx: &Context, workload: &Workload, open_requests: usize) -> Vec<Hold> {
+    let now = cx.env.now;
+    let lasting = [
+        (Hold::Callers, workload.waiting > 0),
+        (Hold::Requests, open_requests > 0),
+        (Hold::DirectTraffic, workload.front.proxied_since.is_none()),
+        (Hold::Contested, now < workload.contest.until),
+        (Hold::BrokenView, View::of(&cx.kube, &workload.name.namespace).whole < Freshness::Current),
+    ];
+    let timed =
+        workload.scaler.awake_reasons(&workload.target()).map(|(hold, until)| (hold, until > now));
+    lasting.into_iter().chain(timed).filter(|&(_, holds)| holds).map(|(hold, _)| hold).collect()
+}
+
+fn waiting_for(
+    cx: &Context,
+    config: &ServicesConfig,
+    table: &Table,
+    service: &Service,
+) -> Option<String> {
+    let object = service.object.as_ref()?;
+    if !service.is_managed() {
+        let is_users = object.has_key && !object.key_is_ebbs;
+        return is_users.then(|| "you to remove the key ebb/proxied from its selector; until then ebb relays its connections".into());
+    }
+    if service.ports.is_empty() {
+        let namespace = view::unsure_of_ports(&cx.kube, config).unwrap_or(&service.name.namespace);
+        return view::error(&cx.kube, namespace).map(str::to_owned);
+    }
+    if object.has_key
+        && let Some((name, _)) = service.pod_slices.iter().find(|(_, slice)| !slice.is_empty)
+    {
+        return Some(format!("EndpointSlice {name} to be empty, since it leads past ebb"));
+    }
+    let workload = table.workloads.get(service.workload?)?;
+    let mut others = workload.selected_by.iter().map(|&key| &table.services[key]);
+    if let Some(other) = others.find(|it| it.is_labelled() && !it.is_managed()) {
+        return Some(format!(
+            "Service {}, which also selects its workload, and is refused",
+            other.name.name
+        ));
+    }
+    Some(workload.diagnosis().delay()?.cause.message.to_string())
+}

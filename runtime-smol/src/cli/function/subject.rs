@@ -1,0 +1,113 @@
+//! The function or the managed Service that a command names.
+
+use std::str::FromStr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use ebb_core::api::{Kind, Name, ObjectName};
+use serde_json::Value;
+
+use super::place::Place;
+use crate::cli::client::Client;
+use crate::cli::cluster::Reply;
+use crate::cli::output::text;
+use crate::cli::values::name;
+
+/// The key that ebb adds to the selector of a Service that it manages.
+pub(crate) const PROXIED: &str = "ebb/proxied";
+const POLL: Duration = Duration::from_millis(100);
+/// A start that has not failed by then is given up on.
+const WAKE_TIMEOUT: Duration = Duration::from_secs(600);
+
+#[derive(Clone)]
+pub(crate) struct Subject {
+    /// A bare name is a function's if there is one, and otherwise a Service's.
+    pub(crate) kind: Option<Kind>,
+    pub(crate) name: Name,
+}
+
+pub(super) enum Report {
+    Function(Value),
+    Service(Value),
+}
+
+impl FromStr for Subject {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let Some((kind, rest)) = text.split_once('/') else {
+            return Ok(Self { kind: None, name: name(text)? });
+        };
+        let kind = match kind.trim().to_lowercase().as_str() {
+            "service" | "services" | "svc" => Kind::Service,
+            "function" | "functions" | "fn" => Kind::Function,
+            _ => {
+                return Err(
+                    "expected NAME, service/NAME or function/NAME; a Deployment or a StatefulSet is named by its Service",
+                );
+            }
+        };
+        Ok(Self { kind: Some(kind), name: name(rest)? })
+    }
+}
+
+impl Subject {
+    pub(super) fn describe(&self, place: &Place) -> Result<Report> {
+        let name = ObjectName::new(place.namespace()?, self.name.clone());
+        if self.kind == Some(Kind::Service) {
+            return describe_service(&place.client, &name)?.success().map(Report::Service);
+        }
+        let function = super::describe(&place.client, &name)?;
+        if function.status == 404
+            && self.kind.is_none()
+            && let Ok(service) = describe_service(&place.client, &name)?.success()
+        {
+            return Ok(Report::Service(service));
+        }
+        function.success().map(Report::Function)
+    }
+
+    /// Returns the report once it serves.
+    pub(super) fn wake(&self, place: &Place) -> Result<Value> {
+        let name = ObjectName::new(place.namespace()?, self.name.clone());
+        match self.kind {
+            Some(Kind::Service) => wake_service(&place.client, &name),
+            None if matches!(self.describe(place), Ok(Report::Service(_))) => {
+                wake_service(&place.client, &name)
+            }
+            _ => super::wake(&place.client, &name),
+        }
+    }
+}
+
+pub(crate) fn describe_service(client: &Client, service: &ObjectName) -> Result<Reply> {
+    client.send("GET", &format!("/v1/services/{service}"), &Value::Null)
+}
+
+/// Each call counts as use, so the workload is not given up on while this waits.
+fn wake_service(client: &Client, service: &ObjectName) -> Result<Value> {
+    let began = Instant::now();
+    loop {
+        let report = client
+            .send("POST", &format!("/v1/services/{service}/wake"), &Value::Null)?
+            .success()?;
+        match text(&report["phase"]) {
+            "failing" => bail!("{}: {}", text(&report["reason"]), text(&report["message"])),
+            "waking" | "asleep" => {}
+            _ if report["readyReplicas"] != 0 => return Ok(report),
+            _ => {}
+        }
+        if began.elapsed() > WAKE_TIMEOUT {
+            bail!("no pod of {} has become ready in ten minutes", text(&report["workload"]));
+        }
+        std::thread::sleep(POLL);
+    }
+}
+
+pub(super) fn is_service(report: &Value) -> bool {
+    report["ports"].is_array()
+}
+
+pub(super) fn shown_name(report: &Value) -> String {
+    format!("{}{}", if is_service(report) { "service/" } else { "" }, text(&report["name"]))
+}

@@ -1,0 +1,206 @@
+//! `ebb manage` labels Services, and waits until ebb is in their path or has refused.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use ebb_core::api::{Name, ObjectName};
+use k8s_openapi::api::core::v1::Service;
+use kube::api::{ObjectMeta, Patch, PatchParams};
+use kube::{Api, ResourceExt};
+use serde_json::json;
+
+use super::{SLEEP, apply, service_name};
+use crate::cli::cluster::{Cluster, wait};
+use crate::cli::function::place::Place;
+use crate::cli::function::subject::{PROXIED, describe_service};
+use crate::cli::function::why::explain;
+use crate::cli::output::{print, text};
+
+const POLL: Duration = Duration::from_millis(200);
+/// ebb may have yet to see the last of the labels, so a refusal is believed only once it has lasted.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Name all Services of one workload in one command. A flag that is left out goes back to its default.
+
+Examples:
+  ebb manage service/grafana --idle 15m
+  ebb manage service/postgres --idle-connections close --dry-run"
+)]
+pub(crate) struct Arguments {
+    #[arg(required = true, value_name = "service/NAME", value_parser = service_name)]
+    names: Vec<Name>,
+    /// How long it must go unused before it sleeps [default: 15m]
+    #[arg(long, value_name = "DURATION", value_parser = span)]
+    idle: Option<String>,
+    /// How long a connection is held while it wakes [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = span)]
+    start_timeout: Option<String>,
+    /// The workload, if the Service selects several
+    #[arg(long, value_name = "KIND/NAME")]
+    target: Option<String>,
+    /// With close, a TCP connection that carries no byte is not use, and is closed at the sleep [default: keep]
+    #[arg(long, value_name = "WHAT", value_parser = ["keep", "close"])]
+    idle_connections: Option<String>,
+    /// http, tcp, or a list such as web=http,5432=tcp [default: by each port's appProtocol or name]
+    #[arg(long, value_name = "PROTOCOLS")]
+    protocol: Option<String>,
+    /// Accept that whoever can reach ebb gets round the NetworkPolicy of its pods
+    #[arg(long)]
+    bypass_network_policy: bool,
+    /// Print the edit for your manifest, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Return once the label is stored, without asking ebb what comes of it
+    #[arg(long)]
+    no_wait: bool,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Arguments {
+    pub(super) fn run(self) -> Result<()> {
+        let namespace = self.place.namespace()?;
+        if self.dry_run {
+            return self.print_edits(&namespace);
+        }
+        let services = Cluster::connect(&self.place.client.kubeconfig)?.api::<Service>(&namespace);
+        let before =
+            self.names.iter().map(|name| wait(services.get(name))).collect::<Result<Vec<_>>>()?;
+        if !self.no_wait {
+            let listed = self.place.client.list(&format!("/v1/services?namespace={namespace}"));
+            listed.context("nothing was changed")?;
+        }
+        for service in &before {
+            eprintln!("{}", self.announcement(service));
+            // The UID keeps the apply from creating a Service that has just been deleted.
+            apply(
+                &services,
+                &service.name_any(),
+                ObjectMeta { uid: service.uid(), ..self.metadata() },
+            )?;
+        }
+        if self.no_wait {
+            return Ok(());
+        }
+        for name in &self.names {
+            if let Some(cause) =
+                self.await_outcome(&ObjectName::new(namespace.clone(), name.clone()))?
+            {
+                undo(&services, &before)?;
+                bail!(
+                    "ebb refuses Service {name}, so what was not labelled before is as it was: {cause}"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn metadata(&self) -> ObjectMeta {
+        let annotations = [
+            ("ebb/idle", self.idle.as_deref()),
+            ("ebb/start-timeout", self.start_timeout.as_deref()),
+            ("ebb/target", self.target.as_deref()),
+            ("ebb/idle-connections", self.idle_connections.as_deref()),
+            ("ebb/protocol", self.protocol.as_deref()),
+            ("ebb/bypass-network-policy", self.bypass_network_policy.then_some("true")),
+        ];
+        let annotations = BTreeMap::from_iter(
+            annotations.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))),
+        );
+        ObjectMeta {
+            labels: Some([(SLEEP.into(), "true".into())].into()),
+            annotations: (!annotations.is_empty()).then_some(annotations),
+            ..ObjectMeta::default()
+        }
+    }
+
+    fn print_edits(&self, namespace: &str) -> Result<()> {
+        for name in &self.names {
+            let metadata = ObjectMeta {
+                name: Some(name.to_string()),
+                namespace: Some(namespace.into()),
+                ..self.metadata()
+            };
+            print(&format!(
+                "---\n{}",
+                serde_saphyr::to_string(&Service { metadata, ..Service::default() })?
+            ));
+        }
+        eprintln!(
+            "Merge that into your manifest. With a GitOps tool, also leave replicas out of the workload's manifest,"
+        );
+        eprintln!(
+            "and add {PROXIED}: \"true\" to the Service's selector or have the tool ignore the selector."
+        );
+        Ok(())
+    }
+
+    fn announcement(&self, service: &Service) -> String {
+        let name = service.name_any();
+        let annotations = self.metadata().annotations.into_iter().flatten();
+        let edits = String::from_iter(annotations.map(|(key, value)| format!(", {key}={value}")));
+        format!(
+            "Setting {SLEEP}=true{edits} on Service {name}. ebb then\n  \
+             adds an EndpointSlice that leads the Service's ports to ebb,\n  \
+             adds the key {PROXIED} to its selector, which takes the pods out of its endpoints,\n  \
+             and scales its workload to 0 whenever nothing has used it for {}.\n\
+             `ebb unmanage service/{name}` undoes all of that.",
+            self.idle.as_deref().unwrap_or("15m")
+        )
+    }
+
+    /// Returns the cause, if ebb refuses the Service.
+    fn await_outcome(&self, service: &ObjectName) -> Result<Option<String>> {
+        let began = Instant::now();
+        loop {
+            std::thread::sleep(POLL);
+            let reply = describe_service(&self.place.client, service)?;
+            let is_late = began.elapsed() > TIMEOUT;
+            if reply.status == 404 && !is_late {
+                continue;
+            }
+            let report = reply.success()?;
+            match text(&report["phase"]) {
+                "refused" if began.elapsed() > REFUSAL_PATIENCE => {
+                    return Ok(Some(text(&report["message"]).into()));
+                }
+                "refused" | "adopting" | "leaving" if !is_late => {}
+                "refused" | "adopting" | "leaving" => {
+                    bail!("ebb is not in the Service's path yet\n{}", explain(&report))
+                }
+                _ => {
+                    print(&explain(&report));
+                    return Ok(None);
+                }
+            }
+        }
+    }
+}
+
+fn undo(services: &Api<Service>, before: &[Service]) -> Result<()> {
+    let was_managed =
+        |service: &&Service| service.labels().get(SLEEP).is_some_and(|it| it == "true");
+    for service in before.iter().filter(|service| !was_managed(service)) {
+        apply(
+            services,
+            &service.name_any(),
+            ObjectMeta { uid: service.uid(), ..ObjectMeta::default() },
+        )?;
+        // The first apply took over any label or annotation of ebb's that the Service had, so the second has removed it.
+        let mut annotations = service.annotations().clone();
+        annotations.retain(|key, _| key.starts_with("ebb/") && key != "ebb/added-key");
+        let labels = json!({SLEEP: service.labels().get(SLEEP)});
+        let earlier =
+            Patch::Merge(json!({"metadata": {"labels": labels, "annotations": annotations}}));
+        wait(services.patch(&service.name_any(), &PatchParams::default(), &earlier))?;
+    }
+    Ok(())
+}
+
+fn span(text: &str) -> Result<String, &'static str> {
+    crate::cli::values::term(text).map(|_| text.trim().to_owned())
+}
