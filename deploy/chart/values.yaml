@@ -4,10 +4,10 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# All serve the gateway, and one leads.
+# All carry traffic, and one leads.
 replicas: 2
 
-# Where Functions are watched. Each must exist, and gets a Role.
+# Where Services and Functions are watched. Each must exist, and gets a Role.
 namespaces: [default]
 # Watch them everywhere instead, under a ClusterRole.
 allNamespaces: false
@@ -15,6 +15,18 @@ allNamespaces: false
 # A Secret with the key apiToken, and if they are needed etcdPassword and yuanrongToken. If empty, the
 # chart makes a token and keeps it. GitOps tools render without the cluster, so they need this.
 existingSecret: ""
+
+# Put the workloads behind Services that are labelled ebb/sleep=true to sleep, and wake them.
+services:
+  enabled: false
+  ports: {first: 20000, last: 29999} # each port of a managed Service takes one
+  proxyLag: 5s # how long kube-proxy and ingress controllers may take to follow an EndpointSlice
+
+# Without functions, ebb needs no CRD (install with --skip-crds), no gateway and no right to Secrets.
+functions: {enabled: true}
+
+# Log each request and each relayed connection.
+accessLog: false
 
 gateway:
   enabled: true
@@ -77,6 +89,7 @@ networkPolicy:
   # The peers that may reach each port, as in a NetworkPolicy's `from`. An empty list lets all in.
   # The command line reaches the API from the API server's address.
   gateway: []
+  services: []
   api: []
   metrics: []
 

@@ -17,5 +17,10 @@ rules:
   - {apiGroups: [fission.io], resources: [functions/finalizers], verbs: [update]}
   - {apiGroups: [fission.io], resources: [functions/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, list]}
+  # For --services. With --no-functions, the chart shows what else may go.
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, patch]}
+  - {apiGroups: [apps], resources: [statefulsets/scale], verbs: [patch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies, ingresses], verbs: [list, watch]}
   # For --leader-elect, and only in the namespace of its Lease.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch]}

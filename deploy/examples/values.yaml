@@ -2,6 +2,8 @@
 image: {repository: registry.example/ebb, pullSecrets: [registry]}
 allNamespaces: true
 existingSecret: ebb-tokens
+services: {enabled: true}
+accessLog: true
 gateway:
   domain: fn.example.com
   behindProxy: true

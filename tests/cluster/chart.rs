@@ -138,7 +138,12 @@ fn an_install_two_upgrades_and_an_uninstall_lose_no_request_function_pod_or_leas
     requests.assert_none_failed("requests");
     renewals.assert_none_failed("renewals");
     release.helm(&["uninstall", "r"]);
-    assert_eq!(release.state(), before);
+    let mut after = release.state();
+    assert_eq!(after[0][0]["status"]["conditions"][0]["reason"], "Uninstalled");
+    for pointer in ["/0/0/status", "/0/0/metadata/resourceVersion", "/0/0/metadata/managedFields"] {
+        *after.pointer_mut(pointer).unwrap() = before.pointer(pointer).unwrap().clone();
+    }
+    assert_eq!(after, before);
     kube().remove_crd();
     kube().install_crd();
 }

@@ -17,6 +17,31 @@ app.kubernetes.io/name: ebb-etcd
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{/* With `helm upgrade --reuse-values`, the values that are newer than the release are missing. */}}
+{{- define "ebb.functions" -}}
+{{ if dig "functions" "enabled" true .Values.AsMap }}true{{ end }}
+{{- end }}
+
+{{- define "ebb.servicePorts" -}}
+{{ ((.Values.services).ports).first | default 20000 }}-{{ ((.Values.services).ports).last | default 29999 }}
+{{- end }}
+
+{{- define "ebb.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{/* What the pods of ebb and of its hooks have in common. */}}
+{{- define "ebb.podPlacement" -}}
+# The variables of a Service called ebb-… would pass for ebb's own.
+enableServiceLinks: false
+securityContext: {{- include "ebb.podSecurity" . | nindent 2 }}
+imagePullSecrets: [{{ range .Values.image.pullSecrets }}{name: {{ quote . }}}, {{ end }}]
+nodeSelector: {{ toJson .Values.nodeSelector }}
+tolerations: {{ toJson .Values.tolerations }}
+priorityClassName: {{ quote .Values.priorityClassName }}
+{{- end }}
+
 {{- define "ebb.secret" -}}
 {{ .Values.existingSecret | default (include "ebb.name" .) }}
 {{- end }}

@@ -16,8 +16,14 @@
 {{- else }}
   {{- $_ := set $all "EBB_NAMESPACE" (join "," .Values.namespaces) }}
 {{- end }}
+{{- $_ := merge $all (dict "EBB_NO_FUNCTIONS" (not (include "ebb.functions" .)) "EBB_ACCESS_LOG" .Values.accessLog) }}
+{{- if (.Values.services).enabled }}
+  {{- $_ := merge $all (dict "EBB_SERVICES" true "EBB_SERVICE_PORTS" (include "ebb.servicePorts" .) "EBB_PROXY_LAG" .Values.services.proxyLag) }}
+{{- else if not (or (include "ebb.functions" .) $leases.enabled) }}
+  {{- fail "without functions.enabled, ebb needs services.enabled or leases.enabled" }}
+{{- end }}
 {{- with .Values.gateway }}
-  {{- if .enabled }}
+  {{- if and .enabled (include "ebb.functions" $) }}
     {{- $_ := merge $all (dict "EBB_GATEWAY_LISTEN" "[::]:8000" "EBB_GATEWAY_URL" (include "ebb.gatewayUrl" $) "EBB_GATEWAY_DOMAIN" .domain) }}
     {{- $_ := merge $all (dict "EBB_GATEWAY_BEHIND_PROXY" .behindProxy "EBB_GATEWAY_VIA_SERVICE" .viaService "EBB_GATEWAY_IDLE_TIMEOUT" .idleTimeout) }}
   {{- end }}
@@ -45,6 +51,9 @@
 {{- end }}
 {{- end }}
 - {name: EBB_PEER_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+{{- if (.Values.services).enabled }}
+- {name: EBB_SERVICE_IP, valueFrom: {fieldRef: {fieldPath: status.podIPs}}}
+{{- end }}
 {{- range $name, $key := dict "EBB_API_TOKEN" "apiToken" "EBB_ETCD_PASSWORD" "etcdPassword" "EBB_YUANRONG_TOKEN" "yuanrongToken" }}
 - name: {{ $name }}
   valueFrom:

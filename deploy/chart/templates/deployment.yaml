@@ -14,8 +14,7 @@ spec:
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ include "ebb.name" . }}
-      # The variables of a Service called ebb-… would pass for ebb's own.
-      enableServiceLinks: false
+      {{- include "ebb.podPlacement" . | nindent 6 }}
       terminationGracePeriodSeconds: 45
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -23,15 +22,9 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- include "ebb.selector" . | nindent 14 }}
-      securityContext: {{- include "ebb.podSecurity" . | nindent 8 }}
-      imagePullSecrets: [{{ range .Values.image.pullSecrets }}{name: {{ quote . }}}, {{ end }}]
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      tolerations: {{ toJson .Values.tolerations }}
-      priorityClassName: {{ quote .Values.priorityClassName }}
       containers:
         - name: ebb
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "ebb.image" . | nindent 10 }}
           args: [serve]
           env: {{- include "ebb.variables" . | trim | nindent 12 }}
           ports:

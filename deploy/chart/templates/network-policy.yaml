@@ -12,6 +12,10 @@ spec:
     - ports: [{port: {{ . }}}]
       from: {{ get $.Values.networkPolicy . | toJson }}
     {{- end }}
+    {{- if (.Values.services).enabled }}
+    - ports: [{port: {{ include "ebb.servicePorts" . | replace "-" ", endPort: " }}}]
+      from: {{ .Values.networkPolicy.services | default list | toJson }}
+    {{- end }}
     - ports: [{port: api}]
       from:
         - podSelector:

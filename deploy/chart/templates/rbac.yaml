@@ -1,4 +1,19 @@
+{{- define "ebb.serviceRules" -}}
+- {apiGroups: [""], resources: [services], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, list, watch, patch]}
+- {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale], verbs: [patch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies, ingresses], verbs: [list, watch]}
+{{- end }}
+
 {{- define "ebb.rules" -}}
+- {apiGroups: [""], resources: [events], verbs: [create, list]}
+{{- if (.Values.services).enabled }}
+{{ include "ebb.serviceRules" . }}
+{{- end }}
+{{- if include "ebb.functions" . }}
 - {apiGroups: [fission.io], resources: [functions], verbs: [get, list, watch{{ if not .Values.fission.beside }}, patch{{ end }}{{ if .Values.leases.enabled }}, delete{{ end }}]}
 - {apiGroups: [fission.io], resources: [functions/status], verbs: [patch]}
 # OpenShift asks for this of whoever creates an object that blocks its owner's deletion.
@@ -10,7 +25,14 @@
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
 # ebb asks for their metadata alone, but RBAC cannot say so.
 - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [events], verbs: [create, list]}
+{{- end }}
+{{- end }}
+
+{{- /* What `ebb unmanage --functions` needs. */}}
+{{- define "ebb.functionMarkingRules" -}}
+- {apiGroups: [fission.io], resources: [functions], verbs: [list]}
+- {apiGroups: [fission.io], resources: [functions/status], verbs: [patch]}
+- {apiGroups: [""], resources: [services], verbs: [list]}
 {{- end }}
 
 {{- /* A role and its binding. With no namespace they are the cluster's. */}}
@@ -19,14 +41,14 @@
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
-metadata: {name: {{ .name }}{{ with .namespace }}, namespace: {{ quote . }}{{ end }}}
+metadata: {name: {{ .name }}{{ with .namespace }}, namespace: {{ quote . }}{{ end }}{{ with .annotations }}, annotations: {{ toJson . }}{{ end }}}
 rules: {{- .rules | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
-metadata: {name: {{ .name }}{{ with .namespace }}, namespace: {{ quote . }}{{ end }}}
+metadata: {name: {{ .name }}{{ with .namespace }}, namespace: {{ quote . }}{{ end }}{{ with .annotations }}, annotations: {{ toJson . }}{{ end }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
-subjects: [{kind: ServiceAccount, name: {{ include "ebb.name" .root }}, namespace: {{ quote .root.Release.Namespace }}}]
+subjects: [{kind: ServiceAccount, name: {{ .account | default (include "ebb.name" .root) }}, namespace: {{ quote .root.Release.Namespace }}}]
 {{- end -}}
 
 apiVersion: v1

@@ -13,7 +13,7 @@ spec:
     - {name: api, port: 8888, targetPort: api}
     - {name: metrics, port: 8080, targetPort: metrics}
 {{- with .Values.gateway }}
-{{- if .enabled }}
+{{- if and .enabled (include "ebb.functions" $) }}
 ---
 apiVersion: v1
 kind: Service
@@ -28,8 +28,8 @@ spec:
 {{- end }}
 {{- if .ingress.enabled }}
 {{- $hosts := compact (list .ingress.host (and .domain (printf "*.%s" .domain))) }}
-{{- if not (and .enabled $hosts) }}
-  {{- fail "gateway.ingress needs gateway.enabled, and gateway.ingress.host or gateway.domain" }}
+{{- if not (and .enabled $hosts (include "ebb.functions" $)) }}
+  {{- fail "gateway.ingress needs functions.enabled, gateway.enabled, and gateway.ingress.host or gateway.domain" }}
 {{- end }}
 ---
 apiVersion: networking.k8s.io/v1
