@@ -17,6 +17,7 @@ mod meter;
 mod overload;
 mod report;
 mod router;
+mod services;
 mod soak;
 mod wakes;
 
@@ -25,6 +26,7 @@ fn main() {
         Some("executor") => executor::run(),
         Some("wakes") => wakes::run(),
         Some("gateway") => gateway::run(),
+        Some("services") => services::run(),
         Some("leases") => leases::run(),
         Some("expiry") => expiry::run(),
         Some("many-functions") => growth::functions(),

@@ -13,17 +13,23 @@ pub(crate) fn sample_image() -> &'static str {
     LOADED.call_once(|| {
         let (root, binary) =
             (tempfile::tempdir().unwrap(), super::process::built("examples/sample-function"));
-        std::fs::copy(&binary, root.path().join("function")).unwrap();
-        let linked =
-            String::from_utf8(Command::new("ldd").arg(&binary).output().unwrap().stdout).unwrap();
-        for library in linked.split_whitespace().filter_map(|word| word.strip_prefix('/')) {
-            let copy = root.path().join(library);
-            std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
-            std::fs::copy(Path::new("/").join(library), copy).unwrap();
-        }
+        copy_with_libraries(&binary, root.path());
+        std::os::unix::fs::symlink(&binary, root.path().join("function")).unwrap();
         cluster(&["image", NAME, root.path().to_str().unwrap(), "/function"]);
     });
     NAME
+}
+
+/// Copies a program and the libraries that it links to the same paths below `root`.
+pub(crate) fn copy_with_libraries(program: &Path, root: &Path) {
+    let linked =
+        String::from_utf8(Command::new("ldd").arg(program).output().unwrap().stdout).unwrap();
+    let libraries = linked.split_whitespace().map(Path::new);
+    for file in libraries.chain([program]).filter_map(|path| path.strip_prefix("/").ok()) {
+        let copy = root.join(file);
+        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        std::fs::copy(Path::new("/").join(file), copy).unwrap();
+    }
 }
 
 /// The part of a spec that runs it with these variables.

@@ -88,7 +88,11 @@ impl Site {
             ("EBB_LOG_LEVEL", "debug"),
             ("EBB_GATEWAY_LISTEN", "127.0.0.1:0"),
         ];
-        Ebb::spawn(&self.namespace, &[&defaults, variables].concat())
+        let mut variables = [&defaults, variables].concat();
+        if variables.contains(&("EBB_NO_FUNCTIONS", "true")) {
+            variables.retain(|&(name, _)| name != "EBB_GATEWAY_LISTEN");
+        }
+        Ebb::spawn(&self.namespace, &variables)
     }
 
     /// That of its service account.
@@ -131,7 +135,9 @@ impl Site {
         let group = match resource {
             "functions" | "httptriggers" => "apis/fission.io/v1",
             "pats" => "apis/patservice.cap.io/v1",
-            "deployments" => "apis/apps/v1",
+            "deployments" | "statefulsets" => "apis/apps/v1",
+            "endpointslices" => "apis/discovery.k8s.io/v1",
+            "ingresses" | "networkpolicies" => "apis/networking.k8s.io/v1",
             "horizontalpodautoscalers" => "apis/autoscaling/v2",
             "roles" | "rolebindings" => "apis/rbac.authorization.k8s.io/v1",
             _ => "api/v1",
