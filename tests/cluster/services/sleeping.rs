@@ -55,6 +55,7 @@ fn a_deployment_sleeps_and_a_request_wakes_it_at_its_earlier_count() {
     site.patch("services", "web", &json!({"metadata": {"annotations": {"ebb/idle": "1h"}}}));
     shell.run("wake service/web", 0, "");
     site.await_field("deployments", "web", "/status/readyReplicas", &2.into());
+    until("the earlier pods to go", || site.pods().len() == 2);
     let logs = shell.run("logs service/web -c app", 0, "starting");
     assert_eq!(
         logs.lines().filter(|line| line.contains("web-") && line.ends_with("starting")).count(),
