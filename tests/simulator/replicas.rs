@@ -5,6 +5,7 @@ crate::scenarios! { "replicas":
     a_dead_leader_is_replaced_within_twenty_seconds,
     a_former_leader_wakes_nothing_for_an_old_request,
     a_frozen_leader_does_no_harm_when_it_resumes,
+    a_new_leader_with_an_old_function_undoes_no_update,
     a_refused_request_on_a_follower_counts_as_use,
     a_request_on_a_follower_keeps_a_function_awake,
     a_router_is_served_through_an_outage_with_no_leader,

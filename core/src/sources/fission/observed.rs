@@ -151,6 +151,8 @@ pub(super) struct Deployment {
     pub(super) port: Option<u16>,
     /// The Function's `MinScale` when ebb last wrote the Deployment. It is noted here only if there is no HPA.
     pub(super) applied_min_scale: Option<u32>,
+    /// The version of the Function from which it was last written.
+    pub(super) built_from: Version,
     pub(super) revisions: Option<Box<Revisions>>,
 }
 
@@ -194,6 +196,7 @@ impl Deployment {
             template: digest(template),
             port: port.and_then(|port| port.container_port.try_into().ok()),
             applied_min_scale: applied_min_scale(&object.metadata.annotations),
+            built_from: super::objects::stamped_version(&object.metadata.annotations),
             revisions: Revisions::read(&object.metadata.annotations).map(Box::new),
         }
     }

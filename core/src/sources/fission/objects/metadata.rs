@@ -52,6 +52,11 @@ pub(in crate::sources::fission) fn applied_min_scale(annotations: &Labels) -> Op
     serde_json::from_str::<Applied>(annotations.get(APPLIED)?).ok()?.min_scale
 }
 
+/// The version of the Function from which an object was last written.
+pub(in crate::sources::fission) fn stamped_version(annotations: &Labels) -> Version {
+    Version(annotations.get(FUNCTION_VERSION).and_then(|text| text.parse().ok()).unwrap_or(0))
+}
+
 /// False for the annotations that change without the object being any different.
 pub(in crate::sources::fission) fn is_compared_annotation(key: &str) -> bool {
     ![FUNCTION_VERSION, FENCE, REVISIONS].contains(&key)

@@ -16,7 +16,9 @@ mod service;
 
 use metadata::Applied;
 pub(crate) use metadata::is_own_annotation;
-pub(super) use metadata::{FENCE, applied_min_scale, applied_shape, is_compared_annotation};
+pub(super) use metadata::{
+    FENCE, applied_min_scale, applied_shape, is_compared_annotation, stamped_version,
+};
 pub(crate) use revisions::REVISIONS;
 pub(super) use revisions::{Failure, Previous, Revisions};
 use serde_json::{Value, json};

@@ -131,7 +131,8 @@ fn function_need(
     let is_valid = resources.blueprint().is_some();
     // A rollout to a spec that may be out of date would restart the pods for nothing.
     let spec_is_current = cx.kube.freshness(Kind::Function, &resources.function_name().namespace)
-        == Freshness::Current;
+        == Freshness::Current
+        && !resources.may_lag_its_deployment();
     match task {
         Task::Reference => reference_need(resources, cx),
         Task::Service if is_decodable && resources.port.is_some() => {
@@ -157,6 +158,7 @@ fn function_need(
         {
             autoscaler_need(resources, cx, freshness)
         }
+        Task::Function if resources.may_lag_its_deployment() => Some(Action::Read),
         Task::Function => function_write_need(workload, cx, freshness, status),
         Task::Event if workload.health.pending_event.is_some() && is_diagnosed(resources, cx) => {
             Some(Action::Create)

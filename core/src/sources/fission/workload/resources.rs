@@ -38,6 +38,8 @@ pub(in crate::sources::fission) struct Resources {
     pub(super) wants_previous_template: bool,
     /// A direct read has shown that the Function is gone, or that it no longer wants these objects.
     pub(super) is_confirmed_orphan: bool,
+    /// The Function has been read directly since its Deployment was seen to be built from this version of it.
+    pub(super) checked_build: Version,
     pub(super) tasks: Tasks,
 }
 
@@ -77,6 +79,7 @@ impl Resources {
             port: None,
             wants_previous_template: false,
             is_confirmed_orphan: false,
+            checked_build: Version::default(),
             tasks: Tasks::default(),
         }
     }
@@ -131,6 +134,15 @@ impl Resources {
 
     pub(super) fn annotation(&self, key: &str) -> Option<&str> {
         self.function.as_ref()?.spec.annotations.get(key).map(String::as_str)
+    }
+
+    /// Whether another leader has built the Deployment from a newer Function than the watch has shown. A
+    /// Deployment from a backup can claim that wrongly, so a direct read settles it.
+    pub(super) fn may_lag_its_deployment(&self) -> bool {
+        let (Some(function), Some(deployment)) = (&self.function, &self.deployment) else {
+            return false;
+        };
+        deployment.built_from > function.version && deployment.built_from != self.checked_build
     }
 
     pub(super) fn wants_h2c(&self) -> bool {

@@ -33,6 +33,8 @@ pub(in crate::sources::fission) struct Write {
     version: Option<Version>,
     /// The version of what was wanted at that time.
     wanted_version: u32,
+    /// The version of the Function from which the Deployment had been built at that time.
+    built_from: Version,
     is_repair: bool,
     /// Where an update found a difference.
     path: Option<String>,
@@ -57,6 +59,12 @@ impl Write {
             kind,
             version: workload.resources.version_of(task),
             wanted_version: workload.resources.tasks[task].wanted_version,
+            built_from: workload
+                .resources
+                .deployment
+                .as_ref()
+                .map(|it| it.built_from)
+                .unwrap_or_default(),
             is_repair: is_repair(workload, task, action),
             path: None,
             drained_pods: Vec::new(),
@@ -192,6 +200,10 @@ impl Write {
                 // The watch has seen the object deleted since, so the next read will differ.
                 _ => true,
             },
+            (Task::Function, Some(_)) => {
+                resources.checked_build = self.built_from;
+                false
+            }
             (Task::Function, None) => {
                 let wants_objects = |found: &Object| {
                     resources.has_uid(Some(&found.metadata.uid))
