@@ -4,6 +4,7 @@ crate::scenarios! { "jobs":
     a_compaction_loses_no_event,
     a_job_is_killed_a_term_after_its_last_event,
     a_keepalive_after_an_end_begins_a_new_lease,
+    a_kill_is_not_dropped_for_a_client_that_renews_after_a_takeover,
     a_kill_is_retried_across_a_restart,
     a_late_end_does_not_hit_a_newer_lease,
     a_new_lease_waits_for_the_kill_of_the_last,

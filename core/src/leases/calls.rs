@@ -54,6 +54,8 @@ impl Leases {
             LeaseOperation::End | LeaseOperation::EndIfUnknown => {
                 restore::confirm_end(&mut self.table, id)
             }
+            // To drop the end would also drop the release that the bridge still owes.
+            _ if self.awaits_bridge(id) => {}
             _ if self.restore.doubts_end(&self.table, id) && holds_anything(id) => {
                 restore::disbelieve_end(env, &mut self.table, id)
             }
