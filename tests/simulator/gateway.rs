@@ -1,6 +1,7 @@
 //! Requests that come through the gateway.
 
 crate::scenarios! { "gateway":
+    a_flooded_function_leaves_room_for_a_lookup,
     a_flooded_function_leaves_room_for_the_others,
     a_pod_that_is_first_seen_after_its_scale_down_gets_no_request,
     a_pod_that_is_ready_before_it_listens_is_tried_again,

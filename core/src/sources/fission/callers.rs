@@ -217,9 +217,12 @@ impl Callers {
             return cx.env.answer(id, Answer::Failed(cause));
         }
         // Anyone can name functions that do not exist, so all of those get the share of a single function.
-        let has_room =
-            has_fair_room(self.waiting.len(), self.waiting.len(), cx.config.waiting_callers_max)
-                && (self.lookups.len() < LOOKUPS_MAX || self.lookups.contains_key(function));
+        let callers_of = |lookup: &Lookup| {
+            lookup.later.len() + lookup.before_read.as_ref().map_or(0, BTreeSet::len)
+        };
+        let own = self.lookups.values().map(callers_of).sum();
+        let has_room = has_fair_room(own, self.waiting.len(), cx.config.waiting_callers_max)
+            && (self.lookups.len() < LOOKUPS_MAX || self.lookups.contains_key(function));
         if !has_room {
             return fail(
                 &mut cx.env,
