@@ -136,7 +136,7 @@ impl Reconciler<'_> {
 
     fn check_room_for_ports(&mut self, cx: &Context, key: Key, deadlines: &mut Deadlines) {
         let service = &mut self.table.services[key];
-        if !cx.role.writes() || !service.is_managed() {
+        if !cx.role.writes() || !(service.is_managed() || service.is_ebbs()) {
             return;
         }
         if service.missing_from(&service.usable_ports(self.ports, true)).len() > self.ports.free() {
