@@ -49,8 +49,9 @@ fn beside_routers_an_idle_pod_keeps_its_hook_and_a_request_waits_for_its_quota()
 fn a_container_that_fails_its_liveness_probe_restarts_without_its_hook() {
     let site = Site::new();
     let probe = json!({"livenessProbe": {"tcpSocket": {"port": 1}, "periodSeconds": 1}});
-    let spec = merged(hook_of(3600), &container(8080, &probe));
-    site.expose("web", &merged(spec, &json!({"idletimeout": 3600})), &json!({}));
+    let hook_of_an_hour =
+        json!({"functionTimeout": 3600, "podspec": {"terminationGracePeriodSeconds": 3610}});
+    site.expose("web", &merged(hook_of_an_hour, &container(8080, &probe)), &json!({}));
     let ebb = site.start(&[]);
     ebb.await_phase("web", "serving");
     until("a restart", || {

@@ -123,9 +123,11 @@ fn unfinished_uploads_keep_nobody_out() {
     let (mut uploads, mut second) = (Vec::new(), 0);
     stage.stays_in_service(|| {
         // They time out after 10 s.
-        if second % 8 == 0 {
+        if second % 6 == 0 {
             uploads.clear();
             uploads.extend(flood(&stage.ebb.api, 16, &large));
+            // These fill the room for bodies exactly, so they must have been read before any other arrives.
+            pause(1);
             uploads.extend(flood(&stage.ebb.api, 200, &post("/v2/tapService", 100, " ")));
         }
         second += 1;
