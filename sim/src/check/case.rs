@@ -51,6 +51,8 @@ pub(super) struct ClusterState {
     pub(super) rollouts_owed: u32,
     /// Its Deployment as it was when it last served. This is set only once ebb has certainly seen it serve.
     pub(super) proven: Option<Object>,
+    /// Someone has edited the pod template by hand, so it is no revision of the Function.
+    pub(super) has_foreign_template: bool,
     /// The kinds of object that the API server has found ill-formed.
     pub(super) refused: BTreeSet<Kind>,
     /// The fields and labels that the Function has ever had, as JSON pointers into its Deployment.

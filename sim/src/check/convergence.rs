@@ -60,7 +60,10 @@ pub(super) fn falls_silent(history: &History, model: &Model, moment: &Moment<'_>
         && case.is_some_and(|case| {
             let count = model.api.get(Kind::Deployment, &case.workload).map(replicas);
             outlasts_patience(by.told(case).policy)
-                || by.told(case).applied_min.is_some_and(|min| min > 0 && count > Some(min))
+                || by
+                    .told(case)
+                    .applied_min
+                    .is_some_and(|min| min > 0 && (shows_phase || count > Some(min)))
         });
     let was_refused =
         case.is_some_and(|case| case.truth.refused.contains(&request.kind)) && !scales;
@@ -132,7 +135,10 @@ fn is_built(history: &History, model: &Model, case: &Case, function: &Object) ->
     require(current || lingering || history.gave_up_conditions, || {
         format!("its condition is {shown}, and its state {reason}")
     })?;
-    let count = model.api.get(Kind::Deployment, &case.workload).map_or(0, replicas);
+    // ebb does not see a Deployment that has lost its label, and does not mend that of an undecodable Function.
+    let deployment = model.api.get(Kind::Deployment, &case.workload);
+    let count =
+        deployment.filter(|it| it.metadata.labels.contains_key("executorType")).map_or(0, replicas);
     let is_shown = function.status["replicas"] == count || !model.config.shows_phases;
     require(is_shown || lingering || history.gave_up_conditions, || {
         format!("its status shows {} replicas, and it has {count}", function.status["replicas"])

@@ -74,7 +74,8 @@ impl History {
     pub(super) fn note_proven_revisions(&mut self, model: &Model) {
         for index in 0..self.cases.all.len() {
             let case = &self.cases.all[index];
-            if case.truth.proven.is_some() || !case.truth.settled {
+            if case.truth.proven.is_some() || !case.truth.settled || case.truth.has_foreign_template
+            {
                 continue;
             }
             let Some(leader) = self.leader() else { continue };
@@ -100,6 +101,9 @@ impl ClusterState {
     /// A revision stops being the one to fall back on when another has a ready pod, when it has
     /// failed itself, or when someone else has written the Deployment's template.
     pub(super) fn follow_proven(&mut self, change: &Change, by: Actor) {
+        if change.rolls() {
+            self.has_foreign_template = by == Actor::User;
+        }
         let Some(proven) = &self.proven else { return };
         let is_over = match (change.kind, &change.after) {
             (Kind::Function, _) if self.ours_since.is_none() => true,

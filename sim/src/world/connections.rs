@@ -164,12 +164,15 @@ impl Connection {
         let Some((workload, id)) = found.map(|(workload, pod)| (workload.clone(), pod.id)) else {
             return false;
         };
-        cx.observe(Fact::Reached {
-            service: &self.service,
-            port_name: &self.port_name,
-            workload: &workload,
-            pod_port: address.port(),
-        });
+        // Where kube-proxy sends a client by itself is none of ebb's doing.
+        if self.relay.is_some() {
+            cx.observe(Fact::Reached {
+                service: &self.service,
+                port_name: &self.port_name,
+                workload: &workload,
+                pod_port: address.port(),
+            });
+        }
         self.pod = Some((workload, id));
         self.waited = now - self.began;
         // A connection that outlasts the scenario must not disturb the quiet time after it.

@@ -93,10 +93,14 @@ fn disturbs(change: &Change) -> bool {
             }
             let commits_the_key = services::has_key(change.object())
                 && change.before.as_ref().is_some_and(|it| !services::has_key(it));
-            before != after || commits_the_key
+            // The clients of a Service that is labelled `false` may have had no endpoints until now.
+            let was_ignored = change.before.as_ref().and_then(services::label) == Some("false");
+            before != after || commits_the_key || was_ignored
         }
         (kind, Some(_), Some(_)) if is_workload(kind) => {
-            change.rolls() || change.scaling().is_some_and(|(from, to)| to < from)
+            let was_off = change.before.as_ref().is_some_and(|it| !services::is_asleep(it));
+            change.rolls()
+                || change.scaling().is_some_and(|(from, to)| to < from || (from == 0 && was_off))
         }
         // What exists from the start has no pods and no endpoints yet, which the first seconds allow for.
         (

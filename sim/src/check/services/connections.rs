@@ -190,6 +190,14 @@ impl Connections {
 
 fn is_excused(calm: &Calm, model: &Model, name: &ObjectName, loss: Loss) -> Breach {
     let Some(service) = model.api.get(Kind::Service, name) else { return Ok(()) };
+    // Whoever puts the key into a selector takes the risk that ebb has no port left for that Service.
+    let has_few_ports = model.config.services.as_ref().is_some_and(|it| it.ports.len() < 10);
+    if has_few_ports
+        && services::has_key(service)
+        && service.metadata.manager.as_deref() != Some("ebb")
+    {
+        return Ok(());
+    }
     let mut selected =
         services::workloads(model).filter(|it| services::fronts(service, it)).peekable();
     // A Service that is labelled `false` is one that its owner does not need while the workload sleeps.

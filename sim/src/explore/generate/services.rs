@@ -105,7 +105,9 @@ impl Dice {
         }
         if self.random.u8(..4) == 0 {
             let mut function = raced("function", 0, 30);
-            function["metadata"]["annotations"]["ebb/service"] = "true".into();
+            // With only a few ports, its Service might get none.
+            let has_ports = scenario.ebb.service_ports.is_none_or(|count| count.get() > 5);
+            function["metadata"]["annotations"]["ebb/service"] = has_ports.to_string().into();
             scenario.manifests.push(typed(function));
             let connect = json!({"service": "function", "lasting": self.pick(["0s", "40s"])});
             steps.push(json!({"at": "5s", "every": "90s", "random": true, "connect": connect}));

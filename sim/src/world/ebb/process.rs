@@ -172,6 +172,10 @@ impl Process {
     pub(in crate::world) fn pause(&mut self, cx: &mut Context<'_>, span: Duration) {
         let span = span.min(cx.scenario_time_left());
         self.note_absence(cx, span);
+        // A list that a fault has swallowed is found to have failed only after the pause, and its backoff begins then.
+        if cx.model.troubles.end([Scope::Api, Scope::Functions]) > cx.model.now {
+            cx.trouble_for(Scope::Process(self.life), span);
+        }
         self.paused_until = self.paused_until.max(cx.model.now + span);
         self.remind(cx, cx.model.now + span, Event::Resume);
     }
