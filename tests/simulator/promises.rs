@@ -3,6 +3,7 @@
 crate::scenarios! { "promises":
     a_dead_processs_late_scale_down_is_undone_at_once,
     a_fault_outlasts_a_sleep_and_a_restart,
+    a_half_applied_minimum_starts_no_fight_with_the_hpa,
     a_frozen_ebb_reads_its_taps_before_it_scales_down,
     a_minimum_above_the_hpas_maximum_waits_for_the_hpa,
     a_missing_crd_deletes_nothing,

@@ -250,7 +250,7 @@ impl Process {
         match kind {
             Kind::Function => told.on_function(now, object, exists),
             Kind::Deployment => told.on_deployment(now, object, exists),
-            _ => told.on_autoscaler(now, object, &case.truth),
+            _ => told.on_autoscaler(now, object, exists, &case.truth),
         }
         if let (Kind::Function, Some(policy)) = (kind, told.policy) {
             let waiting = self.calls.values_mut().filter(|call| call.case == Some(case.index));

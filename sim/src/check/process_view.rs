@@ -22,6 +22,7 @@ pub(super) struct ProcessView {
     /// That minimum is stored on the HPA, or on the Deployment of a function that has no HPA.
     min_on_autoscaler: Option<u64>,
     min_on_deployment: Option<u64>,
+    has_autoscaler: bool,
     autoscaler_version: Version,
     deployment: Option<Object>,
     deployment_version: Version,
@@ -217,7 +218,13 @@ impl ProcessView {
         }
     }
 
-    pub(super) fn on_autoscaler(&mut self, now: Time, autoscaler: &Object, truth: &ClusterState) {
+    pub(super) fn on_autoscaler(
+        &mut self,
+        now: Time,
+        autoscaler: &Object,
+        exists: bool,
+        truth: &ClusterState,
+    ) {
         let version = autoscaler.metadata.resource_version;
         // An invalid Function gets its minimum back with its HPA.
         if truth.edits.autoscaler_returned_within(self.autoscaler_version, version) {
@@ -226,11 +233,15 @@ impl ProcessView {
         self.autoscaler_version = self.autoscaler_version.max(version);
         let min = record(autoscaler, "ebb/applied")["minScale"].as_u64();
         self.min_on_autoscaler = min.or(self.min_on_autoscaler);
+        self.has_autoscaler = exists;
         self.follow_applied_min(now);
     }
 
     fn follow_applied_min(&mut self, now: Time) {
-        let min = self.min_on_deployment.or(self.min_on_autoscaler);
+        let min = match (self.min_on_deployment, self.min_on_autoscaler) {
+            (Some(one), Some(other)) if self.has_autoscaler => Some(one.min(other)),
+            (on_deployment, on_autoscaler) => on_deployment.or(on_autoscaler),
+        };
         if std::mem::replace(&mut self.applied_min, min) != min {
             self.perhaps_use(now);
             self.entitled |= min > Some(0);

@@ -110,7 +110,9 @@ impl Resources {
             return policy;
         }
         let on_deployment = self.deployment.as_ref().and_then(|it| it.applied_min_scale);
-        match on_deployment.or(self.autoscaler.as_ref().and_then(|it| it.applied_min_scale)) {
+        let on_autoscaler = self.autoscaler.as_ref().and_then(|it| it.applied_min_scale);
+        // Both have one if an edit was only half applied. Above the HPA's, ebb and the HPA would undo each other for ever.
+        match on_deployment.into_iter().chain(on_autoscaler).min() {
             Some(min_scale) => Policy { min_scale, scales_down: true, ..policy },
             None => Policy {
                 min_scale: 0,
