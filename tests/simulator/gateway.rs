@@ -8,6 +8,7 @@ crate::scenarios! { "gateway":
     a_pod_that_never_listens_is_named_as_the_cause,
     a_request_at_the_instant_of_a_scale_down_gets_a_new_pod,
     a_request_at_the_very_start_is_served,
+    a_request_that_finds_no_room_still_counts_as_use,
     a_request_can_go_through_the_service,
     a_request_hears_a_fault_without_waiting_out_the_time_out,
     a_wrong_token_wakes_nothing,

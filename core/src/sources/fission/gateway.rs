@@ -19,10 +19,8 @@ pub(super) struct Gateway {
 impl Gateway {
     /// Anyone can send a request, so this reads nothing from the cluster, and a refusal wakes nothing.
     pub(super) fn admit(
-        &self,
         cx: &Context,
         workloads: &Workloads,
-        id: CallId,
         function: &ObjectName,
         token: Option<&str>,
     ) -> Result<Key, Cause> {
@@ -38,8 +36,21 @@ impl Gateway {
         if !workloads[key].availability().accepts(token) {
             return Err(Cause::new(Reason::Unauthorized, "this function needs its bearer token"));
         }
-        self.requests.check_room(id, &workloads[key].backend, cx.config.gateway_requests_max)?;
         Ok(key)
+    }
+
+    /// A request that is refused for want of room still shows that the function is in use.
+    pub(super) fn check_room(
+        &self,
+        cx: &Context,
+        workload: &mut Workload,
+        id: CallId,
+    ) -> Result<(), Cause> {
+        let room = self.requests.check_room(id, &workload.backend, cx.config.gateway_requests_max);
+        if room.is_err() && workload.scaler.is_awake_with_pods(workload.resources.replicas()) {
+            workload.scaler.on_use(cx.env.now);
+        }
+        room
     }
 
     /// Handles a request that has been admitted. `other_port` is set if it is not for the function's main port.

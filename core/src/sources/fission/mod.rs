@@ -115,12 +115,14 @@ impl Functions {
                 );
             }
             Call::Forward { function, token, trace } => {
-                match gateway.admit(cx, workloads, id, &function, token.as_deref()) {
-                    Ok(key) => {
-                        // The request may be refused for a pod's fault before any report finds it in flight.
+                let admitted =
+                    Gateway::admit(cx, workloads, &function, token.as_deref()).and_then(|key| {
+                        // The request may be refused before any report finds it in flight.
                         coordination.pauses.note_use(cx, &function);
-                        return gateway.add(cx, workloads, id, (key, None), trace.as_ref());
-                    }
+                        gateway.check_room(cx, &mut workloads[key], id).map(|()| key)
+                    });
+                match admitted {
+                    Ok(key) => return gateway.add(cx, workloads, id, (key, None), trace.as_ref()),
                     Err(cause) => Answer::Failed(cause),
                 }
             }
@@ -147,10 +149,10 @@ impl Functions {
         let (Some(key), true) = (self.workloads.of_function(&function), is_granted) else {
             return Err(Cause::new(Reason::NotFound, "that port leads to no function"));
         };
-        let workload = &self.workloads[key];
-        self.gateway.requests.check_room(id, &workload.backend, cx.config.gateway_requests_max)?;
-        let other_port = if workload.resources.port == Some(target) { None } else { Some(target) };
         self.coordination.pauses.note_use(cx, &function);
+        let workload = &mut self.workloads[key];
+        self.gateway.check_room(cx, workload, id)?;
+        let other_port = if workload.resources.port == Some(target) { None } else { Some(target) };
         self.gateway.add(cx, &mut self.workloads, id, (key, other_port), trace);
         Ok(())
     }
