@@ -19,6 +19,9 @@ const LEASE_TAKEOVER: Duration = Duration::from_secs(4);
 /// What the followers' reports may add to a sleep, or to finding a new leader.
 pub(super) const REPORTING: Duration = Duration::from_secs(1);
 
+/// One function whose wake keeps failing sends up to this many requests a second.
+const TINY_API_RATE: u32 = 2;
+
 /// How much longer a span may last on a replica's clock, which may run 1% slow.
 pub(super) fn drift(model: &Model, span: Duration) -> Duration {
     if model.replicated { span / 99 } else { Duration::ZERO }
@@ -35,11 +38,15 @@ impl History {
     /// the faults of all functions count.
     pub(super) fn faults_end_at(&self, model: &Model, by: &Process, case: Option<&Case>) -> Time {
         let of_objects = match case {
-            Some(case) => {
+            // With a tiny budget, the retries for one function hold up all the others.
+            Some(case) if model.config.api_rate > TINY_API_RATE => {
                 model.troubles.end([&case.function, &case.workload].into_iter().flat_map(|name| {
                     [Scope::Namespace(name.namespace.clone()), Scope::Object(name.clone())]
                 }))
             }
+            Some(_) => model
+                .troubles
+                .end_where(|scope| matches!(scope, Scope::Namespace(_) | Scope::Object(_))),
             None => model.troubles.end_where(|scope| !matches!(scope, Scope::Process(_))),
         };
         let of_all = model.troubles.end([Scope::Api, Scope::Functions]);

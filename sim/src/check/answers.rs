@@ -5,6 +5,7 @@ use ebb_core::{Answer, Reason};
 
 use super::allowance::{ELECTION_WAIT, drift};
 use super::case::Policy;
+use super::updates::has_failed_update;
 use super::{Case, History, Moment, OpenCall, Process, Verdict, require};
 use crate::model::fact::{Stage, replicas};
 
@@ -184,6 +185,10 @@ pub(super) fn whatever_can_start_serves(
         return Ok(());
     };
     let fair = match model.prospect(deployment) {
+        // The caller may first have had to wait for an update to fail.
+        Ok(start) if has_failed_update(deployment) => {
+            start + model.longest_start() + history.slack(model) >= policy.start_timeout
+        }
         Ok(start) => start + history.slack(model) >= policy.start_timeout,
         Err(failure) if failure.may_pass() => true,
         Err(_) => {

@@ -69,7 +69,9 @@ pub(super) fn falls_silent(history: &History, model: &Model, moment: &Moment<'_>
         case.is_some_and(|case| case.truth.refused.contains(&request.kind)) && !scales;
     let reports =
         history.gave_up_conditions && matches!(request.kind, Kind::Function | Kind::Event);
-    let retries = stage == Stage::Restarted && (was_refused || reports);
+    // A fault of the Function hides that of its pods in the condition, so a new process cannot know the second.
+    let rethinks_phase = shows_phase && case.is_some_and(|case| case.truth.reason.is_some());
+    let retries = stage == Stage::Restarted && (was_refused || reports || rethinks_phase);
     let (verb, resource) = request.permission();
     let when = if stage == Stage::Quiet { "with nothing happening" } else { "after a restart" };
     require(due || retries, || {
