@@ -200,11 +200,15 @@ fn scale_need(workload: &Workload, cx: &Context, freshness: Freshness) -> Option
     // Until the HPA has the new bounds, it would take back whatever is above its old maximum.
     let hpa_would_undo = replicas > 0
         && resources.autoscaler.as_ref().is_some_and(|it| it.max_replicas < workload.floor());
+    // An invalid Function's minimum may be lower on its HPA, so pods are added only once that is known.
+    let is_minimum_unknown = replicas > 0
+        && resources.blueprint().is_none()
+        && resources.autoscaler_freshness(cx) == Freshness::Unlisted;
     let permits = Permits {
         traffic_is_paused: cx.role == Role::Standalone
             || workload.pause.is_confirmed_by(&cx.followers, cx.env.now),
         view_is_current: freshness == Freshness::Current,
-        may_scale_up: resources.is_decodable() && !hpa_would_undo,
+        may_scale_up: resources.is_decodable() && !hpa_would_undo && !is_minimum_unknown,
     };
     workload.scaler.decide(cx.env.now, &workload.target(), permits)
 }
