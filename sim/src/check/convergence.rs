@@ -54,24 +54,23 @@ pub(super) fn falls_silent(history: &History, model: &Model, moment: &Moment<'_>
     };
     // Deadlines that fall due are not counted, and a restart tries once more what was refused.
     let scales = request.permission().1 == "deployments/scale";
-    let shows_phase =
-        model.config.shows_phases && matches!(request.kind, Kind::Function | Kind::Event);
-    let due = (scales || shows_phase)
-        && case.is_some_and(|case| {
-            let count = model.api.get(Kind::Deployment, &case.workload).map(replicas);
-            outlasts_patience(by.told(case).policy)
-                || by
-                    .told(case)
-                    .applied_min
-                    .is_some_and(|min| min > 0 && (shows_phase || count > Some(min)))
+    let may_fall_due = |case: &Case| {
+        let count = model.api.get(Kind::Deployment, &case.workload).map(replicas);
+        let is_above = |min: u64| min > 0 && (!scales || count > Some(min));
+        outlasts_patience(by.told(case).policy) || by.told(case).applied_min.is_some_and(is_above)
+    };
+    // A status or an Event follows such a scaling. A restart can also correct the phase of a faulty Function.
+    let shows_phase = model.config.shows_phases
+        && matches!(request.kind, Kind::Function | Kind::Event)
+        && history.cases.all.iter().any(|case| {
+            may_fall_due(case) || (stage == Stage::Restarted && case.truth.reason.is_some())
         });
+    let due = shows_phase || (scales && case.is_some_and(may_fall_due));
     let was_refused =
         case.is_some_and(|case| case.truth.refused.contains(&request.kind)) && !scales;
     let reports =
         history.gave_up_conditions && matches!(request.kind, Kind::Function | Kind::Event);
-    // A fault of the Function hides that of its pods in the condition, so a new process cannot know the second.
-    let rethinks_phase = shows_phase && case.is_some_and(|case| case.truth.reason.is_some());
-    let retries = stage == Stage::Restarted && (was_refused || reports || rethinks_phase);
+    let retries = stage == Stage::Restarted && (was_refused || reports);
     let (verb, resource) = request.permission();
     let when = if stage == Stage::Quiet { "with nothing happening" } else { "after a restart" };
     require(due || retries, || {

@@ -43,7 +43,7 @@ pub(super) struct LeaseChecker {
     takeovers: u32,
     crowded: bool,
     /// For each open creation, the leader and the Functions whose release should make it wait.
-    blocked: BTreeMap<u64, (Writer, Vec<Name>)>,
+    blocked: BTreeMap<u64, (Writer, u32, Vec<Name>)>,
 }
 
 #[derive(Default)]
@@ -178,7 +178,7 @@ impl LeaseChecker {
                 })
             };
             let blockers = tenants(model, id).filter(told).map(|it| it.metadata.uid.clone());
-            self.blocked.insert(call, (Writer::Ebb(leader.id), blockers.collect()));
+            self.blocked.insert(call, (Writer::Ebb(leader.id), self.takeovers, blockers.collect()));
         }
     }
 
@@ -213,8 +213,10 @@ impl LeaseChecker {
                 promise(lease.stored == Stored::Live, "L4", || {
                     format!("lease {id} was acknowledged, and is not live in etcd")
                 })?;
-                let unreleased = blocked.is_some_and(|(leader, blockers)| {
-                    leader == by && tenants(model, id).any(|it| blockers.contains(&it.metadata.uid))
+                // After a takeover the leader may doubt the end, even for a call that it was already holding.
+                let unreleased = blocked.is_some_and(|(leader, takeovers, blockers)| {
+                    (leader, takeovers) == (by, self.takeovers)
+                        && tenants(model, id).any(|it| blockers.contains(&it.metadata.uid))
                 });
                 promise(!(report.created && unreleased), "L5", || {
                     format!("the id {id} was taken again before its Functions were released")

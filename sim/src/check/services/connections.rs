@@ -193,7 +193,7 @@ fn is_excused(calm: &Calm, model: &Model, name: &ObjectName, loss: Loss) -> Brea
     // Whoever puts the key into a selector takes the risk that ebb has no port left for that Service.
     let has_few_ports = model.config.services.as_ref().is_some_and(|it| it.ports.len() < 10);
     if has_few_ports
-        && services::has_key(service)
+        && !services::slices_of(model, name).any(services::is_ebbs)
         && service.metadata.manager.as_deref() != Some("ebb")
     {
         return Ok(());
