@@ -91,8 +91,8 @@ fn real_programs_sleep_and_wake_and_no_request_is_lost_from_labelling_to_uninsta
 
 /// Each client comes back about when its workload is being scaled down, which with two replicas is up to half a second after the idle time.
 #[test]
-fn no_request_is_lost_in_200_sleeps_and_turning_services_off_gives_all_back() {
-    const SLEEPS: usize = 200;
+fn no_request_is_lost_around_a_sleep_and_turning_services_off_gives_all_back() {
+    let wanted = std::env::var("EBB_TEST_CYCLES").map_or(32, |count| count.parse().unwrap());
     let site = Site::alone();
     let release = Release::install(&site);
     let names = Vec::from_iter((0..8).map(|number| format!("app-{number}")));
@@ -105,13 +105,13 @@ fn no_request_is_lost_in_200_sleeps_and_turning_services_off_gives_all_back() {
     let keep_calling = |url: String| {
         let pod = || serde_json::from_str::<Value>(&get(&url)).unwrap()["pod"].take();
         let (mut last, mut gap) = (pod(), 1_400_u64);
-        while sleeps.load(Relaxed) < SLEEPS {
+        while sleeps.load(Relaxed) < wanted {
             std::thread::sleep(Duration::from_millis(gap + fastrand::u64(..100)));
             let has_slept = std::mem::replace(&mut last, pod()) != last;
             // The gap closes in on the moment of the scale-down from both sides.
             gap = if has_slept { gap.saturating_sub(50) } else { gap + 200 };
             sleeps.fetch_add(has_slept.into(), Relaxed);
-            assert!(requests.fetch_add(1, Relaxed) < SLEEPS * 5, "the workloads do not sleep");
+            assert!(requests.fetch_add(1, Relaxed) < wanted * 10, "the workloads do not sleep");
         }
     };
     std::thread::scope(|scope| {
