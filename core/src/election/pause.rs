@@ -63,10 +63,13 @@ impl Pause {
         }
     }
 
-    pub(crate) fn step_down(&mut self, scale_down_is_in_doubt: bool) {
+    /// While its last scale-down is in doubt, a former leader holds requests until the next leader has
+    /// found out what came of it. This returns whether it does.
+    pub(crate) fn step_down(&mut self, scale_down_is_in_doubt: bool) -> bool {
         self.ticket = None;
         if scale_down_is_in_doubt {
             self.begin();
         }
+        scale_down_is_in_doubt
     }
 }

@@ -257,6 +257,13 @@ impl Scaler {
         }
     }
 
+    /// This replica of ebb no longer leads. This returns true if a scale-down may still take effect.
+    pub(crate) fn step_down(&mut self) -> bool {
+        let is_in_doubt = self.is_going_to_sleep();
+        self.forget_scale_down();
+        is_in_doubt
+    }
+
     /// A scale-down is over, one way or the other, once the object has another version. If the
     /// target is then at the count that was asked for, this returns for how long it had had pods.
     pub(crate) fn resolve_scale_down(&mut self, now: Time, scale: Scale) -> Option<Duration> {

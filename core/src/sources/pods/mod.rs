@@ -17,7 +17,7 @@ use pod::Pod;
 pub(super) use pod::PodState;
 pub(super) use probe::Probes;
 
-use crate::api::{Name, Object};
+use crate::api::{Name, Object, Version};
 use crate::routing::{Endpoint, Endpoints};
 use crate::{Cause, Time};
 
@@ -111,10 +111,12 @@ impl Pods {
     }
 
     /// Follows a change of the pod template. If it undoes an update, the pods that do not work belong
-    /// to that update, and their faults no longer count.
-    pub(super) fn on_template_change(&mut self, undoes_update: bool) {
+    /// to that update, and their faults no longer count. The watch of pods may be ahead, so a pod that is
+    /// newer than the controller's `version` is not one of them.
+    pub(super) fn on_template_change(&mut self, version: Version, undoes_update: bool) {
         for pod in &mut self.live {
-            pod.is_superseded = undoes_update && (pod.fault.is_some() || !pod.is_ready());
+            let is_working = pod.fault.is_none() && pod.is_ready();
+            pod.is_superseded = undoes_update && !is_working && pod.first_version < version;
         }
     }
 

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ContainerPort, ContainerStatus, PodStatus};
 use serde::Deserialize;
 
 use super::container::{Failure, failure, is_transient};
-use crate::api::{Name, Object};
+use crate::api::{Name, Object, Version};
 use crate::routing::Endpoint;
 use crate::{Cause, Reason, Time};
 
@@ -28,6 +28,8 @@ pub(crate) struct Pod {
     pub(super) template: Name,
     /// The time is in RFC 3339, which sorts in the order of time.
     pub(super) created: Option<Name>,
+    /// The resource version at which it was first seen.
+    pub(super) first_version: Version,
     pub(super) stage: Stage,
     pub(super) stage_since: Time,
     /// When the pod was first seen. This is `None` once it has been ready.
@@ -133,6 +135,7 @@ impl Pod {
             uid: metadata.uid.clone(),
             template: template.as_str().into(),
             created: metadata.creation_timestamp.clone(),
+            first_version: metadata.resource_version,
             stage,
             stage_since: now,
             starting_since: (!is_ready).then_some(now),
@@ -196,6 +199,7 @@ impl Pod {
             newer.starting_since = self.starting_since;
         }
         newer.is_superseded = self.is_superseded;
+        newer.first_version = self.first_version;
         *self = newer;
     }
 

@@ -351,11 +351,8 @@ impl Workload {
 
     /// This replica no longer leads. This returns true if its scale-down may still take effect.
     pub(super) fn step_down(&mut self) -> bool {
-        let is_in_doubt = self.scaler.is_going_to_sleep();
-        self.scaler.forget_scale_down();
         self.cold_start = ColdStart::default();
-        self.pause.step_down(is_in_doubt);
-        is_in_doubt
+        self.pause.step_down(self.scaler.step_down())
     }
 
     /// Draws the conclusions that follow from the present state and time. It sends nothing.

@@ -232,8 +232,8 @@ pub(super) fn is_of_pods(cause: &Cause) -> bool {
 
 /// Whether two causes are one fault. The wording of a pod's fault changes with each retry.
 pub(super) fn is_same_fault(left: Option<&Cause>, right: Option<&Cause>) -> bool {
-    left == right
-        || left
-            .zip(right)
-            .is_some_and(|(left, right)| left.reason == right.reason && is_of_pods(left))
+    let is_reworded = |(left, right): (&Cause, &Cause)| {
+        left.reason == right.reason && is_of_pods(left) && is_of_pods(right)
+    };
+    left == right || left.zip(right).is_some_and(is_reworded)
 }

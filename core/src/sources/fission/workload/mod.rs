@@ -287,14 +287,10 @@ impl Workload {
         }
     }
 
-    /// This replica no longer leads. This returns true if its scale-down may still take effect, so
-    /// that requests must wait until the next leader has found out.
+    /// This replica no longer leads. This returns true if its scale-down may still take effect.
     pub(super) fn step_down(&mut self) -> bool {
-        let is_in_doubt = self.scaler.is_going_to_sleep();
-        self.scaler.forget_scale_down();
         self.cold_start = ColdStart::default();
-        self.pause.step_down(is_in_doubt);
-        is_in_doubt
+        self.pause.step_down(self.scaler.step_down())
     }
 
     fn adopt(&mut self, cx: &Context) {
@@ -324,7 +320,8 @@ impl Workload {
                 let template_changed = before.template != after.template;
                 if template_changed {
                     self.rollback.restart_trial(&self.resources);
-                    self.pods.on_template_change(runs_previous(&self.resources));
+                    let version = self.resources.deployment_version();
+                    self.pods.on_template_change(version, runs_previous(&self.resources));
                 }
                 self.on_scale_change(now, before.controller.replicas, template_changed);
             }

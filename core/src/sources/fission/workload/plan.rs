@@ -224,6 +224,9 @@ fn autoscaler_need(
         let may_create = resources.deployment.is_some();
         return object_need(resources, Task::Autoscaler, &cx.config, may_create);
     }
+    if resources.tasks[Task::Autoscaler].stale {
+        return Some(Action::Read);
+    }
     resources.tasks[Task::Autoscaler].matches = resources.autoscaler.is_none().then_some(true);
     let is_current = freshness.min(resources.autoscaler_freshness(cx)) == Freshness::Current;
     (is_current && !resources.autoscaler.as_ref()?.managed.deleting).then_some(Action::Delete)

@@ -181,10 +181,17 @@ impl Rollback {
 
     /// The template may be rewritten once the one that it replaces is stored, or if that cannot be stored.
     pub(super) fn may_replace_template(&self, resources: &Resources, config: &Config) -> bool {
-        let unstored = self
-            .revision_to_keep(resources, config)
-            .and_then(|it| Revisions::before_update(&it).encode());
-        unstored.is_none() || resources.tasks[Task::Revisions].refusal().is_some()
+        self.unstored_revision(resources, config).is_none()
+            || resources.tasks[Task::Revisions].refusal().is_some()
+    }
+
+    /// The annotation that must be written before the template is replaced.
+    pub(super) fn unstored_revision(
+        &self,
+        resources: &Resources,
+        config: &Config,
+    ) -> Option<String> {
+        Revisions::before_update(&self.revision_to_keep(resources, config)?).encode()
     }
 
     /// The present revision, if the Function has moved on from it and it is not stored yet.

@@ -102,6 +102,8 @@ pub(super) struct TaskState {
     pub(super) busy: bool,
     /// The view may be wrong about the object, so it is read before it is written again.
     pub(super) stale: bool,
+    /// The last failure was for want of a right, so it says nothing against the request's content.
+    pub(super) was_forbidden: bool,
     /// Whether the object matches what is wanted, once the two have been compared.
     pub(super) matches: Option<bool>,
     /// The object has matched since the Function last changed, so a difference now is someone else's edit.

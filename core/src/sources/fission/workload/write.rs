@@ -133,10 +133,18 @@ impl Write {
                 requests::annotation_patch(version, REVISIONS, revisions_to_write(workload, cx)?),
             ),
             (_, Action::Update) => {
-                let Some(repair) = resources.repair(self.task, &cx.config) else {
+                let Some(mut repair) = resources.repair(self.task, &cx.config) else {
                     workload.resources.tasks[self.task].matches = None;
                     return None;
                 };
+                // The right to patch may be back by now, and the update must not pass without its fallback.
+                if self.task == Task::Deployment
+                    && resources.tasks[Task::Revisions].was_forbidden
+                    && let Some(revision) =
+                        workload.rollback.unstored_revision(resources, &cx.config)
+                {
+                    repair.patch["metadata"]["annotations"][REVISIONS] = revision.into();
+                }
                 self.path = Some(repair.path);
                 (None, repair.patch)
             }
@@ -255,6 +263,10 @@ impl Write {
                 kind,
                 what,
             });
+        }
+        // An HPA that has lost its label is hidden from the watch, and may be what has lowered the count.
+        if self.is_repair && self.task == Task::Scale && resources.autoscaler.is_none() {
+            resources.tasks[Task::Autoscaler].stale = true;
         }
         if self.is_repair && resources.tasks[self.task].repaired(&mut cx.env) {
             let message = format!(
@@ -389,6 +401,7 @@ impl Write {
         let store_has_moved_on = resources.version_of(self.task) != self.version;
         let state = &mut resources.tasks[self.task];
         state.stale |= store_may_be_wrong && !store_has_moved_on;
+        state.was_forbidden = refusal == Some(Refusal::Forbidden);
         state.fail(&mut cx.env, reason.map(|reason| Cause::new(reason, error)), throttled);
         cx.env.report(Notice::Retrying {
             function: resources.function_name().clone(),
