@@ -2,7 +2,9 @@
 
 use crate::base::Env;
 use crate::election::{Followers, Role};
+use crate::groups::Groups;
 use crate::kube::Kube;
+use crate::policy::Defaults;
 use crate::{Config, Time};
 
 pub(crate) struct Context {
@@ -15,4 +17,6 @@ pub(crate) struct Context {
     /// This replica cannot reach the API server, although the leader can.
     pub(crate) cut_off: bool,
     pub(crate) followers: Followers,
+    pub(crate) defaults: Defaults,
+    pub(crate) groups: Groups,
 }

@@ -42,10 +42,12 @@
 mod base;
 mod context;
 mod election;
+mod groups;
 mod interface;
 mod kube;
 mod leases;
 mod machine;
+mod policy;
 pub mod recording;
 mod routing;
 mod scaler;
@@ -54,6 +56,7 @@ mod yuanrong;
 
 pub use interface::*;
 pub use machine::Core;
+pub use policy::annotation_mistakes;
 pub use routing::{Attempts, Resend, Unanswered};
 pub use sources::fission::{RouterError, RouterRequest};
 pub use yuanrong::Export;

@@ -25,6 +25,12 @@ services:
 # Without functions, ebb needs no CRD (install with --skip-crds), no gateway and no right to Secrets.
 functions: {enabled: true}
 
+# Take defaults for the ebb/… annotations from each namespace's own. services.enabled does so too.
+namespaceDefaults: false
+
+# HTML to show browsers during a wake, in place of ebb's own page: --set-file waitingPage=page.html
+waitingPage: ""
+
 # Log each request and each relayed connection.
 accessLog: false
 

@@ -1,4 +1,5 @@
 # All that ebb needs in each namespace that it watches. Bind it to ebb's service account.
+# For a namespace's defaults, it also needs list and watch on namespaces, which only a ClusterRole can grant.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -20,6 +21,7 @@ rules:
   # For --services. With --no-functions, the chart shows what else may go.
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, patch]}
   - {apiGroups: [apps], resources: [statefulsets/scale], verbs: [patch]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch, patch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies, ingresses], verbs: [list, watch]}
   # For --leader-elect, and only in the namespace of its Lease.

@@ -9,6 +9,7 @@ mod conformance;
 mod create;
 mod doctor;
 mod drain;
+mod environments;
 mod explain;
 mod fission;
 mod forward;

@@ -1,6 +1,7 @@
 //! The simulator as its users see it. These need no server.
 
 mod defects;
+mod environments;
 mod expectations;
 mod exploration;
 mod gateway;

@@ -5,6 +5,7 @@ use super::timers::Timers;
 use crate::api::RequestId;
 use crate::{Answer, CallId, Command, Notice, Time, etcd};
 use std::collections::VecDeque;
+use std::time::Duration;
 
 /// The present moment, and the means to act in it.
 pub(crate) struct Env {
@@ -52,7 +53,16 @@ impl Env {
         self.wall = (unix_seconds, self.now);
     }
 
-    /// The wall time, for the timestamps of objects. No decision may depend on it.
+    /// When the wall clock will show this time, unless it jumps.
+    pub(crate) fn time_at(&self, wall: jiff::Timestamp) -> Time {
+        let (seconds, read_at) = self.wall;
+        let whole_seconds = wall.as_second() + i64::from(wall.subsec_nanosecond() > 0);
+        let ahead = whole_seconds.saturating_sub(seconds).try_into().unwrap_or(0);
+        read_at + Duration::from_secs(ahead)
+    }
+
+    /// The wall time, for the timestamps of objects and for the hours that users set. No other decision may
+    /// depend on it.
     pub(crate) fn wall_time(&self) -> jiff::Timestamp {
         let (seconds, read_at) = self.wall;
         let seconds = seconds.saturating_add_unsigned((self.now - read_at).as_secs());

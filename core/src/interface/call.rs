@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{Name, ObjectName};
 use crate::{
-    Cause, Destination, FollowerReport, FunctionPage, FunctionReport, LeaderReply, LeaseOperation,
-    LeaseReport, ServiceReport,
+    Cause, Client, Destination, FollowerReport, FunctionPage, FunctionReport, LeaderReply,
+    LeaseOperation, LeaseReport, ServiceReport, StartProgress,
 };
 
 /// Names an open call. The runtime picks it.
@@ -83,10 +83,12 @@ pub enum Call {
     /// Gets [`Answer::Done`] if ebb should be sent traffic.
     Ready,
     /// A connection, or an HTTP request, has reached a port of [`Command::Listen`](crate::Command::Listen).
-    /// It is answered as a [`Call::Forward`] is.
+    /// It is answered as a [`Call::ForwardFrom`] is.
     Connect {
         /// Which port.
         port: u16,
+        /// Who has connected, and what they ask for.
+        client: Client,
         /// The caller's trace id, for the log.
         trace: Option<Name>,
     },
@@ -106,6 +108,31 @@ pub enum Call {
         /// The size of the page.
         limit: usize,
     },
+    /// The same for the members of groups that have no Service. Each is named as in `deployment/worker`.
+    ListWorkers {
+        /// Only this namespace.
+        namespace: Option<Name>,
+        /// Only workloads that sort after this one.
+        after: Option<ObjectName>,
+        /// The size of the page.
+        limit: usize,
+    },
+    /// A [`Call::Forward`] to which the function's rules can be applied. It may also get an
+    /// [`Answer::Ignored`] or an [`Answer::Starting`].
+    ForwardFrom {
+        /// Which function.
+        function: ObjectName,
+        /// The SHA-256 of the request's bearer token, in lower-case hex.
+        token: Option<String>,
+        /// The caller's trace id, for the log.
+        trace: Option<Name>,
+        /// Who has sent the request, and what it asks for.
+        client: Client,
+    },
+    /// Has a function and its group sleep once their open requests have ended. Gets an [`Answer::Function`] at once.
+    Sleep(ObjectName),
+    /// The same for a Service's workload. Gets an [`Answer::Service`].
+    SleepService(ObjectName),
 }
 
 /// The end of a [`Call`].
@@ -147,4 +174,11 @@ pub enum Answer {
         /// The `after` that gets the next page, if there is one.
         next: Option<ObjectName>,
     },
+    /// The request is not use, and its workload is not up. The runtime answers it, or closes a TCP connection.
+    Ignored {
+        /// The HTTP status to answer with.
+        status: u16,
+    },
+    /// The runtime is to show the waiting page.
+    Starting(StartProgress),
 }

@@ -78,4 +78,6 @@ pub enum Reason {
     SwitchedOff,
     /// Another program undoes ebb's changes.
     Contested,
+    /// A label or an annotation of ebb's is misspelt, misplaced or cannot be read.
+    Misconfigured,
 }

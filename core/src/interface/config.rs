@@ -62,6 +62,9 @@ pub struct Config {
     /// Turns on the management of labelled Services.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub services: Option<ServicesConfig>,
+    /// Whether the annotations of a namespace are the defaults for its workloads.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub namespace_defaults: bool,
     /// Makes this one of several replicas.
     pub replica: Option<ReplicaConfig>,
     /// Seeds the jitter of retries, and names the process in etcd. No two processes may share one.
@@ -94,6 +97,7 @@ impl Default for Config {
             beside_fission: false,
             leases: None,
             services: None,
+            namespace_defaults: false,
             replica: None,
             seed: 0,
         }

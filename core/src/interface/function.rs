@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Name, ObjectName};
-use crate::{LeaseState, Reason};
+use crate::{LeaseState, PolicyReport, Reason};
 
 /// One page of functions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +78,9 @@ pub struct FunctionReport {
     /// Whether its last update has failed, so that the revision before it is used.
     #[serde(default)]
     pub falling_back: bool,
+    /// Its hours, its group and its last uses.
+    #[serde(flatten)]
+    pub policy: PolicyReport,
 }
 
 /// The state of a function or of a managed Service, in a word.
@@ -128,4 +131,12 @@ pub enum Hold {
     DirectTraffic,
     /// Another program has undone its last sleep, so ebb waits before it tries again.
     Contested,
+    /// It is within the hours of `ebb/awake`.
+    Hours,
+    /// The time in `ebb/awake-until` has not come.
+    AwakeUntil,
+    /// Another member of its group is in use, or must sleep first.
+    Group,
+    /// One of its annotations cannot be read.
+    Mistake,
 }

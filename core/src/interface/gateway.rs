@@ -36,6 +36,10 @@ pub struct Destination {
     /// If a TCP connection carries no byte for this long, send [`Input::Silent`](crate::Input::Silent).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub silent_after: Option<Duration>,
+    /// The request is not use, so a sleep may take its pod away. If no response comes, send
+    /// [`Call::Reroute`](crate::Call::Reroute), which then gets an [`Answer::Ignored`](crate::Answer::Ignored).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_ignored: bool,
 }
 
 /// How a [`Command::Dial`](crate::Command::Dial) ended.

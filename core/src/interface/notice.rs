@@ -69,6 +69,8 @@ pub enum Notice {
     Frozen { lasted: Duration },
     /// A workload's replica count has changed. Before the first such notice it is zero.
     Replicas { function: ObjectName, replicas: u32 },
+    /// A workload's annotations have mistakes.
+    Misconfigured { function: ObjectName, message: String },
 }
 
 /// How loudly to log a [`Notice`].
@@ -97,6 +99,7 @@ impl Notice {
             | Self::UnreadableLease(_)
             | Self::MalformedEvent(_)
             | Self::UnknownLease { .. }
+            | Self::Misconfigured { .. }
             | Self::Contested { .. } => Severity::Warning,
             Self::Retrying { .. }
             | Self::LiveLeases(_)
@@ -120,6 +123,7 @@ impl Notice {
             | Self::Replicas { function, .. }
             | Self::Recovered { function }
             | Self::Contested { function, .. }
+            | Self::Misconfigured { function, .. }
             | Self::UnknownLease { function, .. }
             | Self::Forgot { function } => Some(function),
             _ => None,
@@ -150,6 +154,7 @@ impl fmt::Display for Notice {
             | Self::DoingWithout(message)
             | Self::Leases(message)
             | Self::MalformedEvent(message)
+            | Self::Misconfigured { message, .. }
             | Self::Contested { message, .. } => f.write_str(message),
             Self::Wrote { kind, what, .. } => write!(f, "{kind} {what}"),
             Self::Retrying { kind, error, .. } => write!(f, "{kind} request failed: {error}"),

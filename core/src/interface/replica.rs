@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Client;
 use crate::api::{Name, ObjectName, Version};
 
 /// The settings of one of several replicas.
@@ -44,6 +45,9 @@ pub struct FollowerReport {
     /// How many requests it is carrying to each workload that has any.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) open: Vec<(ObjectName, usize)>,
+    /// The first client that has used each workload since its last report.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) clients: Vec<(ObjectName, Client)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) services: Option<Box<ServicesReport>>,
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Name;
-use crate::{Hold, Phase, Reason};
+use crate::{Hold, Phase, PolicyReport, Reason};
 
 /// The settings for Services that are labelled `ebb/sleep`. Start from [`ServicesConfig::default`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +74,9 @@ pub struct ServiceReport {
     pub waiting_for: Option<Arc<str>>,
     /// The Service's ports.
     pub ports: Vec<PortReport>,
+    /// Its hours, its group and its last uses.
+    #[serde(flatten)]
+    pub policy: PolicyReport,
 }
 
 /// One port of a managed Service.

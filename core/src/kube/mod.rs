@@ -218,6 +218,11 @@ impl Kube {
         })
     }
 
+    /// Whether the API server answers, and will not show this kind in the namespace.
+    pub(crate) fn is_refused(&self, kind: impl Into<Resource>, namespace: &str) -> bool {
+        self.reflector(kind, namespace).is_some_and(Reflector::is_refused)
+    }
+
     /// Why a kind is not current in a namespace, if a request for it has failed.
     pub(crate) fn error(&self, kind: impl Into<Resource>, namespace: &str) -> Option<&str> {
         self.version_check.error().or_else(|| self.reflector(kind, namespace)?.error())
@@ -230,9 +235,10 @@ impl Kube {
 
     fn with_reflector(&mut self, key: Key, act: impl FnOnce(&mut Reflector, &mut Shared)) {
         let Some(reflector) = self.reflectors.get_mut(key) else { return };
-        let before = (reflector.freshness(), reflector.error().is_some());
+        let state = |it: &Reflector| (it.freshness(), it.error().is_some(), it.is_refused());
+        let before = state(reflector);
         act(reflector, &mut self.shared);
-        if before != (reflector.freshness(), reflector.error().is_some()) {
+        if before != state(reflector) {
             self.shared.events.push_back(Event::FreshnessChanged);
         }
     }

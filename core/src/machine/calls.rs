@@ -59,6 +59,7 @@ impl Core {
             Call::List { limit, .. }
             | Call::Leases { limit, .. }
             | Call::ListServices { limit, .. }
+            | Call::ListWorkers { limit, .. }
                 if !(1..=PAGE_MAX).contains(&limit) =>
             {
                 return Err(Cause::new(
@@ -67,17 +68,21 @@ impl Core {
                 ));
             }
             Call::Reroute if services.has_call(id) => services.on_call(cx, id, call)?,
-            Call::Connect { port, ref trace } => match services.named_way(port) {
-                Some(way) => functions.on_connection(cx, id, way, trace.as_ref())?,
-                None => services.on_call(cx, id, call)?,
+            Call::Connect { port, client, trace } => match services.named_way(port) {
+                Some(way) => functions.on_connection(cx, id, way, client, trace.as_ref())?,
+                None => services.on_call(cx, id, Call::Connect { port, client, trace })?,
             },
             Call::Resume
             | Call::DescribeService(_)
             | Call::WakeService(_)
+            | Call::SleepService(_)
+            | Call::ListWorkers { .. }
             | Call::ListServices { .. } => services.on_call(cx, id, call)?,
             Call::Address { .. }
             | Call::Forward { .. }
             | Call::Reroute
+            | Call::ForwardFrom { .. }
+            | Call::Sleep(_)
             | Call::Tap(_)
             | Call::Describe(_)
             | Call::List { .. } => functions.on_call(cx, id, call),
@@ -134,7 +139,12 @@ impl Core {
     }
 
     pub(super) fn readiness_of_sources(&self) -> Result<(), Cause> {
-        fission::readiness(&self.cx).and_then(|()| self.services.readiness(&self.cx))
+        fission::readiness(&self.cx)?;
+        self.services.readiness(&self.cx)?;
+        if self.cx.defaults.is_listing(&self.cx.kube) {
+            return Err(Cause::new(Reason::Unavailable, "ebb is still listing the cluster"));
+        }
+        Ok(())
     }
 }
 
@@ -142,6 +152,7 @@ fn is_answered_by_any_replica(call: &Call) -> bool {
     matches!(
         call,
         Call::Forward { .. }
+            | Call::ForwardFrom { .. }
             | Call::Connect { .. }
             | Call::Reroute
             | Call::Resume

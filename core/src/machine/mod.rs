@@ -4,6 +4,7 @@
 
 mod calls;
 mod leadership;
+mod policy;
 mod shutdown;
 
 use std::time::Duration;
@@ -14,8 +15,10 @@ use crate::api::{Kind, Request};
 use crate::base::{Env, Timer};
 use crate::context::Context;
 use crate::election::{Followers, Replica, Role};
-use crate::kube::{Event, Kube, Priority};
+use crate::groups::Groups;
+use crate::kube::{Event, Kube};
 use crate::leases::Leases;
+use crate::policy::Defaults;
 use crate::sources::fission::{self, Functions};
 use crate::sources::service::Services;
 use crate::yuanrong::Yuanrong;
@@ -56,6 +59,7 @@ impl Core {
             kube.watch(&mut env, kind, namespace);
         }
         let services = Services::new(&mut env, &mut kube, config.services.as_ref());
+        let defaults = Defaults::new(&mut env, &mut kube, &config);
         let replica = config.replica.as_ref().map(|config| Replica::new(&mut env, config));
         let (role, leases) = match replica {
             Some(_) => (Role::Joining, None),
@@ -72,6 +76,8 @@ impl Core {
             role,
             cut_off: false,
             followers: Followers::default(),
+            defaults,
+            groups: Groups::default(),
         };
         let mut core = Self {
             cx,
@@ -88,7 +94,8 @@ impl Core {
     }
 
     /// Handles one input. A `now` that is earlier than the last does not move the clock back.
-    pub fn handle(&mut self, now: Time, input: Input) {
+    pub fn handle(&mut self, now: Time, mut input: Input) {
+        self.screen(&mut input);
         self.advance_clock(now);
         self.update_role();
         self.take(input);
@@ -97,11 +104,7 @@ impl Core {
         self.work_on_leases();
         self.work_on_relayed_calls();
         self.work_on_pats();
-        // The sources share one API budget, and a wake of either goes before all else.
-        self.services.reconcile(&mut self.cx);
-        self.services.send_requests(&mut self.cx, Priority::Lookup);
-        self.functions.work(&mut self.cx);
-        self.services.send_requests(&mut self.cx, Priority::Report);
+        self.work_on_workloads();
         // That work may have answered the last caller, and the leases can then be handed over.
         if self.is_leaving() {
             self.work_on_leases();
@@ -161,7 +164,7 @@ impl Core {
         let Self { cx, functions, services, leases, yuanrong, replica, .. } = self;
         match input {
             Input::Timeout => {}
-            Input::WallClock(unix_seconds) => cx.env.set_wall_clock(unix_seconds),
+            Input::WallClock(unix_seconds) => self.set_wall_clock(unix_seconds),
             Input::Response { request, response } => {
                 cx.kube.on_response(&mut cx.env, request, response);
                 self.deliver_events();
@@ -249,6 +252,7 @@ impl Core {
         while let Some(event) = self.cx.kube.poll_event() {
             let may_be_ready =
                 self.stage == Stage::Starting && matches!(event, Event::FreshnessChanged);
+            self.on_policy_event(&event);
             self.services.on_event(&mut self.cx, &event);
             if may_be_ready && self.readiness_of_sources().is_ok() {
                 self.stage = Stage::Serving;

@@ -9,9 +9,9 @@ use crate::api::{Outcome, Response, Verb};
 use crate::etcd::{Change, Reply};
 use crate::sources::fission::{self, FUNCTION_CONTAINER_MARK};
 use crate::sources::service;
-use crate::{Call, Command, Input, election, yuanrong};
+use crate::{Answer, Call, Client, Command, Input, election, policy, yuanrong};
 
-/// Replaces environment values, arguments and annotations with keyed digests.
+/// Replaces environment values, arguments, annotations, and the paths and user agents of requests, with keyed digests.
 pub(super) struct Mask {
     keyed: Sha256,
 }
@@ -42,8 +42,8 @@ impl Mask {
             annotations.for_each(|(key, value)| self.annotation(key, value));
         }
         match &mut input {
-            // It stays equal to the annotation that it must match.
-            Input::Call { call: Call::Forward { token: Some(token), .. }, .. } => self.text(token),
+            Input::Call { call, .. } => self.call(call),
+            Input::Relayed { answer: Some(answer), .. } => self.answer(answer),
             Input::Etcd { reply: Reply::Page { entries, .. }, .. } => {
                 entries.iter_mut().for_each(yuanrong::strip_secrets)
             }
@@ -66,7 +66,46 @@ impl Mask {
         {
             self.value(body, Zone::Plain);
         }
+        match &mut command {
+            Command::Relay { call, .. } => self.call(call),
+            Command::Answer { answer, .. } => self.answer(answer),
+            _ => {}
+        }
         command
+    }
+
+    fn call(&self, call: &mut Call) {
+        // A token stays equal to the annotation that it must match.
+        if let Call::Forward { token: Some(token), .. }
+        | Call::ForwardFrom { token: Some(token), .. } = call
+        {
+            self.text(token);
+        }
+        match call {
+            Call::ForwardFrom { client, .. } | Call::Connect { client, .. } => self.client(client),
+            Call::Traffic(report) => report.clients.iter_mut().for_each(|(_, it)| self.client(it)),
+            _ => {}
+        }
+    }
+
+    fn client(&self, client: &mut Client) {
+        if let Some(request) = &mut client.request {
+            self.text(&mut request.path);
+            self.text(&mut request.agent);
+        }
+    }
+
+    fn answer(&self, answer: &mut Answer) {
+        let reports = match answer {
+            Answer::Function(report) => vec![&mut report.policy],
+            Answer::Service(report) => vec![&mut report.policy],
+            Answer::Functions(page) => page.items.iter_mut().map(|it| &mut it.policy).collect(),
+            Answer::Services { items, .. } => items.iter_mut().map(|it| &mut it.policy).collect(),
+            _ => return,
+        };
+        for used in reports.into_iter().flat_map(|report| &mut report.recent_uses) {
+            used.path.iter_mut().chain(&mut used.agent).for_each(|text| self.text(text));
+        }
     }
 
     /// Goes by the names of fields, wherever they stand, so that an ill-formed spec is masked too.
@@ -130,6 +169,7 @@ fn is_own_annotation(key: &str) -> bool {
     fission::is_own_annotation(key)
         || fission::is_gateway_switch(key)
         || service::reads_annotation(key)
+        || policy::keys::SHARED.contains(&key)
         || [yuanrong::IDLE_PODS, election::ETCD_REVISION, crate::sources::named::ASKS_FOR_SERVICE]
             .contains(&key)
 }

@@ -80,6 +80,7 @@ impl Endpoints {
             cluster_wait: None,
             mesh_may_lag: via_service && (tests_the_port || self.pods.iter().any(is_new)),
             silent_after: route.silent_after,
+            is_ignored: false,
         };
         Some((id, destination))
     }

@@ -13,6 +13,6 @@ mod route;
 
 pub(crate) use endpoint::Endpoint;
 pub(crate) use endpoints::Endpoints;
-pub(crate) use requests::{Backend, Finished, Requests};
+pub(crate) use requests::{Backend, Finished, Requests, Terms};
 pub use resend::{Attempts, Resend, Unanswered};
 pub(crate) use route::{PodFilter, PreferredPorts, Route, Via};

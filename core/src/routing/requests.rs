@@ -29,9 +29,16 @@ struct Request<K> {
     budget_wait_before: Option<Duration>,
     /// This is `None` while the request waits.
     endpoint: Option<EndpointId>,
+    terms: Terms,
+}
+
+/// What sets one request apart from the others of its workload.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
     /// The request is for this port of the pod, and not for the one that its endpoint stands for. What
     /// becomes of it says nothing about the endpoint.
-    other_port: Option<u16>,
+    pub(crate) other_port: Option<u16>,
+    pub(crate) is_ignored: bool,
 }
 
 /// One workload's part of the gateway.
@@ -67,7 +74,12 @@ impl Backend {
     }
 
     pub(crate) fn waiting_calls(&self) -> Vec<CallId> {
-        self.waiting.iter().map(|&(_, id)| id).collect()
+        self.waiting_since(Time::ZERO)
+    }
+
+    /// The waiting requests that arrived at or after a time.
+    pub(crate) fn waiting_since(&self, since: Time) -> Vec<CallId> {
+        self.waiting.range((since, CallId(0))..).map(|&(_, id)| id).collect()
     }
 
     pub(crate) fn in_flight(&self) -> usize {
@@ -99,7 +111,8 @@ impl Backend {
             let for_budget = self.budget_wait.at(env.now).saturating_sub(before);
             (env.now - request.arrived).saturating_sub(for_budget)
         });
-        if let Some(port) = request.other_port
+        destination.is_ignored = request.terms.is_ignored;
+        if let Some(port) = request.terms.other_port
             && let Ok(address) = destination.address.parse::<SocketAddr>()
         {
             destination.address = SocketAddr::new(address.ip(), port).to_string().into();
@@ -146,7 +159,7 @@ impl<K: Copy + Ord> Requests<K> {
     }
 
     pub(crate) fn other_port_of(&self, id: CallId) -> Option<u16> {
-        self.0.get(&id)?.other_port
+        self.0.get(&id)?.terms.other_port
     }
 
     /// The workloads that have a request.
@@ -187,15 +200,10 @@ impl<K: Copy + Ord> Requests<K> {
         (workload, backend): (K, &mut Backend),
         route: Option<&Route>,
         timeout: Duration,
-        other_port: Option<u16>,
+        terms: Terms,
     ) -> bool {
-        let mut request = Request {
-            workload,
-            arrived: env.now,
-            budget_wait_before: None,
-            endpoint: None,
-            other_port,
-        };
+        let mut request =
+            Request { workload, arrived: env.now, budget_wait_before: None, endpoint: None, terms };
         let is_sent = backend.waiting.is_empty()
             && route.is_some_and(|route| backend.send(env, id, &mut request, route));
         if !is_sent {
@@ -225,21 +233,6 @@ impl<K: Copy + Ord> Requests<K> {
         backend.waiting() < waiting_before
     }
 
-    /// Fails the workload's waiting requests that arrived at or after `since`.
-    pub(crate) fn fail_waiting(
-        &mut self,
-        env: &mut Env,
-        backend: &mut Backend,
-        since: Time,
-        cause: &Cause,
-    ) {
-        for (_, id) in backend.waiting.split_off(&(since, CallId(0))) {
-            self.0.remove(&id);
-            env.timers.set(Timer::Request(id), None);
-            env.answer(id, Answer::Failed(cause.clone()));
-        }
-    }
-
     /// The request's connection was refused, so it waits again. One for another port stays in flight
     /// until its timer fires, and its source then calls [`Self::hold_again`].
     pub(crate) fn on_refused(
@@ -249,10 +242,10 @@ impl<K: Copy + Ord> Requests<K> {
         backend: &mut Backend,
         timeout: Duration,
     ) {
-        let Some(Request { endpoint: Some(endpoint), other_port, .. }) = self.0.get(&id) else {
+        let Some(Request { endpoint: Some(endpoint), terms, .. }) = self.0.get(&id) else {
             return;
         };
-        if other_port.is_some() {
+        if terms.other_port.is_some() {
             return env.timers.set(Timer::Request(id), Some(env.now + OTHER_PORT_RETRY));
         }
         if let Some(connections) = backend.endpoints.connections(endpoint) {
@@ -297,7 +290,7 @@ impl<K: Copy + Ord> Requests<K> {
             return Some(Finished::Waiting);
         };
         backend.leave(&endpoint);
-        if request.other_port.is_some() {
+        if request.terms.other_port.is_some() {
             env.timers.set(Timer::Request(id), None);
             return Some(Finished::InFlight);
         }

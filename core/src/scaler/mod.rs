@@ -31,6 +31,12 @@ pub(crate) struct Scaler {
     up_since: Time,
     /// Someone else has taken the replica count below [`Self::floor`].
     was_scaled_below_floor: bool,
+    /// An operator wants it asleep, and no client has come since. Its idle time then does not count.
+    is_asked_to_sleep: bool,
+    /// Its idle period began when it was adopted, and ebb has seen no use of it since.
+    is_use_presumed: bool,
+    /// It was idle at the last [`Self::advance`], so its source has set no timer for its sleep.
+    was_found_idle: bool,
 }
 
 /// A write that the scaler asks for.
@@ -64,6 +70,9 @@ impl Scaler {
             address_cached_until,
             up_since: Time::ZERO,
             was_scaled_below_floor: false,
+            is_asked_to_sleep: false,
+            is_use_presumed: false,
+            was_found_idle: false,
         }
     }
 
@@ -90,8 +99,18 @@ impl Scaler {
     pub(crate) fn is_due_to_sleep(&self, now: Time, target: &Target) -> bool {
         target.policy.scales_down
             && self.is_awake()
+            && !target.is_kept_awake
             && self.is_idle(now, target)
             && target.replicas() > target.policy.min_scale
+    }
+
+    /// Whether the target would be awake even if nothing kept it so.
+    pub(crate) fn is_in_use(&self, now: Time, target: &Target) -> bool {
+        self.is_awake() && !self.is_idle(now, target)
+    }
+
+    pub(crate) fn is_use_presumed(&self) -> bool {
+        self.is_use_presumed
     }
 
     /// Each reason to stay awake that runs out by itself, with the time at which it does.
@@ -101,10 +120,12 @@ impl Scaler {
         // A cached address stays good if the target keeps a pod.
         let address_cached_until =
             if policy.min_scale == 0 { self.address_cached_until } else { Time::ZERO };
+        let unless_asked = |until| if self.is_asked_to_sleep { Time::ZERO } else { until };
+        let started_by = start.map_or(Time::ZERO, |since| since + policy.start_timeout);
         [
-            (Hold::RecentUse, self.last_use + policy.idle),
+            (Hold::RecentUse, unless_asked(self.last_use + policy.idle)),
             (Hold::RouterAddress, address_cached_until),
-            (Hold::Starting, start.map_or(Time::ZERO, |since| since + policy.start_timeout)),
+            (Hold::Starting, unless_asked(started_by)),
         ]
     }
 
@@ -141,7 +162,18 @@ impl Scaler {
             && !matches!(self.state, State::GoingToSleep { is_wanted_again: false, .. })
     }
 
-    /// Whether one more use would change nothing but the time of the next sleep.
+    /// Whether one more use would change nothing but the time of a sleep for which a timer is set.
+    pub(crate) fn is_use_routine(&self, replicas: u32) -> bool {
+        self.is_awake_with_pods(replicas)
+            && !self.was_found_idle
+            && !self.is_asked_to_sleep
+            && !self.is_use_presumed
+    }
+
+    pub(crate) fn is_asked_to_sleep(&self) -> bool {
+        self.is_asked_to_sleep
+    }
+
     pub(crate) fn is_awake_with_pods(&self, replicas: u32) -> bool {
         matches!(self.state, State::Waking { .. } | State::Awake) && replicas > 0
     }
@@ -164,6 +196,7 @@ impl Scaler {
             Some(scale) if scale.replicas == 0 => {}
             Some(scale) if scale.is_settled => {
                 self.on_use(now);
+                self.is_use_presumed = true;
                 self.apply(Event::StartFinished);
             }
             _ => self.on_start(now),
@@ -181,6 +214,7 @@ impl Scaler {
     /// Starts a new idle period.
     pub(crate) fn on_use(&mut self, now: Time) {
         self.last_use = now;
+        self.is_use_presumed = false;
         self.apply(Event::Used);
     }
 
@@ -196,8 +230,19 @@ impl Scaler {
 
     /// Notes the beginning of a creation, a wake or a rollout.
     pub(crate) fn on_start(&mut self, now: Time) {
+        self.is_asked_to_sleep = false;
         self.last_use = now;
+        self.is_use_presumed = false;
         self.apply(Event::StartBegan(now));
+    }
+
+    pub(crate) fn on_asked_to_sleep(&mut self) {
+        self.is_asked_to_sleep = true;
+    }
+
+    /// A use has begun, as opposed to one that goes on or ends. That takes back a request to sleep.
+    pub(crate) fn on_new_client(&mut self) {
+        self.is_asked_to_sleep = false;
     }
 
     /// Notes that a client has been given the target's address, and may keep it for `ttl`.
@@ -283,6 +328,14 @@ impl Scaler {
 
     /// Makes the transitions that follow from the target's present state and from the time.
     pub(crate) fn advance(&mut self, now: Time, target: &Target) {
+        if target.is_kept_awake && !self.wants_pod(target.policy) {
+            self.on_demand(now, target.replicas());
+        }
+        self.make_transitions(now, target);
+        self.was_found_idle = self.is_idle(now, target);
+    }
+
+    fn make_transitions(&mut self, now: Time, target: &Target) {
         let Some(scale) = target.scale else { return };
         if self.is_going_to_sleep() {
             return;
@@ -300,7 +353,7 @@ impl Scaler {
             self.last_use = now;
             self.apply(Event::StartFinished);
         }
-        if scale.replicas <= min_scale && self.is_idle(now, target) {
+        if scale.replicas <= min_scale && !target.is_kept_awake && self.is_idle(now, target) {
             self.apply(Event::IdleAtMinimum { has_pods: scale.replicas > 0 });
         }
     }

@@ -15,6 +15,8 @@ pub(crate) struct Target {
     pub(crate) active_requests: usize,
     /// When the newest pod that has never been ready was first seen.
     pub(crate) newest_starting_pod: Option<Time>,
+    /// The workload must have pods whether or not it is used, as it must within its hours.
+    pub(crate) is_kept_awake: bool,
 }
 
 /// The settings that say when a workload has pods.

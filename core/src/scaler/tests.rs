@@ -25,8 +25,13 @@ impl Database {
             start_timeout: Duration::from_secs(120),
         };
         let scale = Scale { replicas: 3, version: Version(1), generation: 1, is_settled: true };
-        let target =
-            Target { policy, scale: Some(scale), active_requests: 0, newest_starting_pod: None };
+        let target = Target {
+            policy,
+            scale: Some(scale),
+            active_requests: 0,
+            newest_starting_pod: None,
+            is_kept_awake: false,
+        };
         let mut scaler = Scaler::new(Time::ZERO);
         scaler.adopt(Time::ZERO, &target, false);
         Self { scaler, target, now: Time::ZERO }
@@ -75,6 +80,35 @@ fn a_target_sleeps_when_idle_wakes_on_demand_and_sleeps_again() {
     database.scale().is_settled = true;
     assert_eq!([0, 59].map(|seconds| database.decision_after(seconds)), [None, None]);
     assert_eq!(database.decision_after(1), Some(Decision::ScaleDown(0)));
+}
+
+#[test]
+fn a_target_that_is_kept_awake_wakes_with_no_use_and_sleeps_once_it_is_let_go() {
+    let mut database = Database::adopt();
+    database.send_scale_down();
+    database.set_replicas(0);
+    database.scale().is_settled = true;
+    assert_eq!(database.decision_after(60), None);
+    database.target.is_kept_awake = true;
+    assert_eq!(database.decision_after(0), Some(Decision::ScaleUp(1)));
+    database.set_replicas(1);
+    database.scale().is_settled = true;
+    assert_eq!([0, 3600].map(|seconds| database.decision_after(seconds)), [None, None]);
+    database.target.is_kept_awake = false;
+    assert_eq!(database.decision_after(0), Some(Decision::ScaleDown(0)));
+}
+
+#[test]
+fn a_target_that_is_asked_to_sleep_waits_only_for_its_open_requests() {
+    let mut database = Database::adopt();
+    database.target.active_requests = 1;
+    database.scaler.on_asked_to_sleep();
+    assert_eq!(database.decision_after(5), None);
+    database.target.active_requests = 0;
+    database.scaler.on_use(database.now);
+    assert_eq!(database.decision_after(0), Some(Decision::ScaleDown(0)));
+    database.scaler.on_new_client();
+    assert_eq!(database.decision_after(0), None);
 }
 
 #[test]

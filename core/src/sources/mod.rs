@@ -6,9 +6,12 @@
 //! Deployments and StatefulSets behind labelled Services. The other modules here are shared by both. To add
 //! a source, add a folder beside them. docs/design/architecture.md lists the steps.
 
+mod arrival;
+mod directives;
 pub(crate) mod fission;
 pub(crate) mod named;
 mod pauses;
 mod pods;
+mod recent_uses;
 mod requests;
 pub(crate) mod service;

@@ -33,6 +33,12 @@ pub(crate) struct NamedWay {
     pub(super) target: u16,
 }
 
+impl NamedWay {
+    pub(crate) fn workload(&self) -> &crate::api::ObjectName {
+        &self.workload
+    }
+}
+
 impl NamedPort {
     /// The name says whether the port speaks HTTP, to ebb and to anyone else.
     pub(super) fn name(self) -> String {

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use crate::Client;
 use crate::api::{ObjectName, Version};
 use crate::base::{Env, Key, Timer};
 use crate::context::Context;
@@ -15,6 +16,9 @@ use crate::election::{Pause, Role};
 const RECHECK: Duration = Duration::from_secs(1);
 /// No ticket has this value. A former leader reports it for a scale-down of its own that is in doubt.
 const NO_TICKET: u64 = 0;
+
+/// This keeps a report small. Past it, a use is still reported, but not who has made it.
+const CLIENTS_PER_REPORT_MAX: usize = 500;
 
 /// Workloads by name, each with its ticket.
 type Tickets = Vec<(ObjectName, u64)>;
@@ -31,6 +35,8 @@ pub(super) trait Pausable {
     /// A follower has had a request for the workload.
     fn on_reported_use(&mut self, env: &mut Env, key: Key);
 
+    /// A new request, from this client, has come to a follower.
+    fn on_reported_client(&mut self, env: &Env, key: Key, client: Client);
     /// Has the workload reconciled at the end of this turn.
     fn reconsider(&mut self, key: Key);
 }
@@ -60,6 +66,8 @@ pub(super) struct Pauses {
     paused: BTreeMap<Key, u64>,
     /// The workloads that have been used on this follower since its last report.
     used: BTreeSet<ObjectName>,
+    /// Who has first used each of them in that time.
+    clients: BTreeMap<ObjectName, Client>,
     /// A request, or the leader, is waiting for the next report.
     is_urgent: bool,
 }
@@ -71,6 +79,7 @@ impl Pauses {
             tickets: BTreeMap::new(),
             paused: BTreeMap::new(),
             used: BTreeSet::new(),
+            clients: BTreeMap::new(),
             is_urgent: false,
         }
     }
@@ -111,6 +120,7 @@ impl Pauses {
     pub(super) fn take_over(&mut self) -> BTreeSet<ObjectName> {
         self.tickets.clear();
         self.paused.clear();
+        self.clients.clear();
         std::mem::take(&mut self.used)
     }
 
@@ -126,7 +136,13 @@ impl Pauses {
         env: &mut Env,
         workloads: &mut impl Pausable,
         used: &[ObjectName],
+        clients: &[(ObjectName, Client)],
     ) {
+        for (name, client) in clients {
+            if let Some(key) = workloads.key_of(name) {
+                workloads.on_reported_client(env, key, client.clone());
+            }
+        }
         for name in used {
             let Some(key) = workloads.key_of(name) else { continue };
             workloads.on_reported_use(env, key);
@@ -164,6 +180,18 @@ impl Pauses {
         if !cx.role.writes() {
             self.used.insert(workload.clone());
         }
+    }
+
+    /// A follower keeps a new use for its next report.
+    pub(super) fn note_client(&mut self, cx: &Context, workload: &ObjectName, client: &Client) {
+        self.note_use(cx, workload);
+        if !cx.role.writes() && self.clients.len() < CLIENTS_PER_REPORT_MAX {
+            self.clients.entry(workload.clone()).or_insert_with(|| client.clone());
+        }
+    }
+
+    pub(super) fn take_clients(&mut self) -> impl Iterator<Item = (ObjectName, Client)> + use<> {
+        std::mem::take(&mut self.clients).into_iter()
     }
 
     pub(super) fn is_report_urgent(&self) -> bool {

@@ -17,6 +17,7 @@
   {{- $_ := set $all "EBB_NAMESPACE" (join "," .Values.namespaces) }}
 {{- end }}
 {{- $_ := merge $all (dict "EBB_NO_FUNCTIONS" (not (include "ebb.functions" .)) "EBB_ACCESS_LOG" .Values.accessLog) }}
+{{- $_ := merge $all (dict "EBB_NAMESPACE_DEFAULTS" .Values.namespaceDefaults "EBB_WAITING_PAGE" (and .Values.waitingPage "/page/index.html")) }}
 {{- if (.Values.services).enabled }}
   {{- $_ := merge $all (dict "EBB_SERVICES" true "EBB_SERVICE_PORTS" (include "ebb.servicePorts" .) "EBB_PROXY_LAG" .Values.services.proxyLag) }}
 {{- else if not (or (include "ebb.functions" .) $leases.enabled) }}

@@ -11,7 +11,9 @@ spec:
   template:
     metadata:
       labels: {{- include "ebb.selector" . | nindent 8 }}
-      annotations: {{ toJson .Values.podAnnotations }}
+      {{- /* ebb reads the page at its start, so a new one must replace the pods. */}}
+      {{- $ofPage := ternary dict (dict "checksum/waiting-page" (sha256sum (toString .Values.waitingPage))) (empty .Values.waitingPage) }}
+      annotations: {{ merge $ofPage .Values.podAnnotations | toJson }}
     spec:
       serviceAccountName: {{ include "ebb.name" . }}
       {{- include "ebb.podPlacement" . | nindent 6 }}
@@ -43,10 +45,31 @@ spec:
             timeoutSeconds: 5
           resources: {{ toJson .Values.resources }}
           securityContext: {{- include "ebb.containerSecurity" . | nindent 12 }}
-      {{- with include "ebb.etcdSecret" . }}
-          volumeMounts: [{name: etcd, mountPath: /etcd, readOnly: true}]
-      volumes: [{name: etcd, secret: {secretName: {{ quote . }}, defaultMode: 0440}}]
+      {{- if or (include "ebb.etcdSecret" .) .Values.waitingPage }}
+          volumeMounts:
+        {{- if include "ebb.etcdSecret" . }}
+            - {name: etcd, mountPath: /etcd, readOnly: true}
+        {{- end }}
+        {{- if .Values.waitingPage }}
+            - {name: page, mountPath: /page, readOnly: true}
+        {{- end }}
+      volumes:
+        {{- with include "ebb.etcdSecret" . }}
+        - {name: etcd, secret: {secretName: {{ quote . }}, defaultMode: 0440}}
+        {{- end }}
+        {{- if .Values.waitingPage }}
+        - {name: page, configMap: {name: {{ include "ebb.name" . }}-page}}
+        {{- end }}
       {{- end }}
+{{- with .Values.waitingPage }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "ebb.name" $ }}-page
+  labels: {{- include "ebb.selector" $ | nindent 4 }}
+data: {index.html: {{ toJson . }}}
+{{- end }}
 {{- if .Values.disruptionBudget.enabled }}
 ---
 apiVersion: policy/v1

@@ -2,6 +2,7 @@
 - {apiGroups: [""], resources: [services], verbs: [get, list, watch, patch]}
 - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, list, watch, patch]}
 - {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale], verbs: [patch]}
+- {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch, patch]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
@@ -61,6 +62,11 @@ metadata:
 {{- end }}
 {{- $election := "- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch]}" }}
 {{- include "ebb.grant" (dict "root" . "namespace" .Release.Namespace "name" (printf "%s.election" (include "ebb.name" .)) "rules" $election) }}
+{{- if or (.Values.services).enabled .Values.namespaceDefaults }}
+{{- $names := ternary list .Values.namespaces .Values.allNamespaces }}
+{{- $rules := printf "- {apiGroups: [\"\"], resources: [namespaces], resourceNames: %s, verbs: [list, watch]}" (toJson $names) }}
+{{- include "ebb.grant" (dict "root" . "name" (printf "%s.defaults" (include "ebb.outsideName" .)) "rules" $rules) }}
+{{- end }}
 {{- if .Values.leases.pats }}
 {{- $rules := "- {apiGroups: [patservice.cap.io], resources: [pats], verbs: [get, list, watch, create, patch, delete]}" }}
 {{- include "ebb.grant" (dict "root" . "name" (printf "%s.pats" (include "ebb.outsideName" .)) "rules" $rules) }}

@@ -9,6 +9,7 @@ mod function;
 mod lease;
 mod output;
 mod plan;
+mod policy;
 mod serve;
 mod service;
 mod values;

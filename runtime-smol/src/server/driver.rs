@@ -164,10 +164,11 @@ impl Driver {
         self.turn(now, input);
     }
 
-    fn turn(self: &Rc<Self>, now: Time, input: Input) {
+    fn turn(self: &Rc<Self>, now: Time, mut input: Input) {
         let mut core = self.core.borrow_mut();
         let mut recording = self.recording.as_ref().map(RefCell::borrow_mut);
         if let Some(recording) = &mut recording {
+            core.screen(&mut input);
             recording.input(now, &input);
         }
         core.handle(now, input);

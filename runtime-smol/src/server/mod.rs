@@ -37,6 +37,7 @@ use crate::server::recording::Recording;
 use crate::server::services::Services;
 use crate::telemetry::{self, Metrics};
 pub(crate) use api::Guard;
+pub(crate) use gateway::WaitingPage;
 pub(crate) use settings::{Election, GatewaySettings, Settings};
 
 /// How long the last answers get to reach their callers.
@@ -70,7 +71,9 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
     let sockets = Sockets::start(&executor).context("cannot make a poller")?;
 
     let options = settings.gateway.zip(gateway_listener.as_ref());
-    let options = options.map(|(it, listener)| it.options(listener.address(), limits.gateway));
+    let page = settings.waiting_page;
+    let options =
+        options.map(|(it, listener)| it.options(listener.address(), limits.gateway, page.clone()));
     let addressing = options.as_ref().and_then(|options| options.addressing.clone());
     settings.core.shows_phases = true;
     settings.core.gateway_url = addressing.as_ref().map(|it| it.base_url());
@@ -85,7 +88,7 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
         Driver::start(settings.core, recording, servers, metrics.clone(), executor.clone());
     let runtime = (executor.clone(), sockets.clone());
     let services = service_ips
-        .map(|ips| Services::start(&driver, ips, limits.services, &metrics, runtime.clone()));
+        .map(|ips| Services::start(&driver, ips, limits.services, page, &metrics, runtime.clone()));
     let services = services.transpose()?;
     let fission =
         settings.forward_to.map(|url| FissionExecutor::new(&url, limits.forwarded_calls()));

@@ -9,7 +9,7 @@ use ebb_core::{Config, ReplicaConfig};
 use http::Uri;
 
 use super::api::Guard;
-use super::gateway::{Addressing, Options};
+use super::gateway::{Addressing, Options, WaitingPage};
 use crate::clients::etcd::Access;
 use crate::clients::frontend::Frontend;
 use crate::clients::peers::Peers;
@@ -23,6 +23,7 @@ pub(crate) struct Settings {
     pub(crate) listen: SocketAddr,
     pub(crate) metrics_listen: SocketAddr,
     pub(crate) gateway: Option<GatewaySettings>,
+    pub(crate) waiting_page: WaitingPage,
     pub(crate) election: Option<Election>,
     pub(crate) forward_to: Option<http::Uri>,
     pub(crate) guard: Guard,
@@ -63,7 +64,12 @@ pub(crate) struct GatewaySettings {
 }
 
 impl GatewaySettings {
-    pub(crate) fn options(&self, bound: SocketAddr, pool_size: usize) -> Options {
+    pub(crate) fn options(
+        &self,
+        bound: SocketAddr,
+        pool_size: usize,
+        waiting_page: WaitingPage,
+    ) -> Options {
         let local = if bound.ip().is_unspecified() {
             format!("localhost:{}", bound.port())
         } else {
@@ -77,6 +83,7 @@ impl GatewaySettings {
             behind_proxy: self.behind_proxy,
             idle_timeout: self.idle_timeout,
             pool_size,
+            waiting_page,
         }
     }
 }

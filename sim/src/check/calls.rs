@@ -35,7 +35,7 @@ pub(super) fn unwrapped(call: &Call) -> &Call {
 impl Process {
     pub(super) fn on_call(&mut self, now: Time, cases: &Cases, id: CallId, call: &Call) {
         let by_gateway =
-            matches!(call, Call::Forward { .. } | Call::Connect { .. } | Call::Reroute);
+            matches!(call, Call::ForwardFrom { .. } | Call::Connect { .. } | Call::Reroute);
         let from_peer = matches!(call, Call::Relayed(_) | Call::Traffic(_));
         let index = |case: &Case| case.index;
         let (case, mut may_use) = match unwrapped(call) {
@@ -43,7 +43,7 @@ impl Process {
                 (None, cases.named(function).map(index).collect())
             }
             Call::Address { uid: Some(uid), .. } => (cases.of_uid(uid).map(index), Vec::new()),
-            Call::Forward { function, token, .. } => {
+            Call::ForwardFrom { function, token, .. } => {
                 let known = cases.named(function).rfind(|case| self.told(case).ours.is_some());
                 (known.filter(|case| self.told(case).admits(token.as_ref())).map(index), Vec::new())
             }

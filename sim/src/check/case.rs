@@ -20,6 +20,8 @@ pub(super) struct Case {
     pub(super) function: ObjectName,
     pub(super) uid: Name,
     pub(super) workload: ObjectName,
+    /// Rules, hours or groups may say when it sleeps, so [`environments`](super::environments) judges that.
+    pub(super) is_in_environment: bool,
     pub(super) truth: ClusterState,
 }
 

@@ -59,6 +59,7 @@ impl Cases {
                         function: object.name(),
                         uid: object.metadata.uid.clone(),
                         workload,
+                        is_in_environment: model.is_environment(&object.metadata.namespace),
                         truth: ClusterState::default(),
                     });
                     index

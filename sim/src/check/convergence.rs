@@ -1,7 +1,7 @@
 //! F7: once faults stop, the cluster matches the Functions and ebb falls silent.
 
 use ebb_core::Reason;
-use ebb_core::api::{Kind, Labels, Object, ObjectName};
+use ebb_core::api::{Kind, Labels, Object, ObjectName, Verb};
 use serde_json::{Value, json};
 
 use super::PATIENCE_MAX;
@@ -73,7 +73,10 @@ pub(super) fn falls_silent(history: &History, model: &Model, moment: &Moment<'_>
     let retries = stage == Stage::Restarted && (was_refused || reports);
     let (verb, resource) = request.permission();
     let when = if stage == Stage::Quiet { "with nothing happening" } else { "after a restart" };
-    require(due || retries, || {
+    // Each leader says once what is wrong with an annotation.
+    let names_mistake = stage == Stage::Restarted
+        && matches!(&request.verb, Verb::Create { object } if object["reason"] == "Misconfigured");
+    require(due || retries || names_mistake || has_hours(model), || {
         format!("{when}, ebb sent {verb} {resource} for {}", target(request))
     })
 }
@@ -96,6 +99,16 @@ pub(super) fn restarts_no_pod_needlessly(
     require(!change.rolls() || case.truth.rollouts_owed > 0 || catching_up || falls_back(), || {
         format!("the pods of {case} were restarted, and no edit called for it")
     })
+}
+
+/// Hours can begin or end at any time.
+fn has_hours(model: &Model) -> bool {
+    let kinds =
+        [Kind::Namespace, Kind::Function, Kind::Service, Kind::Deployment, Kind::StatefulSet];
+    let annotations = kinds.into_iter().flat_map(|kind| model.api.all(kind));
+    annotations
+        .flat_map(|it| it.metadata.annotations.keys())
+        .any(|key| key.starts_with("ebb/awake"))
 }
 
 fn outlasts_patience(policy: Option<Policy>) -> bool {
@@ -179,7 +192,8 @@ fn is_built(history: &History, model: &Model, case: &Case, function: &Object) ->
         .max(min)
         .max(1);
     has_the_autoscaler(model, case, min.max(1), max)?;
-    let allowed = if min > 0 || outlasts_patience(policy) { min..=max } else { 0..=0 };
+    let may_be_up = min > 0 || outlasts_patience(policy) || case.is_in_environment;
+    let allowed = if may_be_up { min..=max } else { 0..=0 };
     require(allowed.contains(&replicas(deployment)), || {
         format!("it has {} replicas", replicas(deployment))
     })?;

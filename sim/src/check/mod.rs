@@ -13,6 +13,7 @@ mod convergence;
 mod deletion;
 mod edits;
 mod election;
+mod environments;
 mod history;
 mod jobs;
 mod leases;
@@ -95,6 +96,7 @@ pub(crate) struct Checker {
     pats: pats::PatChecker,
     election: election::ElectionChecker,
     services: services::ServiceChecker,
+    environments: environments::EnvironmentChecker,
     /// The first promise that was broken, and how.
     pub(crate) broken: Option<(&'static str, String)>,
 }
@@ -107,6 +109,12 @@ impl Checker {
         let is_about_services = self.services.is_about(fact);
         if model.config.services.is_some()
             && let Err(breach) = self.services.observe(&self.history, model, fact)
+        {
+            self.broken = Some(breach);
+            return;
+        }
+        if !model.environments.is_empty()
+            && let Err(breach) = self.environments.observe(&self.history, model, fact)
         {
             self.broken = Some(breach);
             return;

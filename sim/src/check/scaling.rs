@@ -14,7 +14,7 @@ pub(super) fn never_early(_: &History, model: &Model, moment: &Moment<'_>) -> Ve
     let &Moment::Scaling { by, case, from, to } = moment else { return Ok(()) };
     let told = by.told(case);
     let policy = match told.policy {
-        Some(policy) if to < from => policy,
+        Some(policy) if to < from && !case.is_in_environment => policy,
         _ => return Ok(()),
     };
     let idle = model.now - told.used_at;
@@ -43,7 +43,7 @@ pub(super) fn never_under_a_follower(
     moment: &Moment<'_>,
 ) -> Verdict {
     let &Moment::Scaling { by, case, from, to } = moment else { return Ok(()) };
-    if to > from || !model.replicated {
+    if to > from || !model.replicated || case.is_in_environment {
         return Ok(());
     }
     let led = model.now - by.leads_since.unwrap_or(model.now);
@@ -112,7 +112,7 @@ pub(super) fn never_under_a_router(_: &History, model: &Model, moment: &Moment<'
 pub(super) fn never_late(history: &History, model: &Model, moment: &Moment<'_>) -> Verdict {
     let (Moment::Tick, Some(leader)) = (moment, history.leader()) else { return Ok(()) };
     let slack = history.slack(model) + REPORTING * model.replicated.into();
-    history.cases.all.iter().try_for_each(|case| {
+    history.cases.all.iter().filter(|case| !case.is_in_environment).try_for_each(|case| {
         let deadline = latest_deadline(history, model, leader, case);
         let late = deadline.map_or(Duration::ZERO, |deadline| model.now - deadline);
         require(late <= slack, || format!("{case} is still up {late:.1?} after its deadline"))
@@ -180,7 +180,7 @@ pub(super) fn only_to_the_minimum(_: &History, _: &Model, moment: &Moment<'_>) -
             require(fits, || {
                 format!("{case} was scaled from {from} to {to}, which is not its minimum")
             })?;
-            require(from > 0 || told.entitled, || {
+            require(from > 0 || told.entitled || case.is_in_environment, || {
                 format!("{case} was woken though nothing asked for it")
             })
         }
@@ -198,7 +198,8 @@ pub(super) fn wakes_at_once(history: &History, model: &Model, moment: &Moment<'_
     if !matches!(moment, Moment::Tick) {
         return Ok(());
     }
-    let cases = || history.cases.all.iter().filter(|case| case.truth.replicas == Some(0));
+    let is_asleep = |case: &&Case| case.truth.replicas == Some(0) && !case.is_in_environment;
+    let cases = || history.cases.all.iter().filter(is_asleep);
     let mut all = history.processes.values().flat_map(|by| cases().map(move |case| (by, case)));
     all.try_for_each(|(by, case)| {
         let told = by.told(case);

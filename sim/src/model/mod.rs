@@ -2,16 +2,18 @@
 //!
 //! The actors in `world` change this state. The checker and the reports only read it.
 
+mod annotations;
 mod api_server;
 pub(crate) mod fact;
+pub(crate) mod members;
 mod pods;
 pub(crate) mod services;
 mod troubles;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use ebb_core::api::{Kind, Object, ObjectName};
+use ebb_core::api::{Kind, Name, Object, ObjectName};
 use ebb_core::{Config, Time};
 
 pub(crate) use api_server::{ApiServer, watch_event};
@@ -28,6 +30,8 @@ pub(crate) struct Model {
     pub(crate) now: Time,
     pub(crate) config: Config,
     pub(crate) replicated: bool,
+    /// The namespaces in which rules, hours or groups have a say at some time.
+    pub(crate) environments: BTreeSet<Name>,
     pub(crate) api: ApiServer,
     /// The pods of each Deployment or StatefulSet, by its name.
     pub(crate) fleets: BTreeMap<ObjectName, Fleet>,
@@ -49,6 +53,7 @@ impl Model {
             now: Time::ZERO,
             config: scenario.config(),
             replicated: scenario.ebb.replicas.is_some(),
+            environments: scenario.environments(),
             api: ApiServer::new(settings.page_size.map_or(u32::MAX, Into::into))
                 .with_default_phase(scenario.ebb.shows_phases),
             fleets: BTreeMap::new(),
@@ -81,6 +86,10 @@ impl Model {
             workload_namespace,
             format!("container-{short_name}-{short_namespace}-{tail}").to_lowercase(),
         )
+    }
+
+    pub(crate) fn is_environment(&self, namespace: &str) -> bool {
+        self.environments.contains(namespace)
     }
 
     pub(crate) fn watches(&self, namespace: &str) -> bool {

@@ -124,6 +124,15 @@ pub(crate) fn idle(service: &Object) -> Duration {
     span(service, "ebb/idle").unwrap_or(Duration::from_secs(900))
 }
 
+pub(crate) fn has_mistake(service: &Object) -> bool {
+    service.metadata.annotations.contains_key("ebb/idle") && span(service, "ebb/idle").is_none()
+}
+
+/// Whether the workload asks to be in a group by itself, with or without a Service.
+pub(crate) fn may_be_worker(workload: &Object) -> bool {
+    workload.metadata.annotations.contains_key("ebb/group") || label(workload) == Some("true")
+}
+
 pub(crate) fn start_timeout(service: &Object) -> Duration {
     span(service, "ebb/start-timeout").unwrap_or(Duration::from_secs(300))
 }

@@ -67,6 +67,10 @@ enum Path {
     SilentConnectionResumed,
     SilentConnectionClosed,
     PortsRanOut,
+    RequestIgnored,
+    WaitingPageShown,
+    CronJobSuspended,
+    MistakeNamed,
 }
 
 /// How often each step, API fault and rare path was reached. Its `Display` is a table.
@@ -176,7 +180,7 @@ impl Surveyor {
                 let workload = model.workload_of(model.api.get(Kind::Function, function)?);
                 self.emptying.contains(&workload).then_some(Path::CallDuringScaleDown)
             }
-            Call::Forward { function, .. } => {
+            Call::ForwardFrom { function, .. } => {
                 if self.emptying.is_empty() {
                     return None;
                 }
@@ -258,6 +262,11 @@ fn for_services(fact: &Fact<'_>) -> Option<Path> {
         Fact::Told(_, Input::Call { call: Call::Resume, .. }, _) => {
             Some(Path::SilentConnectionResumed)
         }
+        Fact::AnsweredByEbb { is_page: true, .. } => Some(Path::WaitingPageShown),
+        Fact::AnsweredByEbb { .. } => Some(Path::RequestIgnored),
+        Fact::Commanded(_, Command::Report(Notice::Misconfigured { .. })) => {
+            Some(Path::MistakeNamed)
+        }
         Fact::Commanded(_, Command::Close(_)) => Some(Path::SilentConnectionClosed),
         Fact::Commanded(_, Command::Report(Notice::Faulted { cause, .. })) => match cause.reason {
             Reason::Unsuitable if cause.message.contains("ports are free") => {
@@ -269,6 +278,7 @@ fn for_services(fact: &Fact<'_>) -> Option<Path> {
         },
         Fact::Changed(change, Actor::Ebb) => match (change.kind, change.scaling()) {
             (Kind::EndpointSlice, _) => change.after.is_none().then_some(Path::ServiceGivenBack),
+            (Kind::CronJob, _) => change.suspension()?.then_some(Path::CronJobSuspended),
             (Kind::StatefulSet, Some((0, _))) => Some(Path::StatefulSetWoken),
             (_, None) if change.object().metadata.annotations.contains_key("ebb/asleep") => {
                 Some(Path::SleepCancelled)

@@ -80,6 +80,10 @@ impl Expectations {
                 notice.function().map(without_kind).as_ref().map(name),
                 notice.to_string().into(),
             )),
+            Fact::AnsweredByEbb { entrance, is_page } => {
+                let event = if is_page { Event::WaitingPage } else { Event::Ignored };
+                Some((event, Some(name(entrance)), Value::Null))
+            }
             Fact::RequestEnded { function, failure, .. } => {
                 let event = if failure.is_some() { Event::Failed } else { Event::Served };
                 Some((event, Some(name(function)), json!(failure)))
@@ -135,6 +139,8 @@ fn of_write(change: &Change) -> Vec<Seen> {
         }
         _ => vec![(Event::Update, kind)],
     };
+    let suspension = change.suspension().map(|it| if it { Event::Suspend } else { Event::Resume });
+    events.extend(suspension.map(|event| (event, Value::Null)));
     events.extend(change.rolls().then_some((Event::Rollout, Value::Null)));
     if let (Kind::Pat, Some(before), Some(after)) = (change.kind, &change.before, &change.after) {
         let [before, after] = [before, after].map(|pat| PatState::of(pat).required);

@@ -12,6 +12,7 @@ pub(super) fn subject(change: &Change) -> Option<ObjectName> {
     let object = change.object();
     match change.kind {
         Kind::EndpointSlice => services::service_of(object),
+        Kind::CronJob => Some(change.name.clone()),
         Kind::Pod if object.metadata.owner_references.is_array() => Some(ObjectName::new(
             change.name.namespace.clone(),
             change.name.name.rsplit_once('-')?.0,
@@ -35,6 +36,12 @@ pub(super) fn tell(fact: &Fact<'_>) -> Option<Said> {
             ),
         ) if function.name.contains('/') => {
             Some(Some((Some(without_kind(function)), format!("ebb logs: {notice}"))))
+        }
+        Fact::Commanded(_, Command::Report(notice @ Notice::Misconfigured { function, .. })) => {
+            Some(Some((Some(without_kind(function)), format!("ebb logs: {notice}"))))
+        }
+        Fact::AnsweredByEbb { entrance, is_page: true } => {
+            Some(Some((Some(entrance.clone()), "a browser gets the waiting page".into())))
         }
         Fact::Changed(change, by)
             if !services::is_a_functions(change.object()) && change.scaling().is_none() =>
@@ -69,6 +76,8 @@ fn describe(change: &Change) -> String {
             "removes the key from the selector".into()
         }
         Kind::Service => "updates the Service".into(),
+        _ if change.suspension() == Some(true) => "suspends the CronJob".into(),
+        _ if change.suspension() == Some(false) => "resumes the CronJob".into(),
         _ if after.metadata.annotations.contains_key("ebb/asleep") => {
             "fences its scale-down".into()
         }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::scalars::or_name;
 use super::services::{Connection, GitOps};
 use super::yuanrong::{FrontendTrouble, Instance, Job, LeaseEvent, OperatorTrouble};
-use super::{EbbSettings, Manifest, PodFailure, Ref, Span, is_default};
+use super::{Client, EbbSettings, Manifest, PodFailure, Ref, Span, is_default};
 
 /// What a step does. docs/reference/scenarios.md describes each.
 #[derive(
@@ -30,6 +30,9 @@ pub(crate) enum Action {
         function: Ref,
         replicas: u16,
     },
+
+    /// As `ebb sleep` does, for a function or a Service.
+    Sleep(Ref),
 
     // Traffic
     Request(#[serde(deserialize_with = "or_name")] RouterRequest),
@@ -56,6 +59,11 @@ pub(crate) enum Action {
         listens_after: Span,
     },
     KillPod(Ref),
+    /// A Job falls due, and runs unless its CronJob is suspended.
+    RunJob {
+        cron_job: Ref,
+        r#for: Span,
+    },
     Quota(Span),
     StallController(Span),
 
@@ -135,6 +143,8 @@ pub(crate) struct GatewayRequest {
     /// What is compared with the Function's `ebb/token-sha256`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) token: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) client: Client,
 }
 
 /// A call straight to ebb, for a function's address.
@@ -284,7 +294,9 @@ impl Action {
             | Self::StallOperator(_)
             | Self::Patch { kind: Kind::Pat, .. }
             | Self::Delete(Target { kind: Kind::Pat, .. }) => (ebb.pats, "pats: true"),
-            Self::Connect(_) | Self::GitOps(_) => (ebb.services, "services: true"),
+            Self::Connect(_) | Self::GitOps(_) | Self::RunJob { .. } => {
+                (ebb.services, "services: true")
+            }
             Self::Partition(_) | Self::Follower(_) => {
                 return ebb.replicas.is_none().then_some("replicas: 2");
             }
@@ -296,13 +308,16 @@ impl Action {
     /// The function, or the other workload or Service, that it needs, for a check of the name and for the time line.
     pub(crate) fn function(&self) -> Option<&Ref> {
         match self {
-            Self::Patch { kind, name, .. } | Self::Delete(Target { kind, name, .. }) => {
-                (!matches!(kind, Kind::Secret | Kind::ConfigMap | Kind::Pat | Kind::EndpointSlice))
-                    .then_some(name)
-            }
+            Self::Patch { kind, name, .. } | Self::Delete(Target { kind, name, .. }) => (!matches!(
+                kind,
+                Kind::Secret | Kind::ConfigMap | Kind::Pat | Kind::EndpointSlice | Kind::Namespace
+            ))
+            .then_some(name),
             Self::Recreate(function)
             | Self::Tap(function)
             | Self::KillPod(function)
+            | Self::Sleep(function)
+            | Self::RunJob { cron_job: function, .. }
             | Self::Scale { function, .. }
             | Self::Load { function, .. }
             | Self::Request(RouterRequest { function, .. })
@@ -356,7 +371,13 @@ impl From<Ref> for RouterRequest {
 
 impl From<Ref> for GatewayRequest {
     fn from(function: Ref) -> Self {
-        Self { function, lasting: Span::default(), hang_up_after: None, token: None }
+        Self {
+            function,
+            lasting: Span::default(),
+            hang_up_after: None,
+            token: None,
+            client: Client::default(),
+        }
     }
 }
 

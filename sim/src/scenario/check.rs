@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use ebb_core::api::Kind;
+use ebb_core::api::{Kind, ObjectName};
 
-use super::{Action, Manifest, Ref, Scenario, Span, Step, Target};
+use serde_json::Value;
+
+use super::{Action, Client, Manifest, Ref, Scenario, Span, Step, Target};
 
 const REPEATS_MAX: u128 = 1_000_000_000;
 const LISTED_WITHIN: Duration = Duration::from_secs(240);
@@ -84,10 +86,12 @@ fn check_subject(
         // ebb makes the Service of a Function that asks for one.
         Action::Connect(_) if known.contains(&(Kind::Function, name.clone())) => return Ok(()),
         Action::Connect(_) => return defined(known, Kind::Service, name),
+        Action::RunJob { .. } => return defined(known, Kind::CronJob, name),
         _ if !has_services => Vec::new(),
         Action::Patch { kind, .. } | Action::Delete(Target { kind, .. }) => vec![kind],
         Action::KillPod(_) => vec![Kind::Deployment, Kind::StatefulSet],
         Action::Load { .. } => vec![Kind::Deployment],
+        Action::Sleep(_) => vec![Kind::Service],
         _ => Vec::new(),
     };
     if other_kinds.into_iter().any(|kind| defined(known, kind, name).is_ok()) {
@@ -97,28 +101,25 @@ fn check_subject(
     }
 }
 
+fn check_client(client: &Client, known: &BTreeSet<(Kind, Ref)>) -> Result<(), String> {
+    let Some(name) = &client.pod_of else { return Ok(()) };
+    let is = |kind| defined(known, kind, name);
+    is(Kind::Function).or(is(Kind::StatefulSet)).or(is(Kind::Deployment))
+}
+
 fn check_action(
     action: &Action,
     known: &BTreeSet<(Kind, Ref)>,
     has_services: bool,
 ) -> Result<(), String> {
     check_subject(action, known, has_services)?;
+    if let Action::Patch { merge, .. } = action {
+        check_merge(merge)?;
+    }
     match action {
         Action::Apply(manifest) => check_manifest(manifest),
-        Action::Patch { merge, .. }
-            if merge.as_object().is_some_and(|merge| {
-                merge.keys().any(|key| key != "spec" && key != "metadata")
-            }) =>
-        {
-            Err("`merge` begins with `spec` or `metadata`".into())
-        }
-        Action::Patch { merge, .. }
-            if ["/metadata/name", "/metadata/namespace"]
-                .iter()
-                .any(|path| merge.pointer(path).is_some()) =>
-        {
-            Err("a name or a namespace cannot be changed".into())
-        }
+Action::Connect(connection) => check_client(&connection.client, known),
+Action::Gateway(request) => check_client(&request.client, known),
         Action::Hold(holding)
             if holding.term.is_some_and(|term| term.0.is_zero() || term.0.subsec_nanos() > 0) =>
         {
@@ -131,13 +132,14 @@ fn check_action(
         {
             Err("no manifest is in that namespace".into())
         }
-        Action::Patch { merge, .. } if !merge.is_object() => {
-            Err("`merge` must be a mapping".into())
-        }
         Action::Patch { kind, name, .. } | Action::Delete(Target { kind, name, .. }) => {
             match action.function() {
                 None if matches!(kind, Kind::Pat | Kind::EndpointSlice) => Ok(()),
-                None => defined(known, *kind, name),
+                None if *kind == Kind::Namespace => {
+let name = &name.0.name;
+defined(known, *kind, &Ref(ObjectName::new(name.clone(), name.clone())))
+}
+None => defined(known, *kind, name),
                 Some(_) => check_kind(*kind),
             }
         }
@@ -169,11 +171,22 @@ fn check_action(
     }
 }
 
+fn check_merge(merge: &Value) -> Result<(), String> {
+    let keys = merge.as_object().ok_or("`merge` must be a mapping")?.keys();
+    if keys.into_iter().any(|key| key != "spec" && key != "metadata") {
+        Err("`merge` begins with `spec` or `metadata`".into())
+    } else if ["name", "namespace"].iter().any(|key| merge["metadata"].get(key).is_some()) {
+        Err("a name or a namespace cannot be changed".into())
+    } else {
+        Ok(())
+    }
+}
+
 fn check_permission(only: &str) -> Result<(), String> {
     const VERBS: &str = "get list watch create patch delete";
     const RESOURCES: &str = "functions functions/status services deployments deployments/scale \
         horizontalpodautoscalers pods secrets configmaps events pats leases \
-        statefulsets statefulsets/scale endpointslices networkpolicies ingresses";
+        statefulsets statefulsets/scale endpointslices networkpolicies ingresses cronjobs namespaces";
     let is = |known: &str, word: &str| known.split(' ').any(|known| known == word);
     let fits = match only.split_whitespace().collect::<Vec<_>>()[..] {
         [] => true,
@@ -191,7 +204,7 @@ fn check_permission(only: &str) -> Result<(), String> {
 pub(super) fn check_manifest(manifest: &Manifest) -> Result<(), String> {
     Ref::parse(&manifest.name().to_string())?;
     check_kind(manifest.kind)?;
-    let needs_spec = !matches!(manifest.kind, Kind::Secret | Kind::ConfigMap);
+    let needs_spec = !matches!(manifest.kind, Kind::Secret | Kind::ConfigMap | Kind::Namespace);
     if needs_spec && !manifest.spec.is_object() {
         Err(format!("a {} needs a `spec`", manifest.kind))
     } else {

@@ -34,11 +34,11 @@ struct Metadata {
 }
 
 impl Manifest {
+    /// A Namespace is filed within itself.
     pub(crate) fn name(&self) -> ObjectName {
-        ObjectName::new(
-            self.metadata.namespace.clone().unwrap_or_else(|| "default".into()),
-            self.metadata.name.clone(),
-        )
+        let Metadata { name, namespace, .. } = &self.metadata;
+        let namespace = if self.kind == Kind::Namespace { Some(name) } else { namespace.as_ref() };
+        ObjectName::new(namespace.cloned().unwrap_or_else(|| "default".into()), name.clone())
     }
 
     pub(super) fn annotate(&mut self, key: &str, value: String) {

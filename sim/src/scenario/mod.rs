@@ -2,6 +2,8 @@
 
 mod action;
 mod check;
+mod client;
+mod environments;
 mod expectation;
 mod manifest;
 mod read;
@@ -18,6 +20,7 @@ pub(crate) use action::{
     Action, ApiFault, ApiTrouble, Crash, EtcdFault, EtcdTrouble, GatewayRequest, Holding,
     Partition, Restore, RouterRequest, Target,
 };
+pub(crate) use client::Client;
 use ebb_core::api::Kind;
 pub(crate) use expectation::{Event, Expectation};
 pub(crate) use manifest::Manifest;

@@ -153,7 +153,11 @@ fn manifests_in(
 ) -> Result<Vec<Spanned<Manifest>>, ScenarioError> {
     let bears_on_ebb = |kind| match kind {
         Kind::EndpointSlice => false,
-        Kind::StatefulSet | Kind::NetworkPolicy | Kind::Ingress => has_services,
+        Kind::StatefulSet
+        | Kind::CronJob
+        | Kind::Namespace
+        | Kind::NetworkPolicy
+        | Kind::Ingress => has_services,
         _ => true,
     };
     let documents: Vec<Spanned<Value>> =

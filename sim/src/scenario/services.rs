@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ref, Span, is_default};
+use super::{Client, Ref, Span, is_default};
 
 /// A client's connection to a Service, by way of kube-proxy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub(crate) struct Connection {
     /// It carries bytes only at its beginning and at its end, as one in a pool does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) silent: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) client: Client,
 }
 
 /// A controller that puts selectors and replica counts back to what the scenario's manifests say.
@@ -45,6 +47,12 @@ impl GitOps {
 
 impl From<Ref> for Connection {
     fn from(service: Ref) -> Self {
-        Self { service, port: None, lasting: Span::default(), silent: false }
+        Self {
+            service,
+            port: None,
+            lasting: Span::default(),
+            silent: false,
+            client: Client::default(),
+        }
     }
 }

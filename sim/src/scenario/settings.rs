@@ -59,6 +59,9 @@ pub(crate) struct EbbSettings {
     /// The CRD is ebb's own, which gives each Function a phase.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) shows_phases: bool,
+    /// `services` implies this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) namespace_defaults: bool,
 }
 
 impl EbbSettings {
@@ -85,6 +88,7 @@ impl EbbSettings {
         config.api_rate = self.api_rate.map_or(config.api_rate, Into::into);
         config.api_burst = self.api_burst.map_or(config.api_burst, Into::into);
         config.shows_phases = self.shows_phases;
+        config.namespace_defaults = self.namespace_defaults || self.services;
         config.services = self.services.then(|| {
             let mut services = ServicesConfig::default();
             let first = *services.ports.start();

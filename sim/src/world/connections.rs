@@ -8,10 +8,11 @@ use ebb_core::{Answer, Call, CallId, Destination, Input, Time};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::visitors::{self, Visitor};
 use super::{Caller, Context, Replicas};
 use crate::model::fact::{Fact, Loss};
 use crate::model::{Model, Pod, pod_at};
-use crate::scenario;
+use crate::scenario::{self, Ref, Span};
 
 pub(crate) struct Connection {
     service: ObjectName,
@@ -26,6 +27,8 @@ pub(crate) struct Connection {
     relay: Option<(u32, CallId)>,
     /// The workload and the id of the pod that it has reached.
     pod: Option<(ObjectName, u64)>,
+    visitor: Box<Visitor>,
+    port: Option<u16>,
 }
 
 pub(super) enum Event {
@@ -36,6 +39,7 @@ pub(super) enum Event {
 }
 
 pub(super) fn open(cx: &mut Context<'_>, replicas: &mut Replicas, wanted: &scenario::Connection) {
+    let Some(visitor) = Visitor::new(cx, &wanted.client) else { return };
     let service = &wanted.service.0;
     let routes = cx.model.routes.get(service).cloned().unwrap_or_default();
     let port = routes
@@ -53,7 +57,12 @@ pub(super) fn open(cx: &mut Context<'_>, replicas: &mut Replicas, wanted: &scena
         is_cold: false,
         relay: None,
         pod: None,
+        visitor: visitor.into(),
+        port: wanted.port,
     };
+    if port.is_null() && wanted.port.is_some() {
+        return connection.end(cx, Some("the Service has no such port".into()));
+    }
     let endpoints = routes.endpoints.iter().filter_map(|(address, ports)| {
         let number = match find_pod(&cx.model, *address) {
             _ if address.is_ipv4() => {
@@ -82,11 +91,13 @@ pub(super) fn open(cx: &mut Context<'_>, replicas: &mut Replicas, wanted: &scena
     };
     let id = cx.next_call();
     connection.relay = Some((process.life, id));
-    connection.is_silent &= !process.ports[&endpoint.port()];
+    let is_http = process.ports[&endpoint.port()];
+    connection.is_silent &= !is_http;
+    let client = connection.visitor.arrive(cx, id, service, is_http);
     process.call_as(
         cx,
         id,
-        Call::Connect { port: endpoint.port(), trace: None },
+        Call::Connect { port: endpoint.port(), client, trace: None },
         Caller::Connection(connection),
     );
 }
@@ -97,6 +108,16 @@ pub(super) fn on_answer(cx: &mut Context<'_>, mut connection: Connection, answer
         Some(Answer::Target(destination)) => {
             connection.is_cold |= destination.cluster_wait.is_some();
             cx.after_about(1, Event::Dial(connection, destination));
+        }
+        Some(answer @ (Answer::Ignored { .. } | Answer::Starting(_))) => {
+            let Connection { service, port, lasting, visitor, .. } = connection;
+            if let Some(delay) = visitors::on_own_answer(cx, &service, &answer) {
+                let (service, lasting, client) = (Ref(service), Span(lasting), visitor.client);
+                cx.after(
+                    delay,
+                    scenario::Connection { service, port, lasting, client, silent: false },
+                );
+            }
         }
         Some(Answer::Done) => cx.after(Duration::ZERO, Event::Finish(connection)),
         // The Service allows a silent connection to be closed, and its client has had what it came for.
@@ -181,6 +202,9 @@ impl Connection {
     }
 
     fn lose(mut self, cx: &mut Context<'_>, loss: Loss) {
+        if self.visitor.has_left(cx) {
+            return;
+        }
         cx.observe(Fact::Lost(&self.service, loss));
         self.waited = cx.model.now - self.began;
         let why = match loss {

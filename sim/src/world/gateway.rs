@@ -7,6 +7,7 @@ use ebb_core::{Answer, Call, CallId, Destination, Dialled, Input, Time};
 
 use super::ebb::Process;
 use super::ebb::process::STARTING;
+use super::visitors::{self, Visitor};
 use super::{Caller, Context, Replicas};
 use crate::model::fact::Fact;
 use crate::model::{Model, pod_at, workload_at};
@@ -21,6 +22,8 @@ pub(crate) struct Request {
     call: CallId,
     /// The process that carries it.
     life: u32,
+    /// What a browser sends again if it gets the waiting page, and to which replica.
+    reload: Option<Box<(usize, GatewayRequest)>>,
 }
 
 pub(super) enum Event {
@@ -46,7 +49,9 @@ pub(super) fn send_request(cx: &mut Context<'_>, process: &mut Process, wanted: 
         return cx.after(Duration::from_millis(1), Event::Arrive(process.replica, wanted.clone()));
     }
     let function = wanted.function.0.clone();
+    let Some(visitor) = Visitor::new(cx, &wanted.client) else { return };
     let id = cx.next_call();
+    let client = visitor.arrive(cx, id, &function, true);
     let workload = cx.model.api.get(Kind::Function, &function).map(|it| cx.model.workload_of(it));
     let request = Request {
         function: function.clone(),
@@ -55,11 +60,12 @@ pub(super) fn send_request(cx: &mut Context<'_>, process: &mut Process, wanted: 
         is_cold: workload.is_none_or(|workload| cx.model.endpoints(&workload).next().is_none()),
         call: id,
         life: process.life,
+        reload: wanted.client.browser.then(|| (process.replica, wanted.clone()).into()),
     };
     process.call_as(
         cx,
         id,
-        Call::Forward { function, token: wanted.token.clone(), trace: None },
+        Call::ForwardFrom { function, token: wanted.token.clone(), trace: None, client },
         Caller::Gateway(request),
     );
     if let Some(patience) = wanted.hang_up_after {
@@ -73,6 +79,12 @@ pub(super) fn on_answer(cx: &mut Context<'_>, request: Request, answer: Option<A
         Some(Answer::Target(destination)) => {
             let is_cold = request.is_cold || destination.cluster_wait.is_some();
             cx.after_about(1, Event::Connect(Request { is_cold, ..request }, destination));
+        }
+        Some(answer @ (Answer::Ignored { .. } | Answer::Starting(_))) => {
+            let delay = visitors::on_own_answer(cx, &request.function, &answer);
+            if let Some((delay, reload)) = delay.zip(request.reload) {
+                cx.after(delay, Event::Arrive(reload.0, reload.1));
+            }
         }
         Some(Answer::Failed(cause)) => request.fail(cx, &format!("{:?}", cause.reason)),
         _ => request.fail(cx, "ebb is down"),

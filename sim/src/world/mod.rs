@@ -15,6 +15,7 @@ mod gateway;
 mod kubernetes;
 mod routers;
 mod script;
+mod visitors;
 mod yuanrong;
 
 use std::time::Duration;
@@ -26,7 +27,7 @@ use ebb::{Replicas, Rival, callers, process, replicas, rival};
 use ebb_core::Input;
 use ebb_core::api::ObjectName;
 use etcd::Etcd;
-use kubernetes::{autoscaler, deployments, endpoints, git_ops, kubelet, network, users};
+use kubernetes::{autoscaler, cron_jobs, deployments, endpoints, git_ops, kubelet, network, users};
 use routers::Routers;
 use script::Script;
 use yuanrong::{frontend, manager, operator, scheduler};
@@ -68,9 +69,12 @@ enum Event {
     Router(routers::Event),
     Gateway(gateway::Event),
     Connection(connections::Event),
+    /// A browser that has got the waiting page asks again.
+    Reload(crate::scenario::Connection),
     Endpoints(endpoints::Event),
     GitOps(git_ops::Event),
     Deployment(deployments::Event),
+    CronJob(cron_jobs::Event),
     Kubelet(kubelet::Event),
     Autoscaler(autoscaler::Event),
     Etcd(etcd::Event),
@@ -174,6 +178,8 @@ impl<'a> World<'a> {
             Event::Endpoints(event) => endpoints::on_event(cx, event),
             Event::GitOps(event) => git_ops::on_event(cx, event),
             Event::Deployment(event) => deployments::on_event(cx, event),
+            Event::CronJob(event) => cron_jobs::on_event(cx, event),
+            Event::Reload(connection) => connections::open(cx, replicas, &connection),
             Event::Kubelet(event) => kubelet::on_event(cx, event),
             Event::Autoscaler(event) => autoscaler::on_event(cx, event),
             Event::Etcd(event) => etcd.on_event(cx, event),

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use ebb_core::Time;
+use ebb_core::api::Kind;
+use ebb_core::{Call, Time};
 
-use super::kubernetes::{autoscaler, git_ops, kubelet, network, users};
+use super::kubernetes::{autoscaler, cron_jobs, git_ops, kubelet, network, users};
 use super::yuanrong::frontend;
 use super::{Caller, Context, World, connections, gateway, routers};
 use crate::model::Scope;
@@ -83,6 +84,12 @@ fn perform(world: &mut World<'_>, replica: usize, action: &Action) {
         Action::Delete(target) => users::delete(cx, target),
         Action::Recreate(function) => users::recreate(cx, &function.0),
         Action::Scale { function, replicas } => users::scale(cx, &function.0, *replicas),
+        Action::Sleep(name) => {
+            let is_function = cx.model.api.get(Kind::Function, &name.0).is_some();
+            let call = if is_function { Call::Sleep } else { Call::SleepService };
+            process.call(cx, call(name.0.clone()), Caller::Direct);
+        }
+        Action::RunJob { cron_job, r#for } => cron_jobs::run_job(cx, &cron_job.0, r#for.0),
         Action::Request(request) => world.routers.send_request(cx, replicas, request),
         Action::Call(call) => process.ask_address(
             cx,

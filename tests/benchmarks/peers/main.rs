@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a benchmark's helpers fail as it does")]
 
 mod crowd;
+mod environments;
 mod etcd;
 mod executor;
 mod expiry;
@@ -27,6 +28,7 @@ fn main() {
         Some("wakes") => wakes::run(),
         Some("gateway") => gateway::run(),
         Some("services") => services::run(),
+        Some("environments") => environments::run(),
         Some("leases") => leases::run(),
         Some("expiry") => expiry::run(),
         Some("many-functions") => growth::functions(),

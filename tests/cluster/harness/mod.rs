@@ -1,6 +1,7 @@
 //! Gives each test a namespace, a service account and an ebb of its own.
 
 mod audit;
+mod browser;
 mod etcd;
 mod fission;
 mod http;
@@ -8,9 +9,11 @@ mod kube;
 mod link;
 mod load;
 mod process;
+pub(crate) mod programs;
 mod sample;
 mod services;
 mod shell;
+pub(crate) mod shop;
 mod signature;
 mod sink;
 mod site;
@@ -18,6 +21,7 @@ mod site;
 use std::time::{Duration, Instant};
 
 pub(crate) use audit::Audit;
+pub(crate) use browser::Browser;
 pub(crate) use etcd::{Etcd, free_address};
 pub(crate) use fission::{Fission, guide};
 pub(crate) use http::{Connection, Reply, raw, request};

@@ -13,6 +13,7 @@ impl Site {
     /// Each such ebb gets a range of ports of its own, since they all share the node's address.
     pub(crate) fn start_with_services(&self, variables: &[(&str, &str)]) -> Ebb {
         static NEXT_PORT: AtomicU16 = AtomicU16::new(20_000);
+        self.grant_defaults();
         let first = NEXT_PORT.fetch_add(100, Relaxed);
         let ports = format!("{first}-{}", first + 99);
         let defaults =

@@ -39,6 +39,7 @@ pub(super) fn read(kind: Kind, json: &[u8]) -> Option<Name> {
     let field = match kind {
         Kind::Service => "f:selector",
         Kind::Deployment | Kind::StatefulSet => "f:replicas",
+        Kind::CronJob => "f:suspend",
         _ => return None,
     };
     let entries = serde_json::from_slice::<Object>(json).ok()?.metadata.managed_fields;

@@ -24,6 +24,9 @@ pub enum Kind {
     EndpointSlice,
     NetworkPolicy,
     Ingress,
+    CronJob,
+    /// The core files a Namespace in itself, so its `metadata.namespace` is its name.
+    Namespace,
 }
 
 pub(crate) struct Descriptor {
@@ -67,6 +70,8 @@ impl Kind {
             Self::EndpointSlice => of("discovery.k8s.io/v1", "endpointslices"),
             Self::NetworkPolicy => of("networking.k8s.io/v1", "networkpolicies"),
             Self::Ingress => of("networking.k8s.io/v1", "ingresses"),
+            Self::CronJob => of("batch/v1", "cronjobs"),
+            Self::Namespace => of("v1", "namespaces"),
             Self::Pat => Descriptor {
                 install_hint: Some(
                     "install the operator's, or `ebb crd pat | kubectl create -f -`",

@@ -116,6 +116,9 @@ impl Object {
                 Metadata { namespace, name, uid, resource_version, ..Metadata::default() };
             return Self { metadata, ..Self::default() };
         }
+        if kind == Kind::Namespace {
+            self.metadata.namespace = self.metadata.name.clone();
+        }
         if kind == Kind::Pod {
             self.spec = ports_of_pod(&self.spec).into();
             let mesh = self.metadata.annotations.get_key_value(AMBIENT_MESH);

@@ -155,11 +155,19 @@ impl Request {
             |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
         let version = self.kind.api_version();
         let root = if version.contains('/') { "apis" } else { "api" };
-        let scope =
-            self.namespace.as_deref().map(|namespace| format!("/namespaces/{}", escape(namespace)));
-        let all = format!("/{root}/{version}{}/{}", scope.unwrap_or_default(), self.kind.plural());
-        let filter = self.selector().map(|(key, value)| format!("&labelSelector={key}%3D{value}"));
-        let filter = filter.unwrap_or_default();
+        let mut filter = String::from_iter(
+            self.selector().map(|(key, value)| format!("&labelSelector={key}%3D{value}")),
+        );
+        let mut scope = String::new();
+        match self.namespace.as_deref().map(escape) {
+            // With this selector, a role can grant the watch of one Namespace by its name.
+            Some(name) if self.kind == Kind::Namespace => {
+                filter = format!("&fieldSelector=metadata.name%3D{name}")
+            }
+            Some(name) => scope = format!("/namespaces/{name}"),
+            None => {}
+        }
+        let all = format!("/{root}/{version}{scope}/{}", self.kind.plural());
         // Without strict validation the server would drop a misspelt field in silence.
         let writer = format!("fieldManager={FIELD_MANAGER}&fieldValidation=Strict");
         match &self.verb {

@@ -85,7 +85,7 @@ impl Callers {
                 workload.name(),
                 "has been deleted, or is no longer a container function",
             ))
-        } else if workload.availability().can_serve() {
+        } else if workload.availability().can_give_address() {
             Answer::Address(workload.give_address(cx))
         } else if let Some(cause) = workload.availability().fail_fast_cause(cx) {
             Answer::Failed(cause)
@@ -190,8 +190,9 @@ impl Callers {
         caller: Caller,
     ) {
         let id = caller.id;
+        workloads[key].scaler.on_new_client();
         workloads.on_demand(&mut cx.env, key, caller.question.trace.as_ref());
-        if workloads[key].availability().can_serve() {
+        if workloads[key].availability().can_give_address() {
             let address = workloads[key].give_address(cx);
             return cx.env.answer(id, Answer::Address(address));
         }

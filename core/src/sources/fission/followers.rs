@@ -66,7 +66,7 @@ impl Coordination {
         workloads: &mut Workloads,
         report: &FollowerReport,
     ) -> LeaderReply {
-        self.pauses.on_uses(&mut cx.env, workloads, &report.used);
+        self.pauses.on_uses(&mut cx.env, workloads, &report.used, &report.clients);
         for function in &report.addressed {
             if let Some(key) = workloads.of_function(function) {
                 workloads[key].give_address(cx);
@@ -87,6 +87,7 @@ impl Coordination {
             used,
             paused,
             open: open_requests(workloads, &with_requests),
+            clients: self.pauses.take_clients().collect(),
             addressed: std::mem::take(&mut self.addressed).into_iter().collect(),
             ..FollowerReport::default()
         }

@@ -1,19 +1,25 @@
 //! Connects the gateway's requests to functions. It decides which requests are let in, counts them
 //! as use, and leaves the waiting and the choice of a pod to [`routing`](crate::routing).
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use super::queries::{check_listed, check_name};
 use super::workload::Workload;
 use super::workloads::Workloads;
-use crate::api::{Name, ObjectName};
+use crate::api::ObjectName;
 use crate::base::Key;
 use crate::context::Context;
-use crate::routing::{Finished, Requests};
+use crate::routing::{Finished, Requests, Terms};
+use crate::sources::arrival::Arrival;
 use crate::sources::pods::not_listening;
 use crate::{Answer, CallId, Cause, Notice, Reason, Time};
 
 #[derive(Default)]
 pub(super) struct Gateway {
     pub(super) requests: Requests,
+    /// This has only the requests that are not plain use, and those to the members of groups.
+    arrivals: BTreeMap<CallId, Arrival>,
 }
 
 impl Gateway {
@@ -45,9 +51,13 @@ impl Gateway {
         cx: &Context,
         workload: &mut Workload,
         id: CallId,
+        arrival: Arrival,
     ) -> Result<(), Cause> {
         let room = self.requests.check_room(id, &workload.backend, cx.config.gateway_requests_max);
-        if room.is_err() && workload.scaler.is_awake_with_pods(workload.resources.replicas()) {
+        if room.is_err()
+            && arrival.is_use()
+            && workload.scaler.is_awake_with_pods(workload.resources.replicas())
+        {
             workload.scaler.on_use(cx.env.now);
         }
         room
@@ -60,20 +70,42 @@ impl Gateway {
         workloads: &mut Workloads,
         id: CallId,
         (key, other_port): (Key, Option<u16>),
-        trace: Option<&Name>,
+        arrival: Arrival,
     ) {
-        if cx.role.writes() {
-            workloads.on_demand(&mut cx.env, key, trace);
-        }
         let workload = &mut workloads[key];
-        let route = workload.availability().route(cx);
-        let timeout = workload.resources.policy().start_timeout;
+        if arrival.is_special() || workload.directives.is_in_group() {
+            self.arrivals.insert(id, arrival);
+        }
+        workload.uncounted += usize::from(!arrival.is_use());
+        let route = workload.availability().route(cx, arrival.is_internal());
+        let timeout = self.patience(id, workload);
+        let terms = Terms { other_port, is_ignored: arrival.is_ignored() };
         let backend = (key, &mut workload.backend);
-        if self.requests.add(&mut cx.env, id, backend, route.as_ref(), timeout, other_port) {
+        let is_sent = self.requests.add(&mut cx.env, id, backend, route.as_ref(), timeout, terms);
+        if is_sent && arrival.is_use() {
             workload.scaler.on_use(cx.env.now);
-        } else {
+        } else if !is_sent && !arrival.is_ignored() {
             workloads.mark_dirty(key);
         }
+    }
+
+    /// Follows a change to the groups or to their pods, and returns the functions that are now in use by
+    /// a request that has not counted until now.
+    pub(super) fn reconsider_origins(
+        &mut self,
+        cx: &Context,
+        workloads: &mut Workloads,
+    ) -> Vec<Key> {
+        let mut used = Vec::new();
+        for (&id, arrival) in &mut self.arrivals {
+            let Some(key) = self.requests.workload_of(id) else { continue };
+            if arrival.reconsider(&cx.groups, workloads[key].name()) {
+                let uncounted = &mut workloads.change(key).uncounted;
+                *uncounted = if arrival.is_use() { *uncounted - 1 } else { *uncounted + 1 };
+                used.extend(arrival.is_use().then_some(key));
+            }
+        }
+        used
     }
 
     pub(super) fn on_refused(&mut self, cx: &mut Context, workloads: &mut Workloads, id: CallId) {
@@ -83,9 +115,9 @@ impl Gateway {
             return cx.env.answer(id, Answer::Failed(cause));
         };
         let workload = workloads.change(key);
-        let timeout = workload.resources.policy().start_timeout;
+        let timeout = self.patience(id, workload);
         self.requests.on_refused(&mut cx.env, id, &mut workload.backend, timeout);
-        if cx.role.writes() {
+        if cx.role.writes() && self.arrival(id).is_use() {
             workload.on_demand(&mut cx.env, None);
         }
     }
@@ -94,7 +126,7 @@ impl Gateway {
     pub(super) fn retry(&mut self, cx: &mut Context, workloads: &mut Workloads, id: CallId) {
         if let Some(key) = self.requests.workload_of(id) {
             let workload = workloads.change(key);
-            let timeout = workload.resources.policy().start_timeout;
+            let timeout = self.patience(id, workload);
             self.requests.hold_again(&mut cx.env, id, &mut workload.backend, timeout);
         }
     }
@@ -105,7 +137,7 @@ impl Gateway {
         }
     }
 
-    /// Ends a request, and returns the workload that it was for.
+    /// Ends a request. If it was use, this returns the workload that it was for.
     pub(super) fn finish<'a>(
         &mut self,
         cx: &mut Context,
@@ -114,12 +146,19 @@ impl Gateway {
     ) -> Option<&'a Workload> {
         let key = self.requests.workload_of(id)?;
         let workload = &mut workloads[key];
-        let finished = self.requests.finish(&mut cx.env, id, &mut workload.backend)?;
+        let is_use = self.arrival(id).is_use();
+        let finished = self.remove(cx, workload, id)?;
+        if !is_use {
+            if finished == Finished::FirstOfItsPod || !workload.has_function() {
+                workloads.mark_dirty(key);
+            }
+            return None;
+        }
         // Most requests end without a reconcile, because the workload's timer is set for the earliest
         // sleep that can follow, and that timer will find the later use.
         let is_routine = finished == Finished::InFlight
             && workload.has_function()
-            && workload.scaler.is_awake_with_pods(workload.resources.replicas())
+            && workload.scaler.is_use_routine(workload.resources.replicas())
             && !workload.resources.policy().idle.is_zero();
         if finished != Finished::Waiting && workload.has_function() {
             workload.scaler.on_use(cx.env.now);
@@ -130,45 +169,87 @@ impl Gateway {
         Some(&workloads[key])
     }
 
-    pub(super) fn cause_of_time_out(
+    pub(super) fn answer_at_time_out(
         &self,
         cx: &mut Context,
         workloads: &Workloads,
         id: CallId,
-    ) -> Option<Cause> {
+    ) -> Option<Answer> {
         let workload = &workloads[self.requests.workload_of(id)?];
+        let start = workload.availability().start(cx);
+        self.arrival(id).answer_in_place_of_pod(&cx.groups, &start).or_else(|| {
+            let cause = self.cause_of_time_out(cx, workload, id);
+            Some(self.failure(cx, Some(workload), id, cause))
+        })
+    }
+
+    pub(super) fn failure(
+        &self,
+        cx: &Context,
+        workload: Option<&Workload>,
+        id: CallId,
+        cause: Cause,
+    ) -> Answer {
+        self.arrival(id).failure(&cx.groups, workload.map(|it| it.availability().start(cx)), cause)
+    }
+
+    fn cause_of_time_out(&self, cx: &mut Context, workload: &Workload, id: CallId) -> Cause {
         if let Some(port) = self.requests.other_port_of(id)
             && workload.availability().can_serve()
         {
-            return Some(not_listening(port));
+            return not_listening(port);
         }
         let cause = workload.availability().request_timed_out(cx);
         // The leader has logged this as a fault. A follower logs it once, for the last of the waiting requests.
         if cause.reason == Reason::NotListening
             && workload.backend.waiting() == 1
             && !cx.role.writes()
+            && self.arrival(id).is_use()
         {
             cx.env.report(Notice::Faulted {
                 function: workload.name().clone(),
                 cause: cause.clone(),
             });
         }
-        Some(cause)
+        cause
     }
 
     /// Sends on the waiting requests that can go, and fails those that have no hope.
     pub(super) fn send_waiting(&mut self, cx: &mut Context, workload: &mut Workload) {
         if workload.backend.waiting() > 0
-            && let Some(route) = workload.availability().route(cx)
+            && let Some(route) = workload.availability().route(cx, workload.open_uses() == 0)
             && self.requests.send_waiting(&mut cx.env, &mut workload.backend, &route)
+            && workload.open_uses() > 0
         {
             workload.scaler.on_use(cx.env.now);
         }
         if workload.backend.waiting() > 0
             && let Some((arrived_since, cause)) = hopeless_requests(cx, workload)
         {
-            self.requests.fail_waiting(&mut cx.env, &mut workload.backend, arrived_since, &cause);
+            for id in workload.backend.waiting_since(arrived_since) {
+                let answer = self.failure(cx, Some(workload), id, cause.clone());
+                self.remove(cx, workload, id);
+                cx.env.answer(id, answer);
+            }
         }
+    }
+
+    fn arrival(&self, id: CallId) -> Arrival {
+        self.arrivals.get(&id).copied().unwrap_or_default()
+    }
+
+    fn patience(&self, id: CallId, workload: &Workload) -> Duration {
+        self.arrival(id).patience(workload.resources.policy().start_timeout)
+    }
+
+    fn remove(
+        &mut self,
+        cx: &mut Context,
+        workload: &mut Workload,
+        id: CallId,
+    ) -> Option<Finished> {
+        workload.uncounted -= usize::from(self.arrivals.remove(&id).is_some_and(|it| !it.is_use()));
+        self.requests.finish(&mut cx.env, id, &mut workload.backend)
     }
 }
 

@@ -41,14 +41,15 @@ use workload::{StatusAccess, Write, plan};
 use workloads::Workloads;
 
 use crate::api::{Kind, Name, Object, ObjectName, Outcome, RequestId};
-use crate::base::{Key, Timer};
+use crate::base::{Env, Key, Timer};
 use crate::context::Context;
 use crate::election::Role;
-use crate::kube::{Event, Kube, Priority};
+use crate::kube::{Event, Freshness, Kube, Priority};
+use crate::sources::arrival::Arrival;
 use crate::sources::named::{NamedService, NamedWay};
 use crate::{
-    Answer, Call, CallId, Cause, Config, Dialled, FollowerReport, LeaderReply, LeaseState, Reason,
-    Time,
+    Answer, Call, CallId, Cause, Client, Config, Dialled, FollowerReport, LeaderReply, LeaseState,
+    Reason, Screening, Time,
 };
 
 /// All functions. It passes each input to the part that owns the state concerned.
@@ -103,7 +104,7 @@ impl Functions {
 
     /// Handles a call about functions. The machine gives it no other.
     pub(crate) fn on_call(&mut self, cx: &mut Context, id: CallId, call: Call) {
-        let Self { workloads, callers, gateway, coordination, queue, .. } = self;
+        let Self { workloads, callers, gateway, queue, .. } = self;
         let answer = match call {
             Call::Address { function, uid, trace } => {
                 return callers.on_call(
@@ -115,17 +116,19 @@ impl Functions {
                 );
             }
             Call::Forward { function, token, trace } => {
-                let admitted =
-                    Gateway::admit(cx, workloads, &function, token.as_deref()).and_then(|key| {
-                        // The request may be refused before any report finds it in flight.
-                        coordination.pauses.note_use(cx, &function);
-                        gateway.check_room(cx, &mut workloads[key], id).map(|()| key)
-                    });
-                match admitted {
-                    Ok(key) => return gateway.add(cx, workloads, id, (key, None), trace.as_ref()),
+                let client = Client::default();
+                return self.on_call(cx, id, Call::ForwardFrom { function, token, trace, client });
+            }
+            Call::ForwardFrom { function, token, trace, client } => {
+                let admitted = Gateway::admit(cx, workloads, &function, token.as_deref());
+                match admitted
+                    .and_then(|key| self.add_request(cx, id, (key, None), client, trace.as_ref()))
+                {
+                    Ok(()) => return,
                     Err(cause) => Answer::Failed(cause),
                 }
             }
+            Call::Sleep(function) => queries::sleep(cx, workloads, &function),
             Call::Reroute => return gateway.on_refused(cx, workloads, id),
             Call::Tap(addresses) => queries::tap(cx, workloads, &addresses),
             Call::Describe(function) => queries::describe(cx, workloads, &function),
@@ -143,18 +146,64 @@ impl Functions {
         cx: &mut Context,
         id: CallId,
         NamedWay { workload: function, uid, target }: NamedWay,
+        client: Client,
         trace: Option<&Name>,
     ) -> Result<(), Cause> {
         let is_granted = self.names.is_asked_by(&function, &uid) && !cx.config.gateway_via_service;
         let (Some(key), true) = (self.workloads.of_function(&function), is_granted) else {
             return Err(Cause::new(Reason::NotFound, "that port leads to no function"));
         };
-        self.coordination.pauses.note_use(cx, &function);
-        let workload = &mut self.workloads[key];
-        self.gateway.check_room(cx, workload, id)?;
-        let other_port = if workload.resources.port == Some(target) { None } else { Some(target) };
-        self.gateway.add(cx, &mut self.workloads, id, (key, other_port), trace);
-        Ok(())
+        let is_main_port = self.workloads[key].resources.port == Some(target);
+        self.add_request(cx, id, (key, (!is_main_port).then_some(target)), client, trace)
+    }
+
+    /// Well-known probes are use of a function, unless its rules say otherwise.
+    pub(crate) fn screen(&self, cx: &Context, function: &ObjectName, client: &Client) -> Screening {
+        let workload = self.workloads.of_function(function).map(|key| &self.workloads[key]);
+        workload.map_or(Screening::Ordinary, |it| it.resources.settings(cx).screen(client, false))
+    }
+
+    /// How sure ebb is that it knows of every Function in the namespace.
+    pub(crate) fn freshness(&self, cx: &Context, namespace: &str) -> Freshness {
+        if cx.config.watches(namespace) {
+            cx.kube.freshness(Kind::Function, namespace)
+        } else {
+            Freshness::Current
+        }
+    }
+
+    /// Has the function of this name reconciled, if there is one.
+    pub(crate) fn reconsider(&mut self, function: &ObjectName) {
+        self.workloads
+            .of_function(function)
+            .into_iter()
+            .for_each(|key| self.workloads.mark_dirty(key));
+    }
+
+    pub(crate) fn reconsider_namespace(&mut self, namespace: &Name) {
+        let after = self.workloads.functions_after(Some(ObjectName::new(namespace.clone(), "")));
+        let names = after.map(|(name, _)| name.clone()).take_while(|it| it.namespace == *namespace);
+        Vec::from_iter(names).iter().for_each(|name| self.reconsider(name));
+    }
+
+    pub(crate) fn on_clock_change(&mut self, env: &mut Env) {
+        for key in self.workloads.keys() {
+            if self.workloads[key].directives.depends_on_the_clock() {
+                env.timers.set(Timer::Workload(key), Some(env.now));
+            }
+        }
+    }
+
+    /// Decides afresh which requests are use. The functions `used` have had a use that was put off.
+    pub(crate) fn on_origins_changed(&mut self, cx: &mut Context, used: &[ObjectName]) {
+        let mut keys = self.gateway.reconsider_origins(cx, &mut self.workloads);
+        keys.extend(used.iter().filter_map(|name| self.workloads.of_function(name)));
+        for key in keys {
+            self.coordination.pauses.note_use(cx, self.workloads[key].name());
+            if cx.role.writes() {
+                self.workloads.on_demand(&mut cx.env, key, None);
+            }
+        }
     }
 
     /// A Function that has begun or ceased to ask for a Service of its name, or asks for other ports.
@@ -193,8 +242,9 @@ impl Functions {
                 self.gateway.retry(cx, &mut self.workloads, id)
             }
             Timer::Request(id) => {
-                if let Some(cause) = self.gateway.cause_of_time_out(cx, &self.workloads, id) {
-                    self.fail_request(cx, id, cause);
+                if let Some(answer) = self.gateway.answer_at_time_out(cx, &self.workloads, id) {
+                    self.finish_request(cx, id);
+                    cx.env.answer(id, answer);
                 }
             }
             Timer::Pauses => self.coordination.pauses.recheck(&mut cx.env, &mut self.workloads),
@@ -204,13 +254,16 @@ impl Functions {
         }
     }
 
-    /// Reconciles the dirty workloads, and then sends what the budget allows, most urgent first.
-    pub(crate) fn work(&mut self, cx: &mut Context) {
+    pub(crate) fn reconcile_dirty(&mut self, cx: &mut Context) {
         while let Some(key) =
             self.workloads.pop_dirty().or_else(|| self.pod_tasks.poll_next_to_dial())
         {
             self.reconcile(cx, key);
         }
+    }
+
+    /// Sends what the budget allows, most urgent first.
+    pub(crate) fn send_requests(&mut self, cx: &mut Context) {
         while let Some(priority) = self.next_priority() {
             match cx.kube.room_at(cx.env.now, priority) {
                 None => return,
@@ -317,7 +370,9 @@ impl Functions {
     }
 
     pub(crate) fn take_report(&mut self) -> FollowerReport {
-        self.coordination.take_report(&self.workloads, self.gateway.requests.workloads())
+        let mut in_use = self.gateway.requests.workloads();
+        in_use.retain(|&key| self.workloads[key].open_uses() > 0);
+        self.coordination.take_report(&self.workloads, in_use)
     }
 
     pub(crate) fn on_report_lost(&mut self, report: &FollowerReport) {
@@ -373,6 +428,7 @@ impl Functions {
         self.callers.answer_if_decided(cx, workload);
         self.gateway.send_waiting(cx, workload);
         self.coordination.reconcile(cx, key, workload);
+        workload.tell_group(cx);
         self.pod_tasks.reconcile(cx, &mut self.queue, key, workload);
 
         let plan = plan(workload, cx, &self.status);
@@ -387,6 +443,7 @@ impl Functions {
         }
         cx.env.timers.set(Timer::Workload(key), plan.requeue_at);
         if workload.resources.awaits_a_watch(cx)
+            || workload.directives.awaits_defaults()
             || self.status.is_testing_permission(&workload.name().namespace)
         {
             self.workloads.park(key);
@@ -425,6 +482,31 @@ impl Functions {
         }
     }
 
+    /// `other_port` is set if the request is not for the function's main port.
+    fn add_request(
+        &mut self,
+        cx: &mut Context,
+        id: CallId,
+        (key, other_port): (Key, Option<u16>),
+        client: Client,
+        trace: Option<&Name>,
+    ) -> Result<(), Cause> {
+        let workload = &mut self.workloads[key];
+        let has_pods = workload.resources.replicas() > 0;
+        let arrival = Arrival::new(cx, &client, workload.name(), has_pods);
+        if arrival.is_use() {
+            // The request may be refused before any report finds it in flight.
+            self.coordination.pauses.note_client(cx, workload.name(), &client);
+        }
+        self.gateway.check_room(cx, workload, id, arrival)?;
+        if arrival.is_use() && cx.role.writes() {
+            workload.on_client(cx.env.now, client);
+            self.workloads.on_demand(&mut cx.env, key, trace);
+        }
+        self.gateway.add(cx, &mut self.workloads, id, (key, other_port), arrival);
+        Ok(())
+    }
+
     fn finish_request(&mut self, cx: &mut Context, id: CallId) {
         if let Some(workload) = self.gateway.finish(cx, &mut self.workloads, id) {
             self.coordination.pauses.note_use(cx, workload.name());
@@ -432,7 +514,9 @@ impl Functions {
     }
 
     fn fail_request(&mut self, cx: &mut Context, id: CallId, cause: Cause) {
+        let workload = self.gateway.requests.workload_of(id).map(|key| &self.workloads[key]);
+        let answer = self.gateway.failure(cx, workload, id, cause);
         self.finish_request(cx, id);
-        cx.env.answer(id, Answer::Failed(cause));
+        cx.env.answer(id, answer);
     }
 }

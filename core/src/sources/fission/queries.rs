@@ -32,6 +32,7 @@ pub(super) fn tap(cx: &mut Context, workloads: &mut Workloads, addresses: &[Name
         match identity::workload_at(address).and_then(|name| workloads.of_objects(&name)) {
             Some(key) if workloads[key].has_function() => {
                 workloads[key].last_router_use = Some(cx.env.now);
+                workloads[key].scaler.on_new_client();
                 workloads.on_demand(&mut cx.env, key, None);
             }
             _ => unknown += 1,
@@ -56,6 +57,23 @@ pub(super) fn describe(cx: &Context, workloads: &Workloads, function: &ObjectNam
             Answer::Failed(not_found(function, "does not exist, or is not a container function"))
         }
     }
+}
+
+pub(super) fn sleep(cx: &mut Context, workloads: &mut Workloads, function: &ObjectName) -> Answer {
+    if let Some(key) = workloads.of_function(function) {
+        let workload = workloads.change(key);
+        let asked = match workload.resources.policy().min_scale {
+            0 => workload.directives.ask_to_sleep(cx, function, &mut workload.scaler),
+            _ => Err(Cause::new(
+                Reason::Conflict,
+                "it must stay awake, because its MinScale is above 0",
+            )),
+        };
+        if let Err(cause) = asked {
+            return Answer::Failed(cause);
+        }
+    }
+    describe(cx, workloads, function)
 }
 
 pub(super) fn list(

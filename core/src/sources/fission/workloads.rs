@@ -14,7 +14,7 @@ use crate::context::Context;
 use crate::election::Pause;
 use crate::sources::pauses::{Pausable, Summary};
 use crate::sources::pods::PodState;
-use crate::{LeaseState, Notice, Time};
+use crate::{Client, LeaseState, Notice, Time};
 
 pub(super) struct Workloads {
     all: Arena<Workload>,
@@ -155,7 +155,7 @@ impl Workloads {
             let workload = self.change(key);
             let known_uid = workload.resources.identity.as_ref().map(|identity| &identity.uid);
             if ours.as_ref().map(|(object, _)| &object.metadata.uid) != known_uid {
-                workload.on_function_gone();
+                workload.on_function_gone(cx);
                 cx.env.report(Notice::Forgot { function: name.clone() });
             }
         }
@@ -191,7 +191,10 @@ impl Workloads {
         }
     }
 
-    fn observe_pod(&mut self, cx: &Context, name: &ObjectName, object: Option<&Object>) {
+    fn observe_pod(&mut self, cx: &mut Context, name: &ObjectName, object: Option<&Object>) {
+        let identity =
+            object.and_then(|pod| Identity::from_labels(&pod.metadata.labels, &cx.config));
+        cx.groups.on_pod(cx.env.now, name, object.map(|pod| (pod, identity.map(|it| it.function))));
         let filed = object.and_then(|object| self.workload_of_pod(cx, name, object));
         let key_before = match &filed {
             // A failed pod is reported once, and is then treated as gone.
@@ -267,7 +270,7 @@ impl Pausable for Workloads {
         Some(Summary {
             name: workload.name(),
             version: workload.resources.deployment_version(),
-            in_flight: workload.backend.in_flight(),
+            in_flight: workload.uses_in_flight(),
             is_going_to_sleep: workload.scaler.is_going_to_sleep(),
         })
     }
@@ -278,6 +281,10 @@ impl Pausable for Workloads {
 
     fn on_reported_use(&mut self, env: &mut Env, key: Key) {
         self.on_demand(env, key, None);
+    }
+
+    fn on_reported_client(&mut self, env: &Env, key: Key, client: Client) {
+        self[key].on_client(env.now, client);
     }
 
     fn reconsider(&mut self, key: Key) {

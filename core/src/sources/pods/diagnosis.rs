@@ -10,7 +10,7 @@ use super::pod::{Pod, Stage};
 use super::{Controller, Pods};
 use crate::api::Name;
 use crate::routing::{Endpoints, PreferredPorts};
-use crate::{Cause, Reason, Time};
+use crate::{Cause, Reason, StartStage, Time};
 
 /// The scheduler often says no for a moment, while a volume is being bound or a pod is leaving.
 const SCHEDULING_PATIENCE: Duration = Duration::from_secs(3);
@@ -66,6 +66,29 @@ impl Diagnosis<'_> {
             }
         }
         earliest
+    }
+
+    /// How far the start has come, of a workload that has no ready pod.
+    pub(crate) fn stage(&self, now: Time) -> StartStage {
+        let is_overdue =
+            self.pods.newest_starting().is_some_and(|it| now - it >= self.start_timeout);
+        let has_fallen_ill = |pod: &Pod| {
+            pod.starting_since.is_none()
+                && !pod.is_ready()
+                && now - pod.stage_since >= START_PATIENCE
+        };
+        let is_down =
+            is_overdue || (!self.pods.live.is_empty() && self.pods.live.iter().all(has_fallen_ill));
+        let is_running = |pod: &Pod| matches!(pod.stage, Stage::Probing | Stage::Ready);
+        if self.controller.is_none_or(|it| it.replicas == 0) {
+            StartStage::Waiting
+        } else if is_down || (self.pods.have_all_failed() && self.lasting_fault(now).is_some()) {
+            StartStage::Failed
+        } else if self.pods.live.iter().any(is_running) {
+            StartStage::Starting
+        } else {
+            StartStage::Preparing
+        }
     }
 
     /// The moments at which time alone changes the diagnosis.

@@ -24,6 +24,8 @@ use crate::{Cause, Time};
 /// How long the quota controller may take to count a pod as gone.
 const QUOTA_LAG: Duration = Duration::from_secs(5);
 
+const TERMINATION_PATIENCE: Duration = Duration::from_secs(5 * 60);
+
 #[derive(Default)]
 pub(super) struct Pods {
     /// They are in the order in which they were first seen.
@@ -148,6 +150,13 @@ impl Pods {
 
     pub(super) fn is_empty(&self) -> bool {
         self.live.is_empty() && self.terminating.is_empty()
+    }
+
+    /// Until when the pods of a workload at zero are waited for. One on a dead node would never go.
+    pub(super) fn stopping_until(&self) -> Time {
+        let terminating = self.terminating.iter().map(|(_, since)| *since + TERMINATION_PATIENCE);
+        let until = terminating.max().unwrap_or_default();
+        if self.live.is_empty() { until } else { Time::NEVER }
     }
 
     /// The name and the UID of each pod that is not terminating.

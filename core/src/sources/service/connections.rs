@@ -1,4 +1,4 @@
-//! The connections and HTTP requests that arrive on ebb's ports. Each counts as use of its Service's
+//! The connections and HTTP requests that arrive on ebb's ports. Most count as use of their Service's
 //! workload. The waiting and the choice of a pod are left to [`routing`](crate::routing).
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,9 +13,12 @@ use crate::api::Name;
 use crate::base::Key;
 use crate::context::Context;
 use crate::election::cut_off;
-use crate::routing::{Finished, Requests, Route, Via};
+use crate::policy::Settings;
+use crate::routing::{Finished, Requests, Route, Terms, Via};
+use crate::sources::arrival::{Arrival, Start};
+use crate::sources::pauses::Pauses;
 use crate::sources::pods::START_PATIENCE;
-use crate::{Answer, CallId, Cause, Command, Reason, ServicesConfig, Time};
+use crate::{Answer, CallId, Cause, Client, Command, Reason, Screening, ServicesConfig, Time};
 
 /// With `ebb/idle-connections: close`, a connection stops counting as use after this long without a byte.
 const SILENT_AFTER: Duration = Duration::from_secs(1);
@@ -23,10 +26,10 @@ const SILENT_AFTER: Duration = Duration::from_secs(1);
 pub(super) struct Connections {
     /// By ebb's port. A connection leaves this table when it first falls silent.
     requests: Requests<u16>,
-    /// The workload of each connection that counts as use.
-    open: BTreeMap<CallId, Key>,
-    /// The same for those that are silent.
-    silent: BTreeMap<CallId, Key>,
+    /// The workload of each connection that is not silent.
+    open: BTreeMap<CallId, (Key, Arrival)>,
+    /// The same for those that are.
+    silent: BTreeMap<CallId, (Key, Arrival)>,
     silent_by_workload: BTreeSet<(Key, CallId)>,
     capacity: usize,
 }
@@ -61,18 +64,28 @@ impl Connections {
 
     /// The workloads that are in use.
     pub(super) fn workloads(&self) -> BTreeSet<Key> {
-        self.open.values().copied().collect()
+        self.open.values().filter(|(_, arrival)| arrival.is_use()).map(|&(key, _)| key).collect()
     }
 
-    /// Handles a new connection, and returns its workload.
+    /// The workloads that have any connection, whether or not that is use.
+    pub(super) fn all_workloads(&self) -> BTreeSet<Key> {
+        self.open.values().map(|&(key, _)| key).collect()
+    }
+
+    pub(super) fn leads_to(&self, workload: Key) -> bool {
+        self.open.values().any(|&(key, _)| key == workload)
+    }
+
+    /// Handles a new connection.
     pub(super) fn add(
         &mut self,
         cx: &mut Context,
-        table: &mut Table,
-        ports: &mut Ports,
+        (table, ports, pauses): (&mut Table, &mut Ports, &mut Pauses),
         id: CallId,
-        (number, trace): (u16, Option<Name>),
-    ) -> Result<Key, Cause> {
+        number: u16,
+        client: Client,
+        trace: Option<Name>,
+    ) -> Result<(), Cause> {
         if self.contains(id) {
             return Err(Cause::new(Reason::BadCall, "the call's id is in use"));
         }
@@ -82,8 +95,10 @@ impl Connections {
         if let Some(cause) = way.workload.switched_off() {
             return Err(cause);
         }
-        let route = way.route(cx, port);
-        let timeout = way.service.settings.start_timeout;
+        let has_pods = way.workload.replicas() > 0;
+        let arrival = Arrival::new(cx, &client, &way.workload.name, has_pods);
+        let route = way.route(cx, port, arrival.is_internal());
+        let timeout = arrival.patience(way.service.settings.start_timeout);
         let demand =
             Demand::Connection { service: way.service_name.clone(), port: way.port.number };
         let key = way.workload_key;
@@ -93,18 +108,41 @@ impl Connections {
             (number, &mut port.backend),
             route.as_ref(),
             timeout,
-            None,
+            Terms { other_port: None, is_ignored: arrival.is_ignored() },
         );
-        self.open.insert(id, key);
+        self.open.insert(id, (key, arrival));
         let workload = &mut table.workloads[key];
-        workload.open += 1;
-        if !is_sent {
+        let mut has_news = !is_sent && !arrival.is_ignored();
+        if has_news {
             workload.ports_with_waiting.insert(number);
         }
-        if (cx.role.writes() && workload.on_demand(&mut cx.env, demand, trace)) || !is_sent {
+        if arrival.is_use() {
+            workload.open += 1;
+            pauses.note_client(cx, &workload.name, &client);
+            if cx.role.writes() {
+                workload.on_client(cx.env.now, client);
+                has_news |= workload.on_demand(&mut cx.env, demand, trace);
+            }
+        }
+        if has_news {
             table.mark_workload(key);
         }
-        Ok(key)
+        Ok(())
+    }
+
+    /// Follows a change to the groups or to their pods, and returns the workloads that are now in use by
+    /// a connection that has not counted until now.
+    pub(super) fn reconsider_origins(&mut self, cx: &Context, table: &mut Table) -> Vec<Key> {
+        let mut used = Vec::new();
+        for (key, arrival) in self.open.values_mut() {
+            if arrival.reconsider(&cx.groups, &table.workloads[*key].name) {
+                let workload = table.change_workload(*key);
+                workload.open =
+                    if arrival.is_use() { workload.open + 1 } else { workload.open - 1 };
+                used.extend(arrival.is_use().then_some(*key));
+            }
+        }
+        used
     }
 
     /// The pod has refused the connection, so it waits again.
@@ -115,14 +153,14 @@ impl Connections {
         ports: &mut Ports,
         id: CallId,
     ) -> Result<(), Cause> {
-        let (Some((key, number, port)), true) =
+        let (Some(((key, arrival), number, port)), true) =
             (self.find(ports, id), self.requests.is_in_flight(id))
         else {
             return Err(Cause::new(Reason::BadCall, "no request of that id has a target"));
         };
         let way = Way::of(table, port);
         let timeout = way.as_ref().map_or(Duration::ZERO, |way| way.service.settings.start_timeout);
-        self.requests.on_refused(&mut cx.env, id, &mut port.backend, timeout);
+        self.requests.on_refused(&mut cx.env, id, &mut port.backend, arrival.patience(timeout));
         match way.filter(|way| way.is_dead(cx.env.now, port)).map(|way| way.not_listening()) {
             Some(cause) => port
                 .backend
@@ -135,7 +173,7 @@ impl Connections {
     }
 
     pub(super) fn on_connected(&self, table: &mut Table, ports: &mut Ports, id: CallId) {
-        if let Some((key, _, port)) = self.find(ports, id) {
+        if let Some(((key, _), _, port)) = self.find(ports, id) {
             self.requests.on_connected(id, &mut port.backend);
             table.mark_workload(key);
         }
@@ -149,19 +187,26 @@ impl Connections {
         ports: &mut Ports,
         id: CallId,
     ) -> Option<Key> {
-        if let Some(key) = self.silent.remove(&id) {
+        if let Some((key, _)) = self.silent.remove(&id) {
             self.silent_by_workload.remove(&(key, id));
         }
         let finished = self
             .find(ports, id)
             .and_then(|(.., port)| self.requests.finish(&mut cx.env, id, &mut port.backend));
-        let key = self.open.remove(&id)?;
+        let (key, arrival) = self.open.remove(&id)?;
+        if !arrival.is_use() {
+            // A workload that has been deleted is remembered until its last connection ends.
+            if table.workloads[key].object.is_none() {
+                table.mark_workload(key);
+            }
+            return None;
+        }
         let workload = &mut table.workloads[key];
         workload.open -= 1;
         let was_waiting = finished == Some(Finished::Waiting);
         // Most connections end without a reconcile, because the workload's timer is set for the earliest
         // sleep that can follow, and that timer will find the later use.
-        let is_routine = !was_waiting && workload.scaler.is_awake_with_pods(workload.replicas());
+        let is_routine = !was_waiting && workload.scaler.is_use_routine(workload.replicas());
         if !was_waiting && workload.replicas() > 0 {
             workload.scaler.on_use(cx.env.now);
         }
@@ -171,7 +216,7 @@ impl Connections {
         Some(key)
     }
 
-    /// The connection stays open, but no longer counts as use. This returns its workload.
+    /// The connection stays open, but no longer counts as use. If it did, this returns its workload.
     pub(super) fn on_silence(
         &mut self,
         cx: &mut Context,
@@ -180,13 +225,14 @@ impl Connections {
         id: CallId,
     ) -> Option<Key> {
         let is_waiting = self.requests.workload_of(id).is_some() && !self.requests.is_in_flight(id);
-        if is_waiting || !self.open.contains_key(&id) {
+        if is_waiting {
             return None;
         }
-        let key = self.finish(cx, table, ports, id)?;
-        self.silent.insert(id, key);
+        let (key, arrival) = *self.open.get(&id)?;
+        let used = self.finish(cx, table, ports, id);
+        self.silent.insert(id, (key, arrival));
         self.silent_by_workload.insert((key, id));
-        Some(key)
+        used
     }
 
     /// A silent connection is tied to its pod, so it cannot wait for another.
@@ -196,16 +242,19 @@ impl Connections {
         table: &mut Table,
         id: CallId,
     ) -> Result<(), Cause> {
-        let key = self.silent.remove(&id).ok_or_else(asleep)?;
+        let (key, mut arrival) = self.silent.remove(&id).ok_or_else(asleep)?;
         self.silent_by_workload.remove(&(key, id));
-        let workload = table
-            .workloads
-            .get_mut(key)
-            .filter(|it| it.pod_filter(cx).is_some())
-            .ok_or_else(asleep)?;
-        workload.open += 1;
-        workload.scaler.on_use(cx.env.now);
-        self.open.insert(id, key);
+        let workload = table.workloads.get_mut(key).ok_or_else(asleep)?;
+        arrival.reconsider(&cx.groups, &workload.name);
+        workload.pod_filter(cx, arrival.is_internal()).ok_or_else(asleep)?;
+        self.open.insert(id, (key, arrival));
+        if arrival.is_use() {
+            workload.open += 1;
+            workload.scaler.on_use(cx.env.now);
+            if !workload.scaler.is_use_routine(workload.replicas()) {
+                table.mark_workload(key);
+            }
+        }
         Ok(())
     }
 
@@ -216,7 +265,12 @@ impl Connections {
         ports: &mut Ports,
         id: CallId,
     ) {
-        let Some((key, _, port)) = self.find(ports, id) else { return };
+        let Some(((key, arrival), _, port)) = self.find(ports, id) else { return };
+        let start = Way::of(table, port).map(|way| way.start(cx));
+        if let Some(answer) = start.and_then(|it| arrival.answer_in_place_of_pod(&cx.groups, &it)) {
+            self.finish(cx, table, ports, id);
+            return cx.env.answer(id, answer);
+        }
         let workload = &table.workloads[key];
         let cause = match Way::of(table, port) {
             Some(way) if port.backend.endpoints.is_any_refusing() => way.not_listening(),
@@ -262,7 +316,9 @@ impl Connections {
                 self.move_waiting(table, (number, port), other);
                 continue;
             }
-            if let Some(route) = way.as_ref().and_then(|way| way.route(cx, port)) {
+            let are_all_internal = self.uses_among(&port.backend.waiting_calls()) == 0;
+            if let Some(route) = way.as_ref().and_then(|way| way.route(cx, port, are_all_internal))
+            {
                 self.requests.send_waiting(&mut cx.env, &mut port.backend, &route);
             }
             let calls = port.backend.waiting_calls();
@@ -274,7 +330,7 @@ impl Connections {
                 None => {
                     deadlines.wake_at(port.backend.next_retry(cx.env.now));
                     table.workloads[key].ports_with_waiting.insert(number);
-                    waiting += calls.len();
+                    waiting += self.uses_among(&calls);
                 }
             }
         }
@@ -290,10 +346,16 @@ impl Connections {
         }
     }
 
+    fn uses_among(&self, calls: &[CallId]) -> usize {
+        calls.iter().filter_map(|id| self.open.get(id)).filter(|(_, it)| it.is_use()).count()
+    }
+
     /// The Service now selects another workload, as in a blue-green switch. Connections in flight stay where they are.
     fn move_waiting(&mut self, table: &mut Table, (number, port): (u16, &Port), to: Key) {
         for id in port.backend.waiting_calls() {
-            if let Some(from) = self.open.insert(id, to) {
+            let Some((key, arrival)) = self.open.get_mut(&id) else { continue };
+            let from = std::mem::replace(key, to);
+            if arrival.is_use() {
                 table.workloads[from].open -= 1;
                 table.workloads[to].open += 1;
             }
@@ -309,12 +371,23 @@ impl Connections {
         id: CallId,
         cause: &Cause,
     ) {
+        let answer = match self.find(ports, id) {
+            Some(((_, arrival), _, port)) => {
+                let start = Way::of(table, port).map(|way| way.start(cx));
+                arrival.failure(&cx.groups, start, cause.clone())
+            }
+            None => Answer::Failed(cause.clone()),
+        };
         self.finish(cx, table, ports, id);
-        cx.env.answer(id, Answer::Failed(cause.clone()));
+        cx.env.answer(id, answer);
     }
 
     /// The workload and the port of a connection that is waiting or in flight.
-    fn find<'a>(&self, ports: &'a mut Ports, id: CallId) -> Option<(Key, u16, &'a mut Port)> {
+    fn find<'a>(
+        &self,
+        ports: &'a mut Ports,
+        id: CallId,
+    ) -> Option<((Key, Arrival), u16, &'a mut Port)> {
         let number = self.requests.workload_of(id)?;
         Some((*self.open.get(&id)?, number, ports.get_mut(number)?))
     }
@@ -336,7 +409,7 @@ impl<'a> Way<'a> {
     }
 
     /// Brings the port's endpoints up to date, and says how they may be reached now.
-    fn route(&self, cx: &Context, port: &mut Port) -> Option<Route> {
+    fn route(&self, cx: &Context, port: &mut Port, is_internal: bool) -> Option<Route> {
         let Self { service, workload, .. } = *self;
         if std::mem::replace(&mut port.revision, workload.revision) != workload.revision {
             let selected =
@@ -346,13 +419,34 @@ impl<'a> Way<'a> {
             port.backend.endpoints.follow(&workload.endpoints, |uid| *numbers.get(uid)?);
         }
         Some(Route {
-            via: Via::Pods(workload.pod_filter(cx)?),
+            via: Via::Pods(workload.pod_filter(cx, is_internal)?),
             h2c: false,
             pods_of_other_protocol: Vec::new(),
             has_token: false,
             response_timeout: Duration::MAX,
-            silent_after: service.settings.closes_idle_connections.then_some(SILENT_AFTER),
+            silent_after: self.settings(cx).closes_idle_connections().then_some(SILENT_AFTER),
         })
+    }
+
+    fn settings<'b>(&'b self, cx: &'b Context) -> Settings<'b> {
+        let Self { service, workload, .. } = self;
+        let of_workload = workload.object.as_ref().and_then(|it| it.annotations.as_deref());
+        let of_service =
+            cx.defaults.settings(&workload.name.namespace, service.annotations.as_deref());
+        Settings { of_workload, ..of_service }
+    }
+
+    fn start(&self, cx: &Context) -> Start<'a> {
+        let Self { workload, .. } = *self;
+        let takes_requests = workload.has_ready_pod() && workload.pod_filter(cx, false).is_some();
+        let ready_since = if takes_requests { workload.pods.all_ready_since() } else { None };
+        Start {
+            name: self.service_name,
+            workload: &workload.name,
+            stage: workload.stage(cx.env.now),
+            ready_for: ready_since.map(|since| cx.env.now - since),
+            timeout: self.service.settings.start_timeout,
+        }
     }
 
     /// Why there is no point in waiting.
@@ -393,6 +487,17 @@ impl<'a> Way<'a> {
         );
         Cause::new(Reason::NotListening, message)
     }
+}
+
+/// Applies the rules of the Service to which the port leads.
+pub(super) fn screen(
+    cx: &Context,
+    table: &Table,
+    port: Option<&Port>,
+    client: &Client,
+) -> Screening {
+    let way = port.and_then(|port| Way::of(table, port));
+    way.map_or(Screening::Ordinary, |way| way.settings(cx).screen(client, true))
 }
 
 fn leads_nowhere() -> Cause {

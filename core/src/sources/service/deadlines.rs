@@ -27,6 +27,7 @@ impl Deadlines {
     pub(super) fn wake_at(&mut self, moment: Option<Time>) {
         if let Some(moment) = moment
             && moment > self.now
+            && moment != Time::NEVER
         {
             self.next = Some(self.next.map_or(moment, |next| next.min(moment)));
         }

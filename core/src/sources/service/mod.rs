@@ -14,6 +14,7 @@ mod contest;
 mod deadlines;
 mod faults;
 mod followers;
+mod front;
 mod named;
 mod observed;
 mod path;
@@ -40,15 +41,16 @@ use table::Table;
 use workload::Demand;
 use writes::Writes;
 
-use crate::api::ObjectName;
+use crate::api::{Name, ObjectName};
 use crate::base::{Env, Timer};
 use crate::context::Context;
 use crate::election::Role;
-use crate::kube::{Event, Kube, Priority};
+use crate::kube::{Event, Freshness, Kube, Priority};
 use crate::sources::named::{NamedService, NamedWay};
+use crate::sources::pauses::Pausable;
 use crate::{
-    Answer, Call, CallId, Cause, FollowerReport, LeaderReply, Reason, ServicesConfig,
-    ServicesReply, Time,
+    Answer, Call, CallId, Cause, Client, FollowerReport, LeaderReply, Reason, Screening,
+    ServicesConfig, ServicesReply, Time,
 };
 
 /// All Services and their workloads. It passes each input to the part that owns the state concerned.
@@ -119,18 +121,34 @@ impl Services {
         }
         let Self { config, table, ports, connections, coordination, .. } = self;
         let answer = match call {
-            Call::Connect { port, trace } => {
-                let workload = connections.add(cx, table, ports, id, (port, trace))?;
-                coordination.pauses.note_use(cx, &table.workloads[workload].name);
-                return Ok(());
+            Call::Connect { port, client, trace } => {
+                let parts = (table, ports, &mut coordination.pauses);
+                return connections.add(cx, parts, id, port, client, trace);
             }
             Call::Reroute => return connections.on_refused(cx, table, ports, id),
             Call::Resume => connections.resume(cx, table, id).map(|()| Answer::Done)?,
             Call::DescribeService(name) => report::describe(cx, config, table, &name)?,
             Call::WakeService(name) => {
-                let workload = report::workload_to_wake(cx, config, table, &name)?;
-                table.change_workload(workload).on_demand(&mut cx.env, Demand::Command, None);
+                let workload =
+                    table.change_workload(report::workload_to_scale(cx, config, table, &name)?);
+                workload.scaler.on_new_client();
+                workload.on_demand(&mut cx.env, Demand::Command, None);
                 report::describe(cx, config, table, &name)?
+            }
+            Call::SleepService(name) => {
+                let workload =
+                    table.change_workload(report::workload_to_scale(cx, config, table, &name)?);
+                if !workload.front.is_managed {
+                    return Err(Cause::new(
+                        Reason::Conflict,
+                        format!("ebb does not manage Service {name}"),
+                    ));
+                }
+                workload.directives.ask_to_sleep(cx, &workload.name, &mut workload.scaler)?;
+                report::describe(cx, config, table, &name)?
+            }
+            Call::ListWorkers { namespace, after, limit } => {
+                report::list_workers(cx, config, table, (namespace, after, limit))?
             }
             Call::ListServices { namespace, after, limit } => {
                 report::list(cx, config, table, (namespace, after, limit))?
@@ -139,6 +157,48 @@ impl Services {
         };
         cx.env.answer(id, answer);
         Ok(())
+    }
+
+    pub(crate) fn screen(&self, cx: &Context, port: u16, client: &Client) -> Screening {
+        connections::screen(cx, &self.table, self.ports.get(port), client)
+    }
+
+    /// How sure ebb is that it knows of every workload of this source in the namespace.
+    pub(crate) fn freshness(&self, cx: &Context, namespace: &str) -> Freshness {
+        match &self.config.namespaces {
+            Some(watched) if !watched.contains(namespace) => Freshness::Current,
+            _ if self.stage == Stage::Listing => Freshness::Unlisted,
+            _ => view::View::of(&cx.kube, namespace).whole,
+        }
+    }
+
+    /// Has the workload of this name reconciled, if it belongs to this source.
+    pub(crate) fn reconsider(&mut self, workload: &ObjectName) {
+        self.table.key_of(workload).into_iter().for_each(|key| self.table.mark_workload(key));
+    }
+
+    pub(crate) fn reconsider_namespace(&mut self, namespace: &Name) {
+        self.table.mark_workloads_in(namespace);
+    }
+
+    pub(crate) fn on_clock_change(&mut self) {
+        for key in self.table.workload_keys() {
+            if self.table.workloads[key].directives.depends_on_the_clock() {
+                self.table.mark_workload(key);
+            }
+        }
+    }
+
+    /// Decides afresh which connections are use. The workloads `used` have had a use that was put off.
+    pub(crate) fn on_origins_changed(&mut self, cx: &mut Context, used: &[ObjectName]) {
+        let mut keys = self.connections.reconsider_origins(cx, &mut self.table);
+        keys.extend(used.iter().filter_map(|name| self.table.key_of(name)));
+        for key in keys {
+            self.coordination.pauses.note_use(cx, &self.table.workloads[key].name);
+            if cx.role.writes() {
+                self.table.on_reported_use(&mut cx.env, key);
+            }
+        }
     }
 
     /// Another source's workload asks for a Service of its name, or with `None` no longer does.
@@ -184,7 +244,7 @@ impl Services {
     pub(crate) fn on_event(&mut self, cx: &mut Context, event: &Event) {
         match event {
             Event::Unfiltered(kind, name, object) => {
-                self.table.observe(cx.env.now, &mut self.ports, (*kind, name), object.as_ref())
+                self.table.observe(cx, &mut self.ports, (*kind, name), object.as_ref())
             }
             Event::Finished(id, outcome) => {
                 self.writes.on_outcome(cx, &mut self.table, &mut self.ports, *id, outcome)
@@ -264,7 +324,7 @@ impl Services {
 
     /// Something has changed that may let waiting connections go on, or make them fail.
     pub(crate) fn reconsider_connections(&mut self) {
-        self.connections.workloads().into_iter().for_each(|key| self.table.mark_workload(key));
+        self.connections.all_workloads().into_iter().for_each(|key| self.table.mark_workload(key));
     }
 
     /// Follows a change of `cx.role`.

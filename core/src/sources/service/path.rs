@@ -14,7 +14,6 @@ use super::deadlines::{Deadlines, track};
 use super::observed::{Family, OwnSlice};
 use super::ports::Ports;
 use super::relays::Relays;
-use super::settings::Settings;
 use super::state::Service;
 use super::view::View;
 use super::workload::Workload;
@@ -126,7 +125,7 @@ pub(super) fn needs_ebb(
         return true;
     }
     let path = &service.path;
-    let Settings { start_timeout, .. } = object.settings;
+    let start_timeout = object.settings.start_timeout;
     service.own_slices.iter().any(|slice| !slice.addresses.is_empty())
         && !deadlines.has_lasted(path.direct_since, config.proxy_lag)
         && !deadlines.has_lasted(path.keyless_since, start_timeout + config.proxy_lag)

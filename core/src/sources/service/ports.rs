@@ -93,6 +93,10 @@ impl Ports {
         self.allocates_from = now + self.proxy_lag;
     }
 
+    pub(super) fn get(&self, port: u16) -> Option<&Port> {
+        self.all.get(&port)
+    }
+
     pub(super) fn get_mut(&mut self, port: u16) -> Option<&mut Port> {
         self.all.get_mut(&port)
     }

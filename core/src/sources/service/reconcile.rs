@@ -7,21 +7,21 @@ use std::time::Duration;
 use super::connections::Connections;
 use super::deadlines::{Deadlines, track};
 use super::followers::Coordination;
-use super::named;
 use super::path::{self, Planner};
 use super::ports::Ports;
 use super::refusal::{refusal, workload_of};
-use super::state::Service;
 use super::table::Table;
 use super::view::{self, View};
-use super::workload::{Demand, Front};
+use super::workload::Demand;
 use super::writes::{Job, Writes};
+use super::{front, named};
 use crate::api::Kind;
 use crate::base::{Key, Timer};
 use crate::context::Context;
 use crate::kube::{Freshness, Priority};
+use crate::sources::directives::MISCONFIGURED;
 use crate::sources::pauses::Needs;
-use crate::sources::requests::Subject;
+use crate::sources::requests::{Event, Subject};
 use crate::{Cause, Notice, Reason, ServicePorts, ServicesConfig};
 
 /// How often a Service for which no port was free asks again.
@@ -183,10 +183,11 @@ impl Reconciler<'_> {
 
     fn reconcile_workload(&mut self, cx: &mut Context, key: Key) {
         let now = cx.env.now;
-        let front = self.front_of(key);
+        let (front, wishes) = front::read(cx, self.table, key);
         let view = View::of(&cx.kube, &self.table.workloads[key].name.namespace);
         if view.essential == Freshness::Unlisted
             || (view.whole < Freshness::Current && front.is_managed)
+            || wishes.is_incomplete()
         {
             self.table.parked.workloads.insert(key);
         }
@@ -198,8 +199,10 @@ impl Reconciler<'_> {
         let workload = &mut self.table.workloads[key];
         let was_managed = std::mem::replace(&mut workload.front, front).is_managed;
         workload.revision = revision;
+        workload.directives.read(cx, &workload.name, wishes);
         // A connection that has moved here from another workload has not asked for this one yet.
         if cx.role.writes()
+            && workload.open > 0
             && !workload.ports_with_waiting.is_empty()
             && !workload.scaler.is_awake()
         {
@@ -218,18 +221,20 @@ impl Reconciler<'_> {
             replicas: workload.replicas(),
         };
         self.coordination.pauses.reconcile(cx, key, &mut workload.pause, &needs);
+        workload.tell_group(cx, &mut deadlines);
         let step =
             if cx.role.writes() { workload.next_step(cx, view, &mut deadlines) } else { None };
         let priority = workload.writer.schedule(step.map(|(_, priority)| priority), &mut deadlines);
         self.writes.schedule(Job::Workload(key), priority);
         self.report_workload(cx, key);
         cx.env.timers.set(Timer::ServiceWorkload(key), deadlines.next);
-        if self.table.workloads[key].can_be_forgotten() {
+        if self.table.workloads[key].can_be_forgotten() && !self.connections.leads_to(key) {
             self.table.remove_workload(&mut cx.env, key);
         }
     }
 
     fn report_workload(&mut self, cx: &mut Context, key: Key) {
+        self.report_mistakes(cx, key);
         let workload = &mut self.table.workloads[key];
         if cx.role.writes() {
             let cause = workload.present_fault(cx.env.now);
@@ -252,28 +257,22 @@ impl Reconciler<'_> {
         }
     }
 
-    fn front_of(&self, key: Key) -> Front {
-        let services = self.table.workloads[key]
-            .selected_by
-            .iter()
-            .map(|&service| &self.table.services[service]);
-        let is_own = |service: &&Service| service.is_managed() && service.workload == Some(key);
-        let settings =
-            || services.clone().filter(is_own).filter_map(|it| Some(&it.object.as_ref()?.settings));
-        let (Some(idle), Some(start_timeout)) =
-            (settings().map(|it| it.idle).max(), settings().map(|it| it.start_timeout).max())
-        else {
-            return Front::default();
-        };
-        let ways_in =
-            services.clone().filter(|it| it.object.as_ref().is_some_and(|it| it.must_be_proxied()));
-        let since: Option<Vec<_>> =
-            ways_in.map(|it| if is_own(&it) { it.path.proxied_since } else { None }).collect();
-        Front {
-            is_managed: true,
-            proxied_since: since.and_then(|all| all.into_iter().max()),
-            idle,
-            start_timeout,
+    /// The Event goes to the Service, where the annotations stand, or else to the worker itself.
+    fn report_mistakes(&mut self, cx: &mut Context, key: Key) {
+        let workload = &mut self.table.workloads[key];
+        let Some(message) = workload.directives.report_mistakes(cx, &workload.name) else { return };
+        let services = workload.selected_by.iter().map(|&key| &self.table.services[key]);
+        let of_service = services.filter(|it| it.is_managed()).find_map(|service| {
+            let uid = &service.object.as_ref()?.uid;
+            Some(Subject { kind: Kind::Service, name: &service.name, uid })
+        });
+        let of_workload = workload.object.as_ref().map(|it| Subject {
+            kind: it.kind,
+            name: &it.name,
+            uid: &it.uid,
+        });
+        if let Some(subject) = of_service.or(of_workload) {
+            self.writes.queue_event(&cx.env, subject, Event::warning(MISCONFIGURED, &message));
         }
     }
 
@@ -293,6 +292,7 @@ impl Reconciler<'_> {
                 if service.is_managed() { service.path.contest(cx.env.now) } else { None };
             let cause =
                 service.refusal.clone().or_else(|| service.writer.refusal().cloned()).or(contest);
+            let cause = cause.or_else(|| service.misplaced_label());
             let log_name = service.log_name();
             if let Some(object) = &service.object {
                 let subject =

@@ -114,24 +114,11 @@ fn objections_to_workload(
 ) -> Vec<String> {
     let Some(object) = &workload.object else { return Vec::new() };
     let name = &workload.name.name;
-    let mut objections = Vec::new();
-    if object.deletes_claims_when_scaled {
-        objections.push(format!("a sleep would delete the volume claims of {name}; set its persistentVolumeClaimRetentionPolicy.whenScaled to Retain"));
-    }
+    let mut objections = objections_to_scaling(table, workload);
     if object.asks_for_mesh || workload.pod_details().any(|pod| pod.is_meshed) {
         objections.push(format!(
             "the pods of {name} are in a service mesh, which expects to reach them directly"
         ));
-    }
-    let is_ebb = object
-        .labels
-        .get("app.kubernetes.io/name")
-        .is_some_and(|it| it == "ebb" || it == "ebb-etcd");
-    if is_ebb {
-        objections.push(format!("{name} runs ebb itself"));
-    }
-    if let Some(scaled_object) = table.neighbours.scaled_object_of(&workload.name) {
-        objections.push(format!("KEDA scales {name} through ScaledObject {scaled_object}"));
     }
     if !service.settings.may_bypass_policy
         && let Some(policy) =
@@ -139,6 +126,42 @@ fn objections_to_workload(
     {
         objections.push(format!(
             "NetworkPolicy {policy} protects its pods, and whoever can reach ebb would get round it; to accept that, let ebb's pods in and annotate the Service {BYPASS_POLICY}=true"
+        ));
+    }
+    objections
+}
+
+/// The reasons not to scale a workload, whether or not it has a Service.
+fn objections_to_scaling(table: &Table, workload: &Workload) -> Vec<String> {
+    let Some(object) = &workload.object else { return Vec::new() };
+    let name = &workload.name.name;
+    let mut objections = Vec::new();
+    if object.deletes_claims_when_scaled {
+        objections.push(format!("a sleep would delete the volume claims of {name}; set its persistentVolumeClaimRetentionPolicy.whenScaled to Retain"));
+    }
+    let app = object.labels.get("app.kubernetes.io/name");
+    if app.is_some_and(|it| it == "ebb" || it == "ebb-etcd") {
+        objections.push(format!("{name} runs ebb itself"));
+    }
+    if let Some(scaled_object) = table.neighbours.scaled_object_of(&workload.name) {
+        objections.push(format!("KEDA scales {name} through ScaledObject {scaled_object}"));
+    }
+    objections
+}
+
+/// Why a workload that has no managed Service cannot sleep with its group.
+pub(super) fn objections_to_worker(table: &Table, workload: &Workload) -> Vec<String> {
+    let mut objections = objections_to_scaling(table, workload);
+    if &*workload.name.namespace == "kube-system" {
+        objections.push("it is in kube-system".into());
+    }
+    let services = workload.selected_by.iter().map(|&key| &table.services[key]);
+    // The clients of a headless Service could not wake it either.
+    let has_clients =
+        |it: &&Service| it.object.as_ref().is_some_and(|it| it.label != Label::Ignore);
+    if let Some(service) = services.filter(has_clients).map(|it| &it.name.name).min() {
+        objections.push(format!(
+            "Service {service} selects it and is not managed; label that {SLEEP}=false if its clients need not wake it"
         ));
     }
     objections

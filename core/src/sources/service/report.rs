@@ -1,5 +1,6 @@
-//! Describes Services for `/v1/services`, and so for `ebb list` and `ebb why`.
+//! Describes Services for `/v1/services` and workers for `/v1/workers`, and so for `ebb list` and `ebb why`.
 
+use super::observed::ServicePort;
 use super::state::Service;
 use super::table::Table;
 use super::view::{self, View};
@@ -8,7 +9,9 @@ use crate::api::{Name, ObjectName, is_dns_label};
 use crate::base::Key;
 use crate::context::Context;
 use crate::kube::Freshness;
-use crate::{Answer, Cause, Hold, Phase, PortReport, Reason, ServiceReport, ServicesConfig};
+use crate::{
+    Answer, Cause, Hold, Phase, PolicyReport, PortReport, Reason, ServiceReport, ServicesConfig,
+};
 
 pub(super) fn describe(
     cx: &Context,
@@ -19,7 +22,7 @@ pub(super) fn describe(
     Ok(Answer::Service(report(cx, config, table, find(cx, config, table, name)?).into()))
 }
 
-pub(super) fn workload_to_wake(
+pub(super) fn workload_to_scale(
     cx: &Context,
     config: &ServicesConfig,
     table: &Table,
@@ -38,12 +41,7 @@ pub(super) fn list(
     table: &Table,
     (namespace, after, limit): (Option<Name>, Option<ObjectName>, usize),
 ) -> Result<Answer, Cause> {
-    match &namespace {
-        Some(namespace) => check_namespace(cx, config, namespace)?,
-        None if view::is_listing(&cx.kube, config) => return Err(still_listing()),
-        None => {}
-    }
-    let start = after.max(namespace.clone().map(|namespace| ObjectName::new(namespace, "")));
+    let start = start_of_page(cx, config, namespace.as_ref(), after)?;
     let in_namespace =
         |service: &&Service| namespace.as_ref().is_none_or(|it| service.name.namespace == *it);
     let mut rest = table.services_after(start).take_while(in_namespace).filter(|it| is_listed(it));
@@ -52,6 +50,46 @@ pub(super) fn list(
         next: rest.next().and(page.last()).map(|service| service.name.clone()),
         items: page.into_iter().map(|service| report(cx, config, table, service)).collect(),
     })
+}
+
+pub(super) fn list_workers(
+    cx: &Context,
+    config: &ServicesConfig,
+    table: &Table,
+    (namespace, after, limit): (Option<Name>, Option<ObjectName>, usize),
+) -> Result<Answer, Cause> {
+    let start = start_of_page(cx, config, namespace.as_ref(), after)?;
+    let in_namespace =
+        |it: &&Workload| namespace.as_ref().is_none_or(|wanted| it.name.namespace == *wanted);
+    let mut rest =
+        table.workloads_after(start).take_while(in_namespace).filter(|it| it.front.is_worker);
+    let page: Vec<_> = rest.by_ref().take(limit).collect();
+    let report = |worker: &&Workload| {
+        let mut report =
+            of_workload(cx, config, &worker.name, Some(worker), worker.front.is_managed);
+        if worker.front.is_managed {
+            report.phase = phase_of_managed(worker);
+        }
+        report
+    };
+    Ok(Answer::Services {
+        next: rest.next().and(page.last()).map(|worker| worker.name.clone()),
+        items: page.iter().map(report).collect(),
+    })
+}
+
+fn start_of_page(
+    cx: &Context,
+    config: &ServicesConfig,
+    namespace: Option<&Name>,
+    after: Option<ObjectName>,
+) -> Result<Option<ObjectName>, Cause> {
+    match namespace {
+        Some(namespace) => check_namespace(cx, config, namespace)?,
+        None if view::is_listing(&cx.kube, config) => return Err(still_listing()),
+        None => {}
+    }
+    Ok(after.max(namespace.map(|namespace| ObjectName::new(namespace.clone(), ""))))
 }
 
 fn find<'a>(
@@ -104,44 +142,65 @@ fn report(
     table: &Table,
     service: &Service,
 ) -> ServiceReport {
-    let now = cx.env.now;
     let workload = service.workload.and_then(|key| table.workloads.get(key));
-    let fault = service
-        .fault
-        .cause
-        .clone()
-        .or_else(|| workload.and_then(|it| it.switched_off().or(it.fault.cause.clone())));
+    let mut report = of_workload(cx, config, &service.name, workload, service.is_managed());
+    if let Some(fault) = &service.fault.cause {
+        report.reason = Some(fault.reason);
+        report.message = Some(fault.message.clone());
+    }
+    let port = |it: &ServicePort| PortReport {
+        port: it.number,
+        http: it.is_http,
+        relay_port: service.ports.get(&it.name).copied(),
+    };
+    ServiceReport {
+        phase: phase(service, workload),
+        waiting_for: waiting_for(cx, config, table, service).map(Into::into),
+        ports: service.object.iter().flat_map(|it| &it.ports).map(port).collect(),
+        ..report
+    }
+}
+
+/// The part of a report that needs no Service.
+fn of_workload(
+    cx: &Context,
+    config: &ServicesConfig,
+    name: &ObjectName,
+    workload: Option<&Workload>,
+    is_managed: bool,
+) -> ServiceReport {
+    let now = cx.env.now;
+    let fault = workload.and_then(|it| it.switched_off().or(it.fault.cause.clone()));
     let open_requests =
         workload.map_or(0, |it| it.in_flight() + cx.followers.open_requests(now, &it.name));
-    let awake = workload.filter(|it| service.is_managed() && it.replicas() > 0);
-    let ports = service.object.iter().flat_map(|it| &it.ports);
+    let awake = workload.filter(|it| is_managed && it.replicas() > 0);
+    let sleeps_in = |it: &Workload| {
+        let proxied_for_long = it.front.proxied_since? + it.proxied_time_needed(config.proxy_lag);
+        let at = it.scaler.idle_at(&it.target()).max(proxied_for_long).max(it.contest.until);
+        let is_free =
+            it.open + open_requests == 0 && it.directives.holds(cx, &it.name).next().is_none();
+        is_free.then(|| (at - now).as_secs())
+    };
+    let policy = |it: &Workload| PolicyReport {
+        recent_uses: it.recent_uses.report(now),
+        ..it.directives.report(cx, &it.name, it.replicas() > 0)
+    };
     ServiceReport {
-        namespace: service.name.namespace.clone(),
-        name: service.name.name.clone(),
+        namespace: name.namespace.clone(),
+        name: name.name.clone(),
         workload: workload.map(|it| it.name.name.clone()),
-        phase: phase(service, workload),
+        phase: Phase::Refused,
         replicas: workload.map_or(0, Workload::replicas),
         ready_replicas: workload.map_or(0, |it| it.endpoints.ready().map(|_| 1).sum()),
         reason: fault.as_ref().map(|fault| fault.reason),
         message: fault.map(|fault| fault.message),
         waiting_callers: workload.map_or(0, |it| it.waiting),
         open_requests,
-        sleeps_in_seconds: awake.filter(|it| it.open + open_requests == 0).and_then(|it| {
-            let proxied_for_long = it.front.proxied_since? + config.proxy_lag + it.front.idle;
-            Some(
-                (it.scaler.idle_at(&it.target()).max(proxied_for_long).max(it.contest.until) - now)
-                    .as_secs(),
-            )
-        }),
+        sleeps_in_seconds: awake.and_then(sleeps_in),
         held_by: awake.map(|it| holds(cx, it, open_requests)).unwrap_or_default(),
-        waiting_for: waiting_for(cx, config, table, service).map(Into::into),
-        ports: ports
-            .map(|it| PortReport {
-                port: it.number,
-                http: it.is_http,
-                relay_port: service.ports.get(&it.name).copied(),
-            })
-            .collect(),
+        waiting_for: workload.and_then(|it| Some(it.diagnosis().delay()?.cause.message)),
+        ports: Vec::new(),
+        policy: workload.map(policy).unwrap_or_default(),
     }
 }
 
@@ -151,10 +210,16 @@ fn phase(service: &Service, workload: Option<&Workload>) -> Phase {
     };
     let is_contested =
         service.fault.cause.as_ref().is_some_and(|it| it.reason == Reason::Contested);
-    let has_fault = workload.fault.cause.as_ref().is_some_and(|it| it.reason != Reason::Contested);
     if service.path.proxied_since.is_none() && !is_contested {
         Phase::Adopting
-    } else if workload.switched_off().is_some() {
+    } else {
+        phase_of_managed(workload)
+    }
+}
+
+fn phase_of_managed(workload: &Workload) -> Phase {
+    let has_fault = workload.fault.cause.as_ref().is_some_and(|it| it.reason != Reason::Contested);
+    if workload.switched_off().is_some() {
         Phase::Off
     } else if workload.has_ready_pod() {
         Phase::Serving
@@ -178,7 +243,8 @@ fn holds(cx: &Context, workload: &Workload, open_requests: usize) -> Vec<Hold> {
     ];
     let timed =
         workload.scaler.awake_reasons(&workload.target()).map(|(hold, until)| (hold, until > now));
-    lasting.into_iter().chain(timed).filter(|&(_, holds)| holds).map(|(hold, _)| hold).collect()
+    let own = lasting.into_iter().chain(timed).filter(|&(_, holds)| holds).map(|(hold, _)| hold);
+    own.chain(workload.directives.holds(cx, &workload.name)).collect()
 }
 
 fn waiting_for(

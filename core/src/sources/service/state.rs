@@ -10,8 +10,9 @@ use super::ports::{Owner, Ports};
 use super::writes::Writer;
 use crate::api::{FIELD_MANAGER, Name, ObjectName};
 use crate::base::{Env, Key};
+use crate::policy::keys::SLEEP;
 use crate::sources::named::NamedService;
-use crate::{Cause, ServicePorts};
+use crate::{Cause, Reason, ServicePorts};
 
 pub(super) struct Service {
     pub(super) key: Key,
@@ -70,6 +71,13 @@ impl Service {
 
     pub(super) fn is_managed(&self) -> bool {
         self.is_labelled() && self.refusal.is_none()
+    }
+
+    /// Says so if the Service would be managed, but for a mistake in the key of its label.
+    pub(super) fn misplaced_label(&self) -> Option<Cause> {
+        let object = self.object.as_ref().filter(|it| it.label == Label::Absent)?;
+        let mistake = object.annotations.as_ref()?.mistakes.iter().find(|it| it.key == SLEEP)?;
+        Some(Cause::new(Reason::Misconfigured, &mistake.message))
     }
 
     pub(super) fn has_key(&self) -> bool {

@@ -6,16 +6,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use super::observed::{
-    Neighbours, ServiceObject, Slice, WorkloadObject, in_namespace, workload_name, workload_of_pod,
+    Neighbours, ServiceObject, Slice, WorkloadObject, in_namespace, is_a_functions, owner_of_pod,
+    workload_name,
 };
 use super::ports::Ports;
 use super::state::Service;
 use super::workload::{Demand, Workload};
-use crate::Time;
 use crate::api::{Kind, Name, Object, ObjectName};
 use crate::base::{Arena, Env, Key, Timer};
+use crate::context::Context;
 use crate::election::Pause;
 use crate::sources::pauses::{Pausable, Summary};
+use crate::{Client, Time};
 
 #[derive(Default)]
 pub(super) struct Table {
@@ -57,6 +59,21 @@ impl Table {
             .service_keys
             .range((start.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
         range.map(|(_, &key)| &self.services[key])
+    }
+
+    /// The same for workloads.
+    pub(super) fn workloads_after(
+        &self,
+        start: Option<ObjectName>,
+    ) -> impl Iterator<Item = &Workload> {
+        let range = self
+            .workload_keys
+            .range((start.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        range.map(|(_, &key)| &self.workloads[key])
+    }
+
+    pub(super) fn mark_workloads_in(&mut self, namespace: &Name) {
+        self.dirty.workloads.extend(keys_in(&self.workload_keys, namespace));
     }
 
     /// A number that no workload's [revision](Workload::revision) has had before.
@@ -135,19 +152,28 @@ impl Table {
     /// Handles the present state of one object, which is `None` if the object is gone.
     pub(super) fn observe(
         &mut self,
-        now: Time,
+        cx: &mut Context,
         ports: &mut Ports,
         (kind, name): (Kind, &ObjectName),
         object: Option<&Object>,
     ) {
+        let now = cx.env.now;
         match kind {
             Kind::Service => self.observe_service(name, object.map(ServiceObject::read)),
             Kind::EndpointSlice => self.observe_slice(now, ports, name, object),
             Kind::Pod => {
-                self.observe_pod(now, name, object);
-                self.observe_neighbour(kind, name, object);
+                let owner = object.and_then(owner_of_pod);
+                // The source for Functions knows better whose such a pod is.
+                if !object.is_some_and(|pod| is_a_functions(&pod.metadata)) {
+                    let owner = owner.as_ref().map(|(_, owner)| owner.clone());
+                    cx.groups.on_pod(cx.env.now, name, object.map(|pod| (pod, owner)));
+                }
+                let workload =
+                    owner.filter(|(kind, _)| *kind != Kind::CronJob).map(|(_, name)| name);
+                self.observe_neighbour(kind, name, if workload.is_none() { object } else { None });
+                self.observe_pod(now, name, object, workload);
             }
-            Kind::Deployment | Kind::StatefulSet => {
+            Kind::Deployment | Kind::StatefulSet | Kind::CronJob => {
                 let key = self.find_or_add_workload(workload_name(kind, name));
                 if self
                     .change_workload(key)
@@ -166,6 +192,10 @@ impl Table {
             let may_be_refused =
                 |&key: &Key| self.services[key].is_labelled() || self.services[key].named.is_some();
             self.dirty.services.extend(services.filter(may_be_refused));
+            let workloads = in_namespace(&self.workload_keys, &name.namespace).map(|(_, &key)| key);
+            self.dirty
+                .workloads
+                .extend(workloads.filter(|&key| self.workloads[key].front.is_worker));
         }
     }
 
@@ -197,9 +227,14 @@ impl Table {
         }
     }
 
-    fn observe_pod(&mut self, now: Time, name: &ObjectName, object: Option<&Object>) {
-        let key_after =
-            object.and_then(workload_of_pod).map(|workload| self.find_or_add_workload(workload));
+    fn observe_pod(
+        &mut self,
+        now: Time,
+        name: &ObjectName,
+        object: Option<&Object>,
+        workload: Option<ObjectName>,
+    ) {
+        let key_after = workload.map(|workload| self.find_or_add_workload(workload));
         let key_before = file(&mut self.workload_of_pod, name, key_after);
         for (key, pod) in [(key_before, None), (key_after, object)] {
             // A workload is forgotten before the last of its finished pods is.
@@ -272,6 +307,10 @@ impl Pausable for Table {
         if self.workloads[key].on_demand(env, Demand::Follower, None) {
             self.mark_workload(key);
         }
+    }
+
+    fn on_reported_client(&mut self, env: &Env, key: Key, client: Client) {
+        self.workloads[key].on_client(env.now, client);
     }
 
     fn reconsider(&mut self, key: Key) {

@@ -8,8 +8,9 @@ use crate::kube::{Freshness, Kube, Resource};
 /// Without these, ebb can neither relay a connection nor wake a workload.
 const ESSENTIAL: [Kind; 5] =
     [Kind::Service, Kind::Deployment, Kind::StatefulSet, Kind::Pod, Kind::EndpointSlice];
-/// These can only be a reason to [refuse](super::refusal) a Service.
-const FOR_REFUSALS: [Kind; 3] = [Kind::HorizontalPodAutoscaler, Kind::NetworkPolicy, Kind::Ingress];
+/// These can only be a reason to [refuse](super::refusal) a Service, or to put off a sleep.
+const FOR_REFUSALS: [Kind; 4] =
+    [Kind::HorizontalPodAutoscaler, Kind::NetworkPolicy, Kind::Ingress, Kind::CronJob];
 
 /// How well ebb knows one namespace.
 #[derive(Clone, Copy)]

@@ -1,4 +1,4 @@
-//! One Deployment or StatefulSet, with its pods and its scaler.
+//! One Deployment, StatefulSet or CronJob, with its pods and its scaler.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -7,19 +7,22 @@ use std::time::Duration;
 use super::contest::{Contest, Field};
 use super::deadlines::{Deadlines, track};
 use super::faults::Fault;
+use super::front::Front;
 use super::observed::{PodDetails, SleepRecord, WorkloadObject};
-use super::settings::Settings;
 use super::view::View;
 use super::writes::Writer;
-use crate::api::{FIELD_MANAGER, Labels, Name, Object, ObjectName, Version};
+use crate::api::{FIELD_MANAGER, Kind, Labels, Name, Object, ObjectName, Version};
 use crate::base::{Env, Key};
 use crate::context::Context;
 use crate::election::{Pause, Role};
+use crate::groups::Presence;
 use crate::kube::{Freshness, Priority};
 use crate::routing::{Endpoints, PodFilter};
 use crate::scaler::{ColdStart, Decision, Permits, Policy, Progress, Scale, Scaler, Target};
+use crate::sources::directives::{Directives, Status};
 use crate::sources::pods::{Diagnosis, PodState, Pods};
-use crate::{Cause, Notice, Reason, Time};
+use crate::sources::recent_uses::RecentUses;
+use crate::{Cause, Client, Notice, Reason, StartStage, Time};
 
 /// A count that is restored this soon after a sleep was restored by a controller, and not by a person.
 const CONTROLLER_REACTS_WITHIN: Duration = Duration::from_secs(120);
@@ -48,6 +51,8 @@ pub(super) struct Workload {
     pub(super) waiting: usize,
     pub(super) ports_with_waiting: BTreeSet<u16>,
     pub(super) scaler: Scaler,
+    pub(super) directives: Directives,
+    pub(super) recent_uses: RecentUses,
     pub(super) pause: Pause,
     cold_start: ColdStart,
     sleep: Sleep,
@@ -58,16 +63,6 @@ pub(super) struct Workload {
     /// There have been notices about it since the last [`Notice::Forgot`].
     pub(super) is_reported: bool,
     pub(super) reported_replicas: u32,
-}
-
-/// What the Services that select a workload say of it together.
-#[derive(Clone, Copy)]
-pub(super) struct Front {
-    pub(super) is_managed: bool,
-    /// Since when every connection to every one of them has passed through ebb.
-    pub(super) proxied_since: Option<Time>,
-    pub(super) idle: Duration,
-    pub(super) start_timeout: Duration,
 }
 
 /// What ebb knows of the present or the last sleep, beyond the workload's annotation.
@@ -86,12 +81,17 @@ struct Sleep {
 /// What a workload is woken for.
 #[derive(Clone)]
 pub(super) enum Demand {
-    Connection { service: Name, port: u16 },
+    Connection {
+        service: Name,
+        port: u16,
+    },
     Follower,
     Command,
     Unmanaged,
     DirectTraffic,
     Rollback,
+    /// Its annotations or its group, with the reason in words.
+    Directive(&'static str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,13 +100,6 @@ pub(super) enum Step {
     Wake(u32),
     CancelSleep,
     RemoveRecord,
-}
-
-impl Default for Front {
-    fn default() -> Self {
-        let Settings { idle, start_timeout, .. } = Settings::default();
-        Self { is_managed: false, proxied_since: None, idle, start_timeout }
-    }
 }
 
 impl Workload {
@@ -124,6 +117,8 @@ impl Workload {
             waiting: 0,
             ports_with_waiting: BTreeSet::new(),
             scaler: Scaler::new(Time::ZERO),
+            directives: Directives::default(),
+            recent_uses: RecentUses::default(),
             pause: Pause::default(),
             cold_start: ColdStart::default(),
             sleep: Sleep::default(),
@@ -138,6 +133,13 @@ impl Workload {
 
     /// Describes the workload to the scaler.
     pub(super) fn target(&self) -> Target {
+        let mut target = self.directives.restrict_target(self.own_target());
+        target.is_kept_awake &= self.front.is_managed && self.switched_off().is_none();
+        target
+    }
+
+    /// The same, as if the workload had no annotations and no group.
+    fn own_target(&self) -> Target {
         let Front { idle, start_timeout, .. } = self.front;
         let scale = self.object.as_ref().map(|WorkloadObject { controller, version, .. }| Scale {
             replicas: controller.replicas,
@@ -150,6 +152,7 @@ impl Workload {
             scale,
             active_requests: self.open,
             newest_starting_pod: self.pods.newest_starting(),
+            is_kept_awake: false,
         }
     }
 
@@ -205,14 +208,30 @@ impl Workload {
             && status.is_some_and(|it| {
                 it.ready > 0 && self.endpoints.is_reported_since_wake(it.observed_generation)
             })
-            && self.endpoints.ready().next().is_some()
+            && (self.is_cron_job() || self.endpoints.ready().next().is_some())
+    }
+
+    pub(super) fn stage(&self, now: Time) -> StartStage {
+        if self.has_ready_pod() && !self.scaler.is_scaling_to_zero() {
+            StartStage::Ready
+        } else {
+            self.diagnosis().stage(now)
+        }
+    }
+
+    fn is_cron_job(&self) -> bool {
+        self.object.as_ref().is_some_and(|it| it.kind == Kind::CronJob)
     }
 
     /// Which pods may get connections now. This is `None` while a scale-down may take them away.
-    pub(super) fn pod_filter(&self, cx: &Context) -> Option<PodFilter> {
+    /// `is_internal` says that the connections come from the workload's own group.
+    pub(super) fn pod_filter(&self, cx: &Context, is_internal: bool) -> Option<PodFilter> {
         let WorkloadObject { controller, version, .. } = self.object.as_ref()?;
         let is_paused = cx.role == Role::Joining || self.pause.holds_requests(*version);
-        if is_paused || controller.replicas == 0 || self.scaler.is_scaling_to_zero() {
+        if self.directives.holds_requests(is_paused, is_internal)
+            || controller.replicas == 0
+            || self.scaler.is_scaling_to_zero()
+        {
             return None;
         }
         let status = &controller.status;
@@ -323,7 +342,7 @@ impl Workload {
     /// Handles a use that needs a pod. This returns true if the workload must be reconciled.
     pub(super) fn on_demand(&mut self, env: &mut Env, demand: Demand, trace: Option<Name>) -> bool {
         let replicas = self.replicas();
-        let was_awake_with_pods = self.scaler.is_awake_with_pods(replicas);
+        let was_routine = self.scaler.is_use_routine(replicas);
         self.scaler.on_demand(env.now, replicas);
         if replicas == 0 || self.scaler.is_scaling_to_zero() {
             self.sleep.demand.get_or_insert(demand);
@@ -331,7 +350,14 @@ impl Workload {
         if self.owed_replicas().is_some() {
             self.cold_start.begin(env, &self.name, trace);
         }
-        !was_awake_with_pods
+        !was_routine
+    }
+
+    /// A use has begun. This must come before [`Self::on_demand`].
+    pub(super) fn on_client(&mut self, now: Time, client: Client) {
+        let wakes_it = self.replicas() == 0 && !self.scaler.is_awake();
+        self.recent_uses.record(now, client, wakes_it);
+        self.scaler.on_new_client();
     }
 
     pub(super) fn demand(&self) -> Demand {
@@ -363,8 +389,12 @@ impl Workload {
         deadlines: &mut Deadlines,
     ) {
         let now = cx.env.now;
+        if cx.groups.take_request_to_sleep(&self.name) {
+            self.scaler.on_asked_to_sleep();
+        }
+        deadlines.wake_at(self.directives.next_change(cx));
         self.may_sleep = deadlines
-            .has_lasted(self.front.proxied_since, proxy_lag + self.front.idle)
+            .has_lasted(self.front.proxied_since, self.proxied_time_needed(proxy_lag))
             && deadlines.has_passed(self.contest.until);
         if let Some(scale) = self.target().scale
             && !self.writer.is_busy()
@@ -379,6 +409,11 @@ impl Workload {
         if !cx.role.writes() {
             return;
         }
+        if let Some(reason) = self.directives.reason_to_be_awake()
+            && self.owed_replicas().is_some()
+        {
+            self.sleep.demand.get_or_insert(Demand::Directive(reason));
+        }
         self.scaler.advance(now, &self.target());
         if let Some(demand) = self.reason_to_wake() {
             self.on_demand(&mut cx.env, demand, None);
@@ -391,6 +426,36 @@ impl Workload {
             deadlines.wake_at(self.diagnosis().delay().map(|delay| delay.reported_from));
             deadlines.wake_at(self.diagnosis().refusal_deadline());
         }
+    }
+
+    /// For how long all connections must have passed through ebb before a sleep. Older ones are invisible to
+    /// ebb, so that is a whole idle time, unless an operator has asked for the sleep.
+    pub(super) fn proxied_time_needed(&self, proxy_lag: Duration) -> Duration {
+        if self.scaler.is_asked_to_sleep() { proxy_lag } else { proxy_lag + self.front.idle }
+    }
+
+    pub(super) fn tell_group(&self, cx: &mut Context, deadlines: &mut Deadlines) {
+        if !self.directives.is_in_group() {
+            return;
+        }
+        let has_active_jobs = self.object.as_ref().is_some_and(|it| it.has_active_jobs);
+        let presence = if self.replicas() > 0 {
+            Presence::Up
+        } else if has_active_jobs || !deadlines.has_passed(self.pods.stopping_until()) {
+            Presence::Stopping
+        } else {
+            Presence::Gone
+        };
+        let status = Status {
+            scaler: &self.scaler,
+            target: self.own_target(),
+            pause: &self.pause,
+            takes_requests: !self.front.is_worker,
+            presence,
+            stage: self.stage(cx.env.now),
+            is_switched_off: self.switched_off().is_some(),
+        };
+        self.directives.publish(cx, &self.name, &status);
     }
 
     pub(super) fn next_step(
@@ -410,6 +475,7 @@ impl Workload {
             view_is_current: view.whole == Freshness::Current,
             may_scale_up: self.owed_replicas().is_some(),
         };
+        let permits = self.directives.restrict_permits(permits, self.replicas());
         match self.scaler.decide(cx.env.now, &target, permits) {
             Some(Decision::ScaleDown(_)) => Some((Step::Sleep, Priority::Sleep)),
             Some(Decision::ScaleUp(_)) => Some((Step::Wake(self.owed_replicas()?), Priority::Wake)),
@@ -496,6 +562,7 @@ impl Workload {
     pub(super) fn on_sleep_sent(&mut self) {
         if let Some(scale) = self.target().scale {
             self.scaler.on_scale_down_sent(scale, 0);
+            self.recent_uses.forget_wake();
             self.sleep.demand = None;
         }
     }
@@ -526,7 +593,8 @@ impl fmt::Display for Demand {
             }
             Self::Follower => "a client has connected to one of its Services",
             Self::Command => "someone has asked for that with `ebb wake`",
-            Self::Unmanaged => "ebb no longer manages its Services",
+            Self::Unmanaged => "ebb no longer manages it",
+            Self::Directive(reason) => reason,
             Self::DirectTraffic => "connections could reach it without passing through ebb",
             Self::Rollback => "it has been rolled back",
         })

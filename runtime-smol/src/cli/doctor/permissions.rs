@@ -30,7 +30,8 @@ const WHERE_THEY_RUN: [Rule; 5] = [
     ("autoscaling", "horizontalpodautoscalers", MANAGE),
     ("", "pods", "list watch"),
 ];
-const FOR_SERVICES: [Rule; 10] = [
+const FOR_SERVICES: [Rule; 11] = [
+    ("batch", "cronjobs", "get list watch patch"),
     ("", "services", "get list watch patch"),
     ("apps", "deployments", "get list watch patch"),
     ("apps", "statefulsets", "get list watch patch"),
@@ -94,6 +95,11 @@ pub(super) fn check(cluster: &Cluster, settings: &Settings) -> Result<Finding> {
             refused(cluster, namespace, rule)?.map(|refusal| format!("{refusal}, so {cost}\n")),
         );
     }
+    let unreadable =
+        watched_namespaces(config).into_iter().map(|it| refused_namespace(cluster, it));
+    for refusal in unreadable.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+        wanting += &format!("{refusal}, so its annotations are no defaults\n");
+    }
     let advice = "grant that to ebb's service account; the chart does so for its `namespaces`";
     ensure!(lacking.is_empty(), "{lacking}{advice}");
     Ok(match wanting.is_empty() {
@@ -112,17 +118,41 @@ pub(super) fn namespaces(config: &Config) -> Vec<(&str, &str)> {
         .collect()
 }
 
+/// The Namespaces that ebb watches for their annotations. `""` stands for all.
+fn watched_namespaces(config: &Config) -> Vec<&str> {
+    match config.services.as_ref().map_or(&config.namespaces, |it| &it.namespaces) {
+        _ if !config.namespace_defaults => Vec::new(),
+        Some(listed) => listed.iter().map(|it| &**it).collect(),
+        None => vec![""],
+    }
+}
+
+fn refused_namespace(cluster: &Cluster, name: &str) -> Result<Option<String>> {
+    let denied = denied_verbs(cluster, ("", name), ("", "namespaces", "list watch"))?;
+    let which = if name.is_empty() { "namespaces".into() } else { format!("namespace {name}") };
+    Ok((!denied.is_empty()).then(|| format!("ebb may not {} {which}", denied.join(", "))))
+}
+
 /// Says what ebb may not do, unless the rule is granted in full.
-fn refused(
+fn refused(cluster: &Cluster, namespace: &str, rule: Rule) -> Result<Option<String>> {
+    let denied = denied_verbs(cluster, (namespace, ""), rule)?;
+    let scope = if namespace.is_empty() { "all namespaces" } else { namespace };
+    Ok((!denied.is_empty())
+        .then(|| format!("ebb may not {} {} in {scope}", denied.join(", "), rule.1)))
+}
+
+/// An empty namespace or name stands for all.
+fn denied_verbs(
     cluster: &Cluster,
-    namespace: &str,
+    (namespace, name): (&str, &str),
     (group, path, verbs): Rule,
-) -> Result<Option<String>> {
+) -> Result<Vec<&'static str>> {
     let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
     let mut denied = Vec::new();
     for verb in verbs.split(' ') {
         let attributes = ResourceAttributes {
             namespace: Some(namespace.into()),
+            name: Some(name.into()),
             group: Some(group.into()),
             resource: Some(resource.into()),
             subresource: Some(subresource.into()),
@@ -140,6 +170,5 @@ fn refused(
             denied.push(verb);
         }
     }
-    let scope = if namespace.is_empty() { "all namespaces" } else { namespace };
-    Ok((!denied.is_empty()).then(|| format!("ebb may not {} {path} in {scope}", denied.join(", "))))
+    Ok(denied)
 }

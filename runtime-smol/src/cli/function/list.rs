@@ -49,9 +49,9 @@ impl Arguments {
     fn fetch(&self, namespace: &str) -> Result<Vec<Value>> {
         let list =
             |kind| self.place.client.list_if_served(&format!("/v1/{kind}?namespace={namespace}"));
-        match (list("functions")?, list("services")?) {
-            (Err(refusal), Err(_)) => Err(refusal),
-            (functions, services) => Ok(functions.into_iter().chain(services).flatten().collect()),
+        match [list("functions")?, list("services")?, list("workers")?] {
+            [Err(refusal), Err(_), _] => Err(refusal),
+            lists => Ok(lists.into_iter().flatten().flatten().collect()),
         }
     }
 
@@ -101,7 +101,11 @@ impl Arguments {
                 format!("{}/{}", it["readyReplicas"], it["replicas"]),
                 it["openRequests"].to_string(),
                 it["sleepsInSeconds"].as_u64().map_or("-".into(), span),
-                it["reason"].as_str().unwrap_or("-").to_owned(),
+                it["reason"]
+                    .as_str()
+                    .or(it["mistakes"].as_array().map(|_| "Misconfigured"))
+                    .unwrap_or("-")
+                    .to_owned(),
                 it["url"].as_str().unwrap_or("-").to_owned(),
             ]
         };

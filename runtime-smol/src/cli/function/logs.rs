@@ -94,6 +94,7 @@ impl Arguments {
 
     /// A bare name is a Function's if there is one, and otherwise a Service's.
     fn find_pods(&self) -> Result<(Api<Pod>, ListParams)> {
+        self.name.refuse_worker()?;
         let Subject { kind, name } = &self.name;
         let functions = self.place.functions()?;
         let function =

@@ -13,6 +13,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::cli::policy::PolicyFlags;
 use crate::cli::values::name;
 
 pub(super) const TOKEN: &str = "ebb/token-sha256";
@@ -97,6 +98,8 @@ pub(super) struct FunctionFlags {
     /// The container's arguments
     #[arg(last = true, value_name = "ARGS")]
     words: Vec<String>,
+    #[command(flatten)]
+    policy: PolicyFlags,
 }
 
 impl FunctionFlags {
@@ -142,6 +145,9 @@ impl FunctionFlags {
                 "podspec": pod,
             },
         }));
+        for (key, value) in self.policy.annotations()? {
+            manifest["metadata"]["annotations"][key] = value.into();
+        }
         // Fission's CRD requires these two.
         manifest["spec"]["environment"] = json!({"namespace": ""});
         manifest["spec"]["package"] = json!({"packageref": {"namespace": ""}});

@@ -1,16 +1,18 @@
 //! The commands about functions. Those that write, and `logs`, go to Kubernetes, and the rest to ebb.
-//! `list`, `why`, `wake` and `logs` cover managed Services too.
+//! `list`, `why`, `wake`, `sleep` and `logs` cover managed Services too.
 
 mod delete;
 mod differences;
 mod list;
 mod logs;
 mod manifest;
+mod on_demand;
 mod outcome;
 pub(super) mod place;
 mod rollback;
 mod run;
 pub(super) mod subject;
+mod uses;
 pub(super) mod why;
 
 use anyhow::Result;
@@ -21,7 +23,7 @@ use subject::{Report, Subject};
 
 use super::client::Client;
 use super::cluster::Reply;
-use super::output::{print, text};
+use super::output::print;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -45,8 +47,11 @@ pub(crate) enum Command {
     )]
     Logs(logs::Arguments),
     /// Wake a function or a managed Service, and wait until it serves
-    #[command(after_help = "Example:\n  ebb wake hello")]
-    Wake(Asking),
+    #[command(after_help = "Examples:\n  ebb wake hello\n  ebb wake service/grafana --for 2h")]
+    Wake(on_demand::Wake),
+    /// Put a function or a managed Service to sleep, with its group, once its open requests end
+    #[command(after_help = "Example:\n  ebb sleep service/grafana")]
+    Sleep(on_demand::Sleep),
     /// Delete functions, and all that runs for them
     #[command(after_help = "Example:\n  ebb delete hello preview-42")]
     Delete(delete::Arguments),
@@ -82,20 +87,14 @@ impl Command {
                 asking.show(&report, why::explain);
                 Ok(())
             }
-            Self::Wake(asking) => {
-                let report = asking.name.wake(&asking.place)?;
-                asking.show(&report, |report| {
-                    let kind = if subject::is_service(report) { "service" } else { "function" };
-                    format!("{kind} {} is awake\n", text(&report["name"]))
-                });
-                Ok(())
-            }
+            Self::Wake(arguments) => arguments.run(),
+            Self::Sleep(arguments) => arguments.run(),
         }
     }
 }
 
 impl Asking {
-    fn show(&self, report: &Value, in_words: fn(&Value) -> String) {
+    fn show(&self, report: &Value, in_words: impl Fn(&Value) -> String) {
         print(&if self.output.is_some() { format!("{report:#}\n") } else { in_words(report) });
     }
 }

@@ -1,9 +1,9 @@
-//! The function or the managed Service that a command names.
+//! The function, the managed Service or the worker that a command names.
 
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use ebb_core::api::{Kind, Name, ObjectName};
 use serde_json::Value;
 
@@ -26,9 +26,24 @@ pub(crate) struct Subject {
     pub(crate) name: Name,
 }
 
+#[derive(Clone)]
 pub(super) enum Report {
     Function(Value),
+    /// A worker's report has the same form.
     Service(Value),
+}
+
+impl Report {
+    pub(super) fn name(&self) -> ObjectName {
+        let (Self::Function(report) | Self::Service(report)) = self;
+        ObjectName::new(text(&report["namespace"]), text(&report["name"]))
+    }
+
+    /// Where ebb's API has the function or the Service.
+    pub(super) fn path(&self) -> String {
+        let plural = if matches!(self, Self::Function(_)) { "functions" } else { "services" };
+        format!("/v1/{plural}/{}", self.name())
+    }
 }
 
 impl FromStr for Subject {
@@ -41,19 +56,41 @@ impl FromStr for Subject {
         let kind = match kind.trim().to_lowercase().as_str() {
             "service" | "services" | "svc" => Kind::Service,
             "function" | "functions" | "fn" => Kind::Function,
-            _ => {
-                return Err(
-                    "expected NAME, service/NAME or function/NAME; a Deployment or a StatefulSet is named by its Service",
-                );
-            }
+            "deployment" | "deployments" | "deploy" => Kind::Deployment,
+            "statefulset" | "statefulsets" | "sts" => Kind::StatefulSet,
+            "cronjob" | "cronjobs" | "cj" => Kind::CronJob,
+            _ => return Err("expected NAME, service/NAME or function/NAME"),
         };
         Ok(Self { kind: Some(kind), name: name(rest)? })
     }
 }
 
 impl Subject {
+    pub(crate) fn refuse_worker(&self) -> Result<()> {
+        ensure!(
+            self.workload().is_none(),
+            "name the workload by its Service, or by a Service or a function of its group"
+        );
+        Ok(())
+    }
+
+    /// Such as `deployment/web`, if that is how it was named.
+    fn workload(&self) -> Option<String> {
+        let kind = self.kind.filter(|kind| !matches!(kind, Kind::Function | Kind::Service))?;
+        Some(format!("{}/{}", kind.to_string().to_lowercase(), self.name))
+    }
+
     pub(super) fn describe(&self, place: &Place) -> Result<Report> {
         let name = ObjectName::new(place.namespace()?, self.name.clone());
+        if let Some(workload) = self.workload() {
+            let list =
+                |kind| place.client.list(&format!("/v1/{kind}?namespace={}", name.namespace));
+            let mut reports = list("workers")?.into_iter().chain(list("services")?);
+            let report = reports.find(|report| report["workload"] == workload);
+            return report
+                .map(Report::Service)
+                .with_context(|| format!("ebb does not manage {workload}"));
+        }
         if self.kind == Some(Kind::Service) {
             return describe_service(&place.client, &name)?.success().map(Report::Service);
         }
@@ -109,5 +146,10 @@ pub(super) fn is_service(report: &Value) -> bool {
 }
 
 pub(super) fn shown_name(report: &Value) -> String {
-    format!("{}{}", if is_service(report) { "service/" } else { "" }, text(&report["name"]))
+    let name = text(&report["name"]);
+    if is_service(report) && !name.contains('/') {
+        format!("service/{name}")
+    } else {
+        name.to_owned()
+    }
 }

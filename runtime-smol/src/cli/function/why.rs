@@ -9,16 +9,7 @@ use crate::cli::output::text;
 
 pub(crate) fn explain(report: &Value) -> String {
     let name = shown_name(report);
-    let pods = format!("{} of {} pods ready", report["readyReplicas"], report["replicas"]);
-    let mut lines = vec![match text(&report["phase"]) {
-        "asleep" => format!("{name} is asleep, since nothing is using it. A request wakes it."),
-        "invalid" => format!("{name} cannot be applied. What ran before carries on, with {pods}."),
-        "adopting" => format!("{name} is being taken into ebb's path, with {pods}."),
-        "leaving" => format!("{name} is being given back, with {pods}."),
-        "refused" => format!("{name} is labelled, but ebb does not manage it."),
-        "off" => format!("{name} is switched off."),
-        phase => format!("{name} is {phase}, with {pods}."),
-    }];
+    let mut lines = vec![headline(report, &name)];
     let mut add = |label: &str, what: Option<String>| {
         lines.extend(what.map(|what| format!("  {label:10}{what}")))
     };
@@ -26,6 +17,10 @@ pub(crate) fn explain(report: &Value) -> String {
         "Fault:",
         report["reason"].as_str().map(|reason| format!("{reason}: {}", text(&report["message"]))),
     );
+    for mistake in report["mistakes"].as_array().into_iter().flatten() {
+        add("Mistake:", Some(text(mistake).to_owned()));
+    }
+    add("Waiting:", names(&report["waitingForMembers"]).map(|it| format!("for {it} to be ready")));
     let is_said =
         |delay: &&str| report["refusingPort"].is_u64() || text(&report["message"]).contains(delay);
     add(
@@ -43,6 +38,16 @@ pub(crate) fn explain(report: &Value) -> String {
             .map(|seconds| format!("in {}, if nothing uses it", span(seconds))),
     );
     add(
+        "Wakes:",
+        report["wakesAt"].as_str().map(|time| format!("at {time}, when its hours begin")),
+    );
+    for (label, line) in
+        super::uses::lines(report["recentUses"].as_array().map_or(&[], Vec::as_slice))
+    {
+        add(label, Some(line));
+    }
+    add("Group:", report["group"].as_str().map(str::to_owned));
+    add(
         "Lease:",
         report["lease"].as_str().map(|lease| {
             format!("{lease}, {}", lease_state_in_words(text(&report["leaseStanding"])))
@@ -54,7 +59,7 @@ pub(crate) fn explain(report: &Value) -> String {
             .as_str()
             .map(|problem| format!("cannot scale it out. {problem}")),
     );
-    add("Workload:", report["workload"].as_str().map(str::to_owned));
+    add("Workload:", report["workload"].as_str().filter(|it| *it != name).map(str::to_owned));
     add(
         "Ports:",
         report["ports"]
@@ -66,8 +71,29 @@ pub(crate) fn explain(report: &Value) -> String {
     lines.join("\n") + "\n"
 }
 
+fn headline(report: &Value, name: &str) -> String {
+    let pods = format!("{} of {} pods ready", report["readyReplicas"], report["replicas"]);
+    match text(&report["phase"]) {
+        "asleep" if report["group"].is_string() => {
+            format!("{name} is asleep with its group. A request to any member wakes them all.")
+        }
+        "refused" if name == text(&report["workload"]) => format!("ebb does not manage {name}."),
+        "asleep" => format!("{name} is asleep, since nothing is using it. A request wakes it."),
+        "invalid" => format!("{name} cannot be applied. What ran before carries on, with {pods}."),
+        "adopting" => format!("{name} is being taken into ebb's path, with {pods}."),
+        "leaving" => format!("{name} is being given back, with {pods}."),
+        "refused" => format!("{name} is labelled, but ebb does not manage it."),
+        "off" => format!("{name} is switched off."),
+        phase => format!("{name} is {phase}, with {pods}."),
+    }
+}
+
 pub(super) fn span(seconds: u64) -> String {
     humantime::format_duration(Duration::from_secs(seconds)).to_string().replace(' ', "")
+}
+
+fn names(list: &Value) -> Option<String> {
+    Some(Vec::from_iter(list.as_array()?.iter().map(text)).join(", "))
 }
 
 fn ports_in_words(ports: &[Value]) -> String {
@@ -88,6 +114,15 @@ fn hold_in_words(hold: &str, report: &Value) -> String {
         }
         "directTraffic" => "connections that can reach its pods without passing through ebb".into(),
         "contested" => "another program, which has undone its last sleep".into(),
+        "hours" => format!("its hours (ebb/awake), until {}", text(&report["awakeUntil"])),
+        "awakeUntil" => {
+            format!("`ebb wake --for` (ebb/awake-until), until {}", text(&report["awakeUntil"]))
+        }
+        "group" => format!(
+            "its group, for the sake of {}",
+            names(&report["heldByMembers"]).unwrap_or_default()
+        ),
+        "mistake" => "that mistake, until it is mended".into(),
         "starting" => "a start or a rollout that is under way".into(),
         "brokenView" => "ebb's view of the cluster, which is incomplete; see its log".into(),
         other => other.into(),

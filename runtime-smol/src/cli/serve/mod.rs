@@ -22,10 +22,10 @@ use services::ServiceArguments;
 
 use super::environment::Environment;
 use super::values::{address, name as namespace, url};
-use crate::server::{Guard, Settings};
+use crate::server::{Guard, Settings, WaitingPage};
 use crate::telemetry::LogFormat;
 
-/// Each takes seven watches. Beyond this many, seven for the whole cluster cost the API server less.
+/// Each takes watches of its own. Beyond this many, one set for the whole cluster costs the API server less.
 const NAMESPACES_MAX: usize = 100;
 /// Both families of address.
 const EVERYWHERE: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
@@ -55,6 +55,12 @@ pub(crate) struct Arguments {
     /// Watch them everywhere
     #[arg(long, short = 'A', env = "EBB_ALL_NAMESPACES", value_parser = BoolishValueParser::new())]
     all_namespaces: bool,
+    /// Take defaults for the ebb/… annotations from each namespace's own; --services does so too
+    #[arg(long, env = "EBB_NAMESPACE_DEFAULTS", value_parser = BoolishValueParser::new())]
+    namespace_defaults: bool,
+    /// An HTML file to show browsers during a wake, in place of ebb's own page
+    #[arg(long, env = "EBB_WAITING_PAGE", value_name = "FILE")]
+    waiting_page: Option<PathBuf>,
     /// How long a Fission router may keep an address that ebb gave it
     #[arg(long, env = "EBB_ROUTER_ADDRESS_TTL", value_name = "DURATION", default_value = "65s", value_parser = humantime::parse_duration)]
     router_address_ttl: Duration,
@@ -123,6 +129,7 @@ impl Arguments {
         let mut core = self.core(environment)?;
         let peer_ip = self.election.peer_ip.or(Some(listen.ip()));
         core.services = self.services.resolve(core.namespaces.clone(), peer_ip)?;
+        core.namespace_defaults = self.namespace_defaults || core.services.is_some();
         if self.no_functions {
             core.namespaces = Some(BTreeSet::new());
         }
@@ -135,7 +142,9 @@ impl Arguments {
         let gateway = self.gateway.resolve(&mut core)?;
         core.routers = self.executor_port.is_some() || core.beside_fission || !secrets.is_empty();
         let mut warnings = Vec::new();
+        let waiting_page = self.waiting_page.as_deref().map(WaitingPage::read).transpose()?;
         Ok(Settings {
+            waiting_page: waiting_page.unwrap_or_default(),
             spans: spans::resolve(environment, core.seed, &mut warnings),
             warnings,
             election: self.election.resolve(environment, listen, token)?,

@@ -9,6 +9,7 @@ use anyhow::{Result, bail, ensure};
 use ebb_core::api::Name;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
+use k8s_openapi::api::batch::v1::CronJob;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams};
@@ -17,15 +18,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{MANAGER, SLEEP, apply};
+use super::{MANAGER, SLEEP, apply, is_a_functions, is_service_of_function_name};
 use crate::cli::cluster::{Cluster, try_wait, wait};
 use crate::cli::function::subject::PROXIED;
 use crate::cli::output::print;
+use crate::cli::policy::GROUP;
 
 const ADDED_KEY: &str = "ebb/added-key";
 const ASLEEP: &str = "ebb/asleep";
-/// This label marks a Service that ebb has made for a Function.
-const OWNER: &str = "ebb/function-uid";
 const POLL: Duration = Duration::from_millis(500);
 const PAGE_SIZE: u32 = 500;
 /// How often a workload is read again after it has changed under a write.
@@ -58,12 +58,13 @@ impl Kind for Service {}
 impl Kind for EndpointSlice {}
 impl Kind for Deployment {}
 impl Kind for StatefulSet {}
+impl Kind for CronJob {}
 
 impl GiveBack<'_> {
     /// A Service that cannot be given back must not keep the others waiting, so failures are reported at the end.
     pub(super) fn run(&self) -> Result<()> {
         let mut services = self.find_services()?;
-        services.retain(|service| !is_a_functions(service));
+        services.retain(|service| !is_service_of_function_name(&service.metadata));
         let mut failures = Vec::new();
         let mut succeeds = |result: Result<()>| {
             result.map_err(|error| failures.push(format!("{error:#}"))).is_ok()
@@ -72,6 +73,9 @@ impl GiveBack<'_> {
         let mut expects_pods = BTreeSet::new();
         succeeds(self.wake_all::<Deployment>(&services, &mut expects_pods));
         succeeds(self.wake_all::<StatefulSet>(&services, &mut expects_pods));
+        if self.names.is_none() {
+            succeeds(self.wake_all::<CronJob>(&[], &mut expects_pods));
+        }
         services.retain(|service| succeeds(self.remove_key(service)));
         self.await_pods(expects_pods)?;
 
@@ -98,7 +102,10 @@ impl GiveBack<'_> {
     /// Without ebb these would lead to addresses that other pods may get. The next ebb makes them again.
     pub(super) fn delete_services_of_functions(&self) -> Result<()> {
         let services = self.list::<Service>()?;
-        services.iter().filter(|it| is_a_functions(it)).try_for_each(|it| self.delete(it))
+        services
+            .iter()
+            .filter(|it| is_service_of_function_name(&it.metadata))
+            .try_for_each(|it| self.delete(it))
     }
 
     /// Checks that the namespace can be read.
@@ -163,6 +170,9 @@ impl GiveBack<'_> {
                     .iter()
                     .filter(|it| it.namespace() == workload.namespace() && selects(it, labels)),
             );
+            if self.names.is_none() {
+                outcome = self.leave_group(&workload).and(outcome);
+            }
             let is_asleep = workload.annotations().contains_key(ASLEEP);
             if is_asleep && (self.names.is_none() || !selecting.is_empty()) {
                 outcome = self.wake(workload.clone()).and(outcome);
@@ -172,6 +182,21 @@ impl GiveBack<'_> {
             }
         }
         outcome
+    }
+
+    fn leave_group<K: Kind>(&self, workload: &K) -> Result<()> {
+        let is_labelled =
+            workload.labels().get(SLEEP).is_some_and(|it| it.eq_ignore_ascii_case("true"));
+        if is_a_functions(workload.meta())
+            || !(is_labelled || workload.annotations().contains_key(GROUP))
+        {
+            return Ok(());
+        }
+        let mut patch = json!({"metadata": {"annotations": {GROUP: null}}});
+        if is_labelled {
+            patch["metadata"]["labels"] = json!({SLEEP: null});
+        }
+        self.patch(workload, &patch)
     }
 
     fn wake<K: Kind>(&self, mut workload: K) -> Result<()> {
@@ -189,7 +214,10 @@ impl GiveBack<'_> {
                 let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": replicas}});
                 try_wait(api.patch_scale(&name, &as_ebb(), &Patch::Merge(patch)))?.map(drop)
             } else {
-                let patch = json!({"metadata": {"resourceVersion": version, "annotations": {ASLEEP: null}}});
+                let mut patch = json!({"metadata": {"resourceVersion": version, "annotations": {ASLEEP: null}}});
+                if json!(workload)["spec"]["suspend"] == true {
+                    patch["spec"] = json!({"suspend": false});
+                }
                 try_wait(api.patch(&name, &as_ebb(), &Patch::Merge(patch)))?.map(drop)
             };
             if let Err(status) = written {
@@ -290,14 +318,6 @@ fn is_ebbs(slice: &EndpointSlice) -> bool {
         .labels()
         .get("endpointslice.kubernetes.io/managed-by")
         .is_some_and(|manager| manager == "ebb")
-}
-
-fn is_a_functions(service: &Service) -> bool {
-    let uid = service.labels().get(OWNER);
-    service
-        .owner_references()
-        .iter()
-        .any(|it| Some(&it.uid) == uid && it.name == service.name_any())
 }
 
 fn is_labelled(service: &Service) -> bool {

@@ -3,19 +3,22 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use ebb_core::api::{Name, ObjectName};
+use anyhow::{Context, Result, bail, ensure};
+use ebb_core::api::{Labels, Name, ObjectName};
 use k8s_openapi::api::core::v1::Service;
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::{Api, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{SLEEP, apply, service_name};
+use super::namespace::Environment;
+use super::{SLEEP, Scope, apply, scope, services_or_namespace};
+use crate::cli::client::Client;
 use crate::cli::cluster::{Cluster, wait};
 use crate::cli::function::place::Place;
 use crate::cli::function::subject::{PROXIED, describe_service};
 use crate::cli::function::why::explain;
 use crate::cli::output::{print, text};
+use crate::cli::policy::{GROUP, PolicyFlags};
 
 const POLL: Duration = Duration::from_millis(200);
 /// ebb may have yet to see the last of the labels, so a refusal is believed only once it has lasted.
@@ -28,11 +31,13 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 Examples:
   ebb manage service/grafana --idle 15m
-  ebb manage service/postgres --idle-connections close --dry-run"
+  ebb manage service/postgres --idle-connections close --dry-run
+  ebb manage namespace/pr-42 --idle 30m --waiting-page"
 )]
 pub(crate) struct Arguments {
-    #[arg(required = true, value_name = "service/NAME", value_parser = service_name)]
-    names: Vec<Name>,
+    /// service/NAME, or namespace/NAME to make one group of all that is in it
+    #[arg(required = true, value_name = "KIND/NAME", value_parser = scope)]
+    names: Vec<Scope>,
     /// How long it must go unused before it sleeps [default: 15m]
     #[arg(long, value_name = "DURATION", value_parser = span)]
     idle: Option<String>,
@@ -59,47 +64,81 @@ pub(crate) struct Arguments {
     no_wait: bool,
     #[command(flatten)]
     place: Place,
+    #[command(flatten)]
+    policy: PolicyFlags,
 }
 
 impl Arguments {
     pub(super) fn run(self) -> Result<()> {
+        match services_or_namespace(&self.names)? {
+            Ok(services) => self.manage_services(&services),
+            Err(namespace) => self.manage_namespace(&namespace),
+        }
+    }
+
+    fn manage_namespace(&self, namespace: &str) -> Result<()> {
+        ensure!(
+            self.target.is_none()
+                && self.protocol.is_none()
+                && self.policy.needs.is_empty()
+                && !self.no_wait,
+            "--target, --protocol, --needs and --no-wait are for single Services"
+        );
+        let group = self.policy.group.as_deref().unwrap_or(namespace);
+        let mut for_functions = self.policy.annotations()?;
+        for_functions.insert(GROUP.into(), group.into());
+        for_functions.extend(self.idle.clone().map(|idle| ("ebb/idle".into(), idle)));
+        let mut for_services = self.metadata()?;
+        for_services.annotations.get_or_insert_default().insert(GROUP.into(), group.into());
+        let client = &self.place.client;
+        let cluster = Cluster::connect(&client.kubeconfig)?;
+        let environment = Environment { cluster, client, namespace, for_services, for_functions };
+        if self.dry_run { environment.print_edits() } else { environment.manage() }
+    }
+
+    fn manage_services(&self, names: &[Name]) -> Result<()> {
         let namespace = self.place.namespace()?;
+        let metadata = self.metadata()?;
         if self.dry_run {
-            return self.print_edits(&namespace);
+            return print_edits(&namespace, names, &metadata);
         }
         let services = Cluster::connect(&self.place.client.kubeconfig)?.api::<Service>(&namespace);
         let before =
-            self.names.iter().map(|name| wait(services.get(name))).collect::<Result<Vec<_>>>()?;
+            names.iter().map(|name| wait(services.get(name))).collect::<Result<Vec<_>>>()?;
         if !self.no_wait {
             let listed = self.place.client.list(&format!("/v1/services?namespace={namespace}"));
             listed.context("nothing was changed")?;
         }
         for service in &before {
-            eprintln!("{}", self.announcement(service));
+            eprintln!("{}", self.announcement(service, &metadata));
             // The UID keeps the apply from creating a Service that has just been deleted.
             apply(
                 &services,
                 &service.name_any(),
-                ObjectMeta { uid: service.uid(), ..self.metadata() },
+                ObjectMeta { uid: service.uid(), ..metadata.clone() },
             )?;
         }
         if self.no_wait {
             return Ok(());
         }
-        for name in &self.names {
-            if let Some(cause) =
-                self.await_outcome(&ObjectName::new(namespace.clone(), name.clone()))?
-            {
-                undo(&services, &before)?;
-                bail!(
-                    "ebb refuses Service {name}, so what was not labelled before is as it was: {cause}"
-                );
+        for name in names {
+            match await_outcome(
+                &self.place.client,
+                &ObjectName::new(namespace.clone(), name.clone()),
+            )? {
+                Ok(report) => _ = print(&explain(&report)),
+                Err(cause) => {
+                    undo(&services, &before)?;
+                    bail!(
+                        "ebb refuses Service {name}, so what was not labelled before is as it was: {cause}"
+                    );
+                }
             }
         }
         Ok(())
     }
 
-    fn metadata(&self) -> ObjectMeta {
+    fn metadata(&self) -> Result<ObjectMeta> {
         let annotations = [
             ("ebb/idle", self.idle.as_deref()),
             ("ebb/start-timeout", self.start_timeout.as_deref()),
@@ -108,40 +147,20 @@ impl Arguments {
             ("ebb/protocol", self.protocol.as_deref()),
             ("ebb/bypass-network-policy", self.bypass_network_policy.then_some("true")),
         ];
-        let annotations = BTreeMap::from_iter(
+        let mut annotations = BTreeMap::from_iter(
             annotations.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))),
         );
-        ObjectMeta {
+        annotations.extend(self.policy.annotations()?);
+        Ok(ObjectMeta {
             labels: Some([(SLEEP.into(), "true".into())].into()),
             annotations: (!annotations.is_empty()).then_some(annotations),
             ..ObjectMeta::default()
-        }
+        })
     }
 
-    fn print_edits(&self, namespace: &str) -> Result<()> {
-        for name in &self.names {
-            let metadata = ObjectMeta {
-                name: Some(name.to_string()),
-                namespace: Some(namespace.into()),
-                ..self.metadata()
-            };
-            print(&format!(
-                "---\n{}",
-                serde_saphyr::to_string(&Service { metadata, ..Service::default() })?
-            ));
-        }
-        eprintln!(
-            "Merge that into your manifest. With a GitOps tool, also leave replicas out of the workload's manifest,"
-        );
-        eprintln!(
-            "and add {PROXIED}: \"true\" to the Service's selector or have the tool ignore the selector."
-        );
-        Ok(())
-    }
-
-    fn announcement(&self, service: &Service) -> String {
+    fn announcement(&self, service: &Service, metadata: &ObjectMeta) -> String {
         let name = service.name_any();
-        let annotations = self.metadata().annotations.into_iter().flatten();
+        let annotations = metadata.annotations.iter().flatten();
         let edits = String::from_iter(annotations.map(|(key, value)| format!(", {key}={value}")));
         format!(
             "Setting {SLEEP}=true{edits} on Service {name}. ebb then\n  \
@@ -152,36 +171,63 @@ impl Arguments {
             self.idle.as_deref().unwrap_or("15m")
         )
     }
+}
 
-    /// Returns the cause, if ebb refuses the Service.
-    fn await_outcome(&self, service: &ObjectName) -> Result<Option<String>> {
-        let began = Instant::now();
-        loop {
-            std::thread::sleep(POLL);
-            let reply = describe_service(&self.place.client, service)?;
-            let is_late = began.elapsed() > TIMEOUT;
-            if reply.status == 404 && !is_late {
-                continue;
+fn print_edits(namespace: &str, names: &[Name], metadata: &ObjectMeta) -> Result<()> {
+    for name in names {
+        let metadata = ObjectMeta {
+            name: Some(name.to_string()),
+            namespace: Some(namespace.into()),
+            ..metadata.clone()
+        };
+        print(&format!(
+            "---\n{}",
+            serde_saphyr::to_string(&Service { metadata, ..Service::default() })?
+        ));
+    }
+    eprintln!(
+        "Merge that into your manifest. With a GitOps tool, also leave replicas out of the workload's manifest,"
+    );
+    eprintln!(
+        "and add {PROXIED}: \"true\" to the Service's selector or have the tool ignore the selector."
+    );
+    Ok(())
+}
+
+/// Returns the report once ebb is in the Service's path, or else the cause for which it refuses.
+pub(super) fn await_outcome(
+    client: &Client,
+    service: &ObjectName,
+) -> Result<Result<Value, String>> {
+    let began = Instant::now();
+    loop {
+        std::thread::sleep(POLL);
+        let reply = describe_service(client, service)?;
+        let is_late = began.elapsed() > TIMEOUT;
+        if reply.status == 404 && !is_late {
+            continue;
+        }
+        let report = reply.success()?;
+        match text(&report["phase"]) {
+            "refused" if began.elapsed() > REFUSAL_PATIENCE => {
+                return Ok(Err(text(&report["message"]).into()));
             }
-            let report = reply.success()?;
-            match text(&report["phase"]) {
-                "refused" if began.elapsed() > REFUSAL_PATIENCE => {
-                    return Ok(Some(text(&report["message"]).into()));
-                }
-                "refused" | "adopting" | "leaving" if !is_late => {}
-                "refused" | "adopting" | "leaving" => {
-                    bail!("ebb is not in the Service's path yet\n{}", explain(&report))
-                }
-                _ => {
-                    print(&explain(&report));
-                    return Ok(None);
-                }
+            "refused" | "adopting" | "leaving" if !is_late => {}
+            "refused" | "adopting" | "leaving" => {
+                bail!("ebb is not in the Service's path yet\n{}", explain(&report))
             }
+            _ => return Ok(Ok(report)),
         }
     }
 }
 
-fn undo(services: &Api<Service>, before: &[Service]) -> Result<()> {
+pub(super) fn settings_of(service: &Service) -> Labels {
+    let mut annotations = service.annotations().clone();
+    annotations.retain(|key, _| key.starts_with("ebb/") && key != "ebb/added-key");
+    annotations
+}
+
+pub(super) fn undo(services: &Api<Service>, before: &[Service]) -> Result<()> {
     let was_managed =
         |service: &&Service| service.labels().get(SLEEP).is_some_and(|it| it == "true");
     for service in before.iter().filter(|service| !was_managed(service)) {
@@ -191,8 +237,7 @@ fn undo(services: &Api<Service>, before: &[Service]) -> Result<()> {
             ObjectMeta { uid: service.uid(), ..ObjectMeta::default() },
         )?;
         // The first apply took over any label or annotation of ebb's that the Service had, so the second has removed it.
-        let mut annotations = service.annotations().clone();
-        annotations.retain(|key, _| key.starts_with("ebb/") && key != "ebb/added-key");
+        let annotations = settings_of(service);
         let labels = json!({SLEEP: service.labels().get(SLEEP)});
         let earlier =
             Patch::Merge(json!({"metadata": {"labels": labels, "annotations": annotations}}));

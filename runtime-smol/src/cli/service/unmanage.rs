@@ -11,20 +11,24 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use super::give_back::GiveBack;
-use super::service_name;
+use super::namespace::give_back_functions;
+use super::{Scope, scope, services_or_namespace};
 use crate::cli::cluster::{Cluster, Kubeconfig, try_wait};
 use crate::cli::function::place::function_resource;
 use crate::cli::output::print;
 use crate::cli::values::name;
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  ebb unmanage service/grafana\n  ebb unmanage --all -A")]
+#[command(
+    after_help = "Examples:\n  ebb unmanage service/grafana\n  ebb unmanage namespace/pr-42\n  ebb unmanage --all -A"
+)]
 #[group(skip)]
 #[command(group = clap::ArgGroup::new("whole_namespace").multiple(true))]
 pub(crate) struct Arguments {
-    #[arg(value_name = "service/NAME", value_parser = service_name, required_unless_present = "whole_namespace", conflicts_with = "whole_namespace")]
-    names: Vec<Name>,
-    /// Every Service of the namespace that is labelled, or has anything of ebb's on it
+    /// service/NAME, or namespace/NAME for all that is in it
+    #[arg(value_name = "KIND/NAME", value_parser = scope, required_unless_present = "whole_namespace", conflicts_with = "whole_namespace")]
+    names: Vec<Scope>,
+    /// Every Service, worker and CronJob of the namespace that is labelled, or has anything of ebb's on it
     #[arg(long, group = "whole_namespace")]
     all: bool,
     /// With --all, repeat it for several [default: that of the kubeconfig's context, or else default]
@@ -51,6 +55,11 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) fn run(mut self) -> Result<()> {
+        let named = services_or_namespace(&self.names)?;
+        if let Err(namespace) = &named {
+            self.all = true;
+            self.namespace = vec![namespace.clone()];
+        }
         ensure!(
             self.names.is_empty() || self.namespace.len() <= 1,
             "several namespaces need --all"
@@ -69,7 +78,7 @@ impl Arguments {
         if self.namespace.is_empty() {
             return outcome;
         }
-        let names = if self.all { None } else { Some(&self.names[..]) };
+        let names = if self.all { None } else { named.as_deref().ok() };
         let give_back = GiveBack {
             cluster: &cluster,
             namespaces: &self.namespace,
@@ -79,6 +88,9 @@ impl Arguments {
         };
         if self.all || !self.names.is_empty() {
             outcome = give_back.run().and(outcome);
+        }
+        if let Err(namespace) = &named {
+            outcome = give_back_functions(&cluster, namespace).and(outcome);
         }
         if self.function_services {
             outcome = give_back.delete_services_of_functions().and(outcome);

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::convert::Infallible;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -32,6 +32,8 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 const NOTICE: Duration = Duration::from_secs(1);
 
 pub(super) struct Client {
+    pub(super) ip: IpAddr,
+    /// The same, for headers and logs.
     pub(super) address: HeaderValue,
     /// This is set if the client has come to a managed Service, and not to the gateway's own port.
     pub(super) service: Option<Rc<ServicePort>>,
@@ -147,6 +149,7 @@ impl Gateway {
         let io = slot.socket().clone();
         let now = Instant::now();
         let client = Rc::new(Client {
+            ip: peer.ip(),
             address: peer.ip().to_canonical().to_string().try_into().expect("an address is ASCII"),
             service,
             alarm: Cell::default(),

@@ -17,6 +17,7 @@ use super::alarm::Alarm;
 use super::body::{InFlight, Upload};
 use super::failure::Failure;
 use super::pool::{Checkout, Pool};
+use super::unserved::Unserved;
 use super::upload::RequestBody;
 use super::{headers, interim, mesh};
 use crate::net::dial::DialError;
@@ -61,10 +62,12 @@ struct Delivery<'a> {
 pub(super) async fn ask_destination(
     in_flight: &InFlight,
     call: Call,
-) -> Result<Destination, Failure> {
+) -> Result<Destination, Unserved> {
     match in_flight.call.ask(call).await {
         Answer::Target(destination) => Ok(destination),
-        Answer::Failed(cause) => Err(cause.reason.into()),
+        Answer::Failed(cause) => Err(Unserved::Failed(cause.reason.into())),
+        Answer::Ignored { status } => Err(Unserved::Ignored(status)),
+        Answer::Starting(progress) => Err(Unserved::Starting(progress.into())),
         other => unreachable!("the core answers a call in kind: {other:?}"),
     }
 }
@@ -75,7 +78,7 @@ pub(super) async fn exchange(
     mut destination: Destination,
     Outbound { mut request, upgrade, is_for_service }: Outbound,
     cold: &mut Cold,
-) -> Result<Exchanged, Failure> {
+) -> Result<Exchanged, Unserved> {
     let needs_h2 = is_grpc(&request) || (is_for_service && request.version() == Version::HTTP_2);
     let delivery = Delivery {
         in_flight,
@@ -101,9 +104,12 @@ pub(super) async fn exchange(
         let attempt = match connection {
             Ok(checkout) => {
                 *cold = destination.cluster_wait.map(|wait| (Instant::now(), wait));
-                delivery.attempt(request, &destination, h2, checkout).await?
+                match delivery.attempt(request, &destination, h2, checkout).await {
+                    Err(Failure::BROKEN) => return Err(broken(in_flight, &destination).await),
+                    attempt => attempt?,
+                }
             }
-            Err(DialError::Exhausted) => return Err(Failure::EXHAUSTED),
+            Err(DialError::Exhausted) => return Err(Failure::EXHAUSTED.into()),
             Err(_) => Attempt::Unanswered(Unanswered::Undelivered, request),
         };
         let (how, unanswered) = match attempt {
@@ -113,10 +119,20 @@ pub(super) async fn exchange(
         match attempts.after(how) {
             Resend::OnNewConnection => {}
             Resend::AfterReroute => destination = ask_destination(in_flight, Call::Reroute).await?,
-            _ => return Err(Failure::BROKEN),
+            _ => return Err(broken(in_flight, &destination).await),
         }
         request = unanswered;
     }
+}
+
+/// A sleep does not wait for a request that is ignored, and may be what has broken it off.
+async fn broken(in_flight: &InFlight, destination: &Destination) -> Unserved {
+    if destination.is_ignored
+        && let Err(ignored @ Unserved::Ignored(_)) = ask_destination(in_flight, Call::Reroute).await
+    {
+        return ignored;
+    }
+    Failure::BROKEN.into()
 }
 
 impl Delivery<'_> {

@@ -1,5 +1,6 @@
 //! What a proxy takes out of a message and puts in (RFC 9110, section 7.6).
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use http::header::{
@@ -75,6 +76,11 @@ pub(super) fn clean_request(head: &mut Parts) -> Result<Option<HeaderValue>, Fai
         join(headers, COOKIE, "; ", None);
     }
     Ok(upgrade)
+}
+
+/// The address from which the nearest proxy has had the request. Any before it is only the client's claim.
+pub(super) fn forwarded_for(headers: &HeaderMap) -> Option<IpAddr> {
+    str::from_utf8(tokens(headers, &FOR).last()?).ok()?.parse().ok()
 }
 
 pub(super) fn add_origin(head: &mut Parts, origin: &Origin<'_>) {

@@ -16,7 +16,9 @@ mod pool;
 mod service;
 mod transport;
 mod tunnel;
+mod unserved;
 mod upload;
+mod waiting_page;
 
 use std::pin::pin;
 use std::rc::Rc;
@@ -46,7 +48,9 @@ use smol::LocalExecutor;
 use smol::future::poll_once;
 use tracing::Instrument;
 use transport::Spawner;
+use unserved::{Unserved, describe_client};
 use upload::RequestBody;
+pub(crate) use waiting_page::WaitingPage;
 
 use crate::net::headers::{bearer_token, trace_id};
 use crate::net::socket::Sockets;
@@ -63,6 +67,7 @@ pub(crate) struct Gateway {
     builder: Builder<Spawner>,
     pool: Rc<Pool>,
     idle_timeout: Duration,
+    waiting_page: WaitingPage,
     metrics: GatewayMetrics,
 }
 
@@ -74,6 +79,7 @@ pub(crate) struct Options {
     pub(crate) idle_timeout: Duration,
     /// How many idle connections to pods it may keep.
     pub(crate) pool_size: usize,
+    pub(crate) waiting_page: WaitingPage,
 }
 
 /// What is known of a request, for the metrics and the log.
@@ -86,14 +92,24 @@ struct RequestRecord {
 impl Gateway {
     pub(crate) fn new(
         driver: Rc<Driver>,
-        Options { addressing, behind_proxy, idle_timeout, pool_size }: Options,
+        Options { addressing, behind_proxy, idle_timeout, pool_size, waiting_page }: Options,
         metrics: GatewayMetrics,
         (executor, sockets): (Rc<LocalExecutor<'static>>, Sockets),
     ) -> Self {
         let spawner = Spawner(executor);
         let builder = connection::builder(spawner.clone(), addressing.is_none());
         let pool = Pool::new(spawner.clone(), sockets, pool_size, addressing.is_none());
-        Self { driver, addressing, behind_proxy, spawner, builder, pool, idle_timeout, metrics }
+        Self {
+            driver,
+            addressing,
+            behind_proxy,
+            spawner,
+            builder,
+            pool,
+            idle_timeout,
+            waiting_page,
+            metrics,
+        }
     }
 
     async fn answer(&self, request: Request<Incoming>, admission: Admission) -> Reply {
@@ -113,8 +129,10 @@ impl Gateway {
             .forward(request, admission, trace.clone(), &mut record)
             .instrument(span.clone())
             .await;
-        let failure = result.as_ref().err().copied();
-        let mut reply = result.unwrap_or_else(|failure| failure.into_response().map(Either::Right));
+        let failure = result.as_ref().err().and_then(Unserved::failure);
+        let mut reply = result.unwrap_or_else(|unserved| {
+            unserved.into_response(&self.waiting_page, Failure::into_response).map(Either::Right)
+        });
         if let Some((connected, cluster)) = record.cold {
             headers::add_timing(reply.headers_mut(), connected - began, cluster);
         }
@@ -153,7 +171,7 @@ impl Gateway {
         admission: Admission,
         trace: Option<Name>,
         record: &mut RequestRecord,
-    ) -> Result<Reply, Failure> {
+    ) -> Result<Reply, Unserved> {
         let (mut head, body) = request.into_parts();
         let host = headers::host(&head)?;
         let uri = std::mem::take(&mut head.uri);
@@ -170,6 +188,8 @@ impl Gateway {
             prefix: addressee.prefix,
             trusted: self.behind_proxy,
         };
+        let forwarded_for =
+            if self.behind_proxy { headers::forwarded_for(&head.headers) } else { None };
         headers::add_origin(&mut head, &origin);
         let slash = if addressee.rest.starts_with('/') { "" } else { "/" };
         let path = PathAndQuery::try_from([slash, addressee.rest].concat());
@@ -181,7 +201,8 @@ impl Gateway {
             .and_then(bearer_token)
             .map(|token| hex::encode(Sha256::digest(token)));
         self.driver.spans().inspect(|spans| spans.note_caller(&head.headers));
-        let call = Call::Forward { function: addressee.function.clone(), token, trace };
+        let client = describe_client(forwarded_for.unwrap_or(admission.client.ip), &head);
+        let call = Call::ForwardFrom { function: addressee.function.clone(), token, trace, client };
         let client_side = upgrade.as_ref().and(head.extensions.remove::<OnUpgrade>());
         let in_flight = InFlight::new(self.driver.open_call(), admission);
         let body = RequestBody::new(body, &in_flight);
@@ -191,7 +212,7 @@ impl Gateway {
             self.find_destination(&in_flight, call, addressee.function, record).await?;
         let exchanged =
             exchange(&self.pool, &in_flight, destination, outbound, &mut record.cold).await?;
-        self.relay(exchanged, client_side, in_flight)
+        Ok(self.relay(exchanged, client_side, in_flight)?)
     }
 
     /// A function's metrics are created when the core accepts a request for it, even one that it holds.
@@ -202,10 +223,10 @@ impl Gateway {
         call: Call,
         function: ObjectName,
         record: &mut RequestRecord,
-    ) -> Result<Destination, Failure> {
+    ) -> Result<Destination, Unserved> {
         let mut asking = pin!(ask_destination(in_flight, call));
         let prompt = poll_once(&mut asking).await;
-        if !matches!(prompt, Some(Err(failure)) if !failure.has_function()) {
+        if !matches!(prompt, Some(Err(Unserved::Failed(failure))) if !failure.has_function()) {
             self.metrics.begin(record.function.insert(function));
         }
         match prompt {

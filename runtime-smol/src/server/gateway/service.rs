@@ -15,6 +15,7 @@ use super::body::InFlight;
 use super::connection::Admission;
 use super::exchange::{Cold, Outbound, ask_destination, exchange};
 use super::failure::Failure;
+use super::unserved::{Unserved, describe_client};
 use super::upload::RequestBody;
 use super::{Gateway, Reply, headers};
 use crate::net::headers::trace_id;
@@ -40,13 +41,16 @@ impl Gateway {
         let mut cold = None;
         let result =
             self.forward_to_service(request, admission, (port.number, trace), &mut cold).await;
-        let reply = result.unwrap_or_else(|failure| {
+        let of_failure = |failure| {
             if matches!(failure, Failure::FULL | Failure::EXHAUSTED) {
                 self.metrics.overload.count(Shed::Request, failure.line.trim_end());
             }
             let failure =
                 if failure == Failure::NO_SUCH_FUNCTION { Failure::NO_WORKLOAD } else { failure };
-            failure.into_service_response().map(Either::Right)
+            failure.into_service_response()
+        };
+        let reply = result.unwrap_or_else(|unserved| {
+            unserved.into_response(&self.waiting_page, of_failure).map(Either::Right)
         });
         let status = reply.status().as_u16();
         self.metrics.count(Some(&port.service), status, cold.is_some(), began.elapsed());
@@ -62,7 +66,7 @@ impl Gateway {
         admission: Admission,
         (port, trace): (u16, Option<Name>),
         cold: &mut Cold,
-    ) -> Result<Reply, Failure> {
+    ) -> Result<Reply, Unserved> {
         let (mut head, body) = request.into_parts();
         let host = headers::host(&head)?;
         // HTTP/1.0 needs no host, but the pod is spoken to in HTTP/1.1.
@@ -74,14 +78,16 @@ impl Gateway {
             head.headers.insert(CONNECTION, HeaderValue::from_static("close"));
         }
         self.driver.spans().inspect(|spans| spans.note_caller(&head.headers));
+        let call =
+            Call::Connect { port, client: describe_client(admission.client.ip, &head), trace };
         let client_side = upgrade.as_ref().and(head.extensions.remove::<OnUpgrade>());
         let in_flight = InFlight::new(self.driver.open_call(), admission);
         let body = RequestBody::new(body, &in_flight);
         let outbound =
             Outbound { request: Request::from_parts(head, body), upgrade, is_for_service: true };
-        let destination = ask_destination(&in_flight, Call::Connect { port, trace }).await?;
+        let destination = ask_destination(&in_flight, call).await?;
         let exchanged = exchange(&self.pool, &in_flight, destination, outbound, cold).await?;
-        self.relay(exchanged, client_side, in_flight)
+        Ok(self.relay(exchanged, client_side, in_flight)?)
     }
 }
 

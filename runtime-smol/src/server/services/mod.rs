@@ -16,7 +16,7 @@ use smol::future::{FutureExt, poll_fn};
 use smol::{LocalExecutor, Task, Timer};
 
 use super::driver::Driver;
-use super::gateway::{Gateway, Options, ServicePort};
+use super::gateway::{Gateway, Options, ServicePort, WaitingPage};
 use super::listener::{Listener, ListenerContext, Slot, Slots};
 use crate::net::socket::Sockets;
 use crate::telemetry::{GatewayMetrics, Metrics};
@@ -47,6 +47,7 @@ impl Services {
         driver: &Rc<Driver>,
         addresses: Vec<IpAddr>,
         connections_max: usize,
+        waiting_page: WaitingPage,
         metrics: &Metrics,
         (executor, sockets): (Rc<LocalExecutor<'static>>, Sockets),
     ) -> Result<Rc<Self>> {
@@ -60,6 +61,7 @@ impl Services {
             behind_proxy: false,
             idle_timeout: IDLE_TIMEOUT,
             pool_size: connections_max,
+            waiting_page,
         };
         let gateway = Gateway::new(
             driver.clone(),

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use ebb_core::{Answer, Call, Reason};
+use ebb_core::{Answer, Call, Client, Reason};
 use smol::Timer;
 use smol::future::{FutureExt, poll_fn};
 
@@ -40,10 +40,12 @@ impl Services {
         let began = Instant::now();
         let busy = slot.begin();
         let call = self.driver.open_call();
-        let connected = self.connect(&call, port.number).await;
+        let connected = self.connect(&call, port.number, Client::new(peer.ip())).await;
         self.metrics.count_connection(&port.service, connected.is_ok());
         let outcome = match connected {
-            Ok((pod, silent_after)) => {
+            // A load balancer's check only wants to see the connection accepted.
+            Ok(None) => "Ignored".to_owned(),
+            Ok(Some((pod, silent_after))) => {
                 let pipes = [Pipe::new(slot.socket(), &pod), Pipe::new(&pod, slot.socket())];
                 if carry(pipes, &call, (slot, busy), silent_after).await.is_err() {
                     slot.socket().reset_on_close();
@@ -63,15 +65,18 @@ impl Services {
     }
 
     /// Waits for a pod that accepts the connection. Nothing has been read from the client yet, so any pod will do.
+    /// This returns `None` if the connection is ignored, and its workload is not up.
     async fn connect(
         &self,
         call: &OpenCall,
         port: u16,
-    ) -> std::result::Result<(Socket, Option<Duration>), Reason> {
-        let mut question = Call::Connect { port, trace: None };
+        client: Client,
+    ) -> std::result::Result<Option<(Socket, Option<Duration>)>, Reason> {
+        let mut question = Call::Connect { port, client, trace: None };
         loop {
             let destination = match call.ask(question).await {
                 Answer::Target(destination) => destination,
+                Answer::Ignored { .. } => return Ok(None),
                 Answer::Failed(cause) => return Err(cause.reason),
                 other => unreachable!("the core answers a call in kind: {other:?}"),
             };
@@ -87,7 +92,7 @@ impl Services {
                         call.report_connection();
                     }
                     watch_peer(pod.stream());
-                    return Ok((pod, destination.silent_after));
+                    return Ok(Some((pod, destination.silent_after)));
                 }
                 Err(DialError::Exhausted) => return Err(Reason::Overloaded),
                 Err(_) => question = Call::Reroute,

@@ -19,9 +19,9 @@ const AFTERMATH: Duration = Duration::from_secs(90);
 const HANDOVER: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(super) struct Calm {
+pub(in crate::check) struct Calm {
     /// Until this time a fault may have an effect.
-    pub(super) from: Time,
+    pub(in crate::check) from: Time,
     /// The same for the edits of users, in each namespace.
     edits: BTreeMap<Name, Time>,
     last_led: Time,
@@ -30,10 +30,15 @@ pub(super) struct Calm {
 impl Calm {
     /// Whether nothing has had an effect on the namespace from that moment on.
     pub(super) fn since(&self, namespace: &str, moment: Time) -> bool {
-        self.from <= moment && self.edits.get(namespace).is_none_or(|&until| until <= moment)
+        self.end_in(namespace) <= moment
     }
 
-    pub(super) fn observe(&mut self, history: &History, model: &Model, fact: &Fact<'_>) {
+    /// When the last fault or edit so far stops having an effect on the namespace.
+    pub(in crate::check) fn end_in(&self, namespace: &str) -> Time {
+        self.edits.get(namespace).map_or(self.from, |&until| until.max(self.from))
+    }
+
+    pub(in crate::check) fn observe(&mut self, history: &History, model: &Model, fact: &Fact<'_>) {
         let now = model.now;
         if history.leader().is_some() {
             self.last_led = now;

@@ -75,9 +75,11 @@ fn is_allowed(change: &Change) -> bool {
         (Kind::Service, ..) if services::owner(change.object()).is_some() => {
             change.before.iter().all(|it| services::owner(it).is_some())
         }
-        (Kind::Service | Kind::Deployment | Kind::StatefulSet, Some(before), Some(after)) => {
-            users_part(before) == users_part(after)
-        }
+        (
+            Kind::Service | Kind::Deployment | Kind::StatefulSet | Kind::CronJob,
+            Some(before),
+            Some(after),
+        ) => users_part(before) == users_part(after),
         _ => false,
     }
 }
@@ -91,6 +93,7 @@ fn users_part(object: &Object) -> Object {
         .retain(|key, _| key != "ebb/asleep" && key != "ebb/added-key");
     if let Some(spec) = Arc::make_mut(&mut object.spec).as_object_mut() {
         spec.remove("replicas");
+        spec.remove("suspend");
         if let Some(selector) = spec.get_mut("selector").and_then(|it| it.as_object_mut()) {
             selector.remove(services::KEY);
         }

@@ -179,7 +179,9 @@ impl Connections {
         };
         let mut selected =
             services::workloads(model).filter(|it| services::fronts(object, it)).peekable();
-        let is_asleep = selected.peek().is_some() && selected.all(services::is_asleep);
+        let is_asleep = !model.is_environment(&service.namespace)
+            && selected.peek().is_some()
+            && selected.all(services::is_asleep);
         promise(!is_asleep || !calm.since(&service.namespace, open.arrived), "F5", || {
             format!(
                 "a connection to {service} has waited for {waited:.1?}, and nothing has been woken"

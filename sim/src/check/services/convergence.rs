@@ -56,6 +56,14 @@ impl Convergence {
                     && self.workload_of(service) == Some(&*name.name)
             };
             match services::all(model).filter(its_own).map(services::idle).max() {
+                Some(_) if model.is_environment(&name.namespace) => {}
+                None if services::may_be_worker(workload) => {}
+                // A mistake in an annotation keeps the workload awake.
+                Some(_) if services::all(model).filter(its_own).any(services::has_mistake) => {
+                    promise(!services::is_asleep(workload), "E3", || {
+                        format!("{name} is asleep, although its idle time cannot be read")
+                    })?
+                }
                 // A Service that has found no free port keeps the workload of its siblings awake.
                 Some(_)
                     if services::all(model)

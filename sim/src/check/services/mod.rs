@@ -12,9 +12,10 @@ mod sleep;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use calm::Calm;
+pub(super) use calm::Calm;
 use ebb_core::api::{Kind, Object, ObjectName, Outcome, Request, Response};
 use ebb_core::{Answer, Call, CallId, Command, Input};
+pub(super) use sleep::{REPORTING, is_in_touch, was_heard};
 
 use super::{Breach, History};
 use crate::model::fact::Fact;

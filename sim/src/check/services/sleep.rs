@@ -16,7 +16,7 @@ use crate::model::services::is_way_in;
 use crate::model::{Model, Scope, services};
 
 /// A follower that is in touch has told the leader of a use within this time.
-const REPORTING: Duration = Duration::from_secs(2);
+pub(in crate::check) const REPORTING: Duration = Duration::from_secs(2);
 /// A follower that has been out of touch this recently may be presumed dead.
 const SILENCE: Duration = Duration::from_secs(15);
 
@@ -110,7 +110,9 @@ impl Sleep {
             *kind == Kind::Service && still_exists(model, Kind::Service, it)
         });
         let ways_in = Vec::from_iter(known.map(|(_, it)| it).filter(|it| is_way_in(it, workload)));
-        let idle = ways_in.iter().map(|it| services::idle(it)).max().unwrap_or_default();
+        // In an environment, `ebb sleep` or a default may have shortened it.
+        let idle_times = ways_in.iter().filter(|_| !model.is_environment(&name.namespace));
+        let idle = idle_times.map(|it| services::idle(it)).max().unwrap_or_default();
         for service in ways_in {
             let service_name = service.name();
             let proxied_for = model.now
@@ -157,24 +159,19 @@ fn is_unused(
     (leader, workload): (u32, &ObjectName),
     idle: Duration,
 ) -> Breach {
-    let is_in_touch = |process: u32| {
-        process == leader
-            || model.troubles.end([Scope::Process(process), Scope::Process(leader), Scope::Api])
-                + SILENCE
-                <= model.now
-    };
+    if model.is_environment(&workload.namespace) {
+        return Ok(());
+    }
     let mut open = connections
         .open
         .values()
         .filter(|it| it.workload.as_ref() == Some(workload) && !it.is_silent);
-    promise(!open.any(|it| is_in_touch(it.process)), "F1", || {
+    promise(!open.any(|it| is_in_touch(model, leader, it.process)), "F1", || {
         format!("{workload} was put to sleep under an open connection")
     })?;
     let uses = connections.last_use.iter().filter(|((_, used), _)| used == workload);
     for (&(process, _), &at) in uses {
-        // The leader must have had the chance to hear of it.
-        let was_heard = process == leader
-            || model.troubles.end_where(|it| matches!(it, Scope::Api | Scope::Process(_))) <= at;
+        let was_heard = was_heard(model, leader, process, at);
         let allowance = if process == leader { Duration::ZERO } else { REPORTING };
         let unused_for = model.now - at;
         promise(!was_heard || unused_for + allowance >= idle * 98 / 100, "F1", || {
@@ -182,6 +179,18 @@ fn is_unused(
         })?;
     }
     Ok(())
+}
+
+/// Whether the leader cannot have presumed the process dead.
+pub(in crate::check) fn is_in_touch(model: &Model, leader: u32, process: u32) -> bool {
+    let scopes = [Scope::Process(process), Scope::Process(leader), Scope::Api];
+    process == leader || model.troubles.end(scopes) + SILENCE <= model.now
+}
+
+/// Whether the leader has had the chance to hear of a use that the process saw at that time.
+pub(in crate::check) fn was_heard(model: &Model, leader: u32, process: u32, at: Time) -> bool {
+    process == leader
+        || model.troubles.end_where(|it| matches!(it, Scope::Api | Scope::Process(_))) <= at
 }
 
 /// What kube-proxy really does. It counts only if nothing has changed too lately for ebb to know.

@@ -5,6 +5,7 @@ mod answers;
 mod convergence;
 mod deletion;
 mod election;
+mod environments;
 mod jobs;
 mod leases;
 mod pats;
@@ -56,7 +57,7 @@ fn target(address: &str) -> Answer {
 }
 
 fn forward(function: ObjectName) -> Call {
-    Call::Forward { function, token: None, trace: None }
+    Call::ForwardFrom { function, token: None, trace: None, client: Default::default() }
 }
 
 impl Rig {

@@ -35,7 +35,7 @@ fn scale(replicas: u32) -> Write {
 
 fn connects(rig: &mut Rig) -> &mut Rig {
     let port = *rig.world.cx.checker.history.processes[&rig.process].ports.keys().next().unwrap();
-    rig.takes(Call::Connect { port, trace: None })
+    rig.takes(Call::Connect { port, client: Default::default(), trace: None })
 }
 
 #[test]

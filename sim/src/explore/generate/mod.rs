@@ -1,6 +1,7 @@
 //! Makes a world from a seed. The seed also switches kinds of step off and sets their rates, since a
 //! world with every fault in it never gets far enough to reach the rare paths.
 
+mod environments;
 mod leases;
 mod replicas;
 mod services;
@@ -62,8 +63,10 @@ const MAKERS: [Maker; 25] = [
 pub(super) fn generate(seed: u64) -> Scenario {
     let mut dice = Dice { random: fastrand::Rng::with_seed(seed), functions: Vec::new() };
     let d = &mut dice;
-    if seed % 4 == 3 {
-        return d.world_of_services(seed);
+    match seed % 8 {
+        3 => return d.world_of_services(seed),
+        7 => return d.environment(seed),
+        _ => {}
     }
     d.functions = ["a", "b", "team/c", "d"][..d.random.usize(1..=4)].to_vec();
     let storm = d.random.u64(120..900);

@@ -48,7 +48,7 @@ const EDITS: [Maker; 8] = [
     |d| json!({"delete": {"kind": "EndpointSlice", "name": format!("{}-ebb-ipv4", d.app().0)}}),
 ];
 
-const FAULTS: [Maker; 6] = [
+pub(super) const FAULTS: [Maker; 6] = [
     |d| {
         let fault = ApiFault::VARIANTS[d.random.usize(..ApiFault::VARIANTS.len())];
         let only =
@@ -62,7 +62,7 @@ const FAULTS: [Maker; 6] = [
     |d| json!({"restart": d.span(10)}),
 ];
 
-const OF_REPLICAS: [Maker; 3] = [
+pub(super) const OF_REPLICAS: [Maker; 3] = [
     |d| json!({"follower": {"partition": {"for": d.span(30), "fromApiToo": d.random.bool()}}}),
     |d| json!({"partition": {"for": d.span(40), "fromApiOnly": d.random.bool()}}),
     |d| json!({"follower": {"crash": {"down": d.span(60)}}}),
@@ -92,7 +92,9 @@ impl Dice {
                 .manifests
                 .extend([self.service(name, name), self.workload(name, kind)].map(typed));
             let every = self.pick(["700ms", "20s", "45s", "70s"]);
-            let connect = json!({"service": name, "lasting": self.pick(["0s", "0s", "2s"])});
+            let port = self.pick([None, None, Some(80)]);
+            let lasting = self.pick(["0s", "0s", "2s"]);
+            let connect = json!({"service": name, "port": port, "lasting": lasting});
             steps.push(
                 json!({"at": self.span(100), "every": every, "random": true, "connect": connect}),
             );
@@ -176,6 +178,7 @@ impl Dice {
             Some("Deployment"),
             Some("StatefulSet"),
             Some("Pod"),
+            Some("Namespace"),
         ])
     }
 
@@ -231,7 +234,7 @@ impl Dice {
         json!({"kind": "Service", "metadata": metadata, "spec": {"selector": {"app": app.rsplit('/').next()}, "ports": self.ports()}})
     }
 
-    fn workload(&mut self, name: &str, kind: &str) -> Value {
+    pub(super) fn workload(&mut self, name: &str, kind: &str) -> Value {
         let labels = json!({"app": name.rsplit('/').next()});
         let mut containers = self.containers();
         containers[0]["image"] = "app:1".into();

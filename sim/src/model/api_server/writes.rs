@@ -141,11 +141,12 @@ impl ApiServer {
         jiff::Timestamp::from_second(seconds).unwrap_or_default().to_string().into()
     }
 
-    /// The model follows only the two fields that ebb and others both write.
+    /// The model follows only the fields that ebb and others both write.
     fn note_manager(&self, kind: Kind, after: &mut Object, before: Option<&Object>) {
         let field = match kind {
             Kind::Service => "selector",
             Kind::Deployment | Kind::StatefulSet => "replicas",
+            Kind::CronJob => "suspend",
             _ => return,
         };
         if before.is_none_or(|before| before.spec[field] != after.spec[field]) {

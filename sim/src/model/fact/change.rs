@@ -23,6 +23,13 @@ impl Change {
         counts.filter(|(before, after)| is_workload(self.kind) && before != after)
     }
 
+    /// Whether a CronJob is suspended now, if that has changed.
+    pub(crate) fn suspension(&self) -> Option<bool> {
+        let [before, after] =
+            [&self.before, &self.after].map(|it| Some(it.as_ref()?.spec["suspend"] == true));
+        after.filter(|&after| before == Some(!after))
+    }
+
     /// Whether a workload got another pod template.
     pub(crate) fn rolls(&self) -> bool {
         match (self.kind, &self.before, &self.after) {

@@ -13,7 +13,7 @@ pub(crate) use reading::{
     EVENTS, PatState, consumed_events, election, handed_out, holder, leader, lease_writes, record,
 };
 
-use crate::scenario::{ApiFault, Step};
+use crate::scenario::{ApiFault, Client, Step};
 
 pub(crate) enum Fact<'a> {
     /// A step of the scenario is carried out. `first` is false for its repeats.
@@ -81,6 +81,13 @@ pub(crate) enum Fact<'a> {
         pods: &'a [String],
     },
 
+    /// A client is about to make a call through the gateway, or through a Service.
+    Visit(&'a Visit<'a>),
+    /// ebb has answered a request itself, as one that is ignored or with the waiting page.
+    AnsweredByEbb {
+        entrance: &'a ObjectName,
+        is_page: bool,
+    },
     /// A connection to a Service reaches a port of a pod of this workload.
     Reached {
         service: &'a ObjectName,
@@ -98,6 +105,16 @@ pub(crate) enum Fact<'a> {
         cold: bool,
         failure: Option<&'a str>,
     },
+}
+
+pub(crate) struct Visit<'a> {
+    pub(crate) call: CallId,
+    /// The function or the Service.
+    pub(crate) entrance: &'a ObjectName,
+    pub(crate) client: &'a Client,
+    pub(crate) is_http: bool,
+    /// The workload in whose pod the client runs.
+    pub(crate) pod_of: Option<&'a ObjectName>,
 }
 
 /// How a connection to a Service was lost.

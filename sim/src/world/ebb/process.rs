@@ -294,7 +294,7 @@ impl Process {
     }
 
     /// Gives the core one input, and performs its commands. A response comes with its `request`.
-    fn take_input(&mut self, cx: &mut Context<'_>, input: Input, request: Option<Rc<Request>>) {
+    fn take_input(&mut self, cx: &mut Context<'_>, mut input: Input, request: Option<Rc<Request>>) {
         if self.core.is_none() {
             return;
         }
@@ -315,7 +315,8 @@ impl Process {
         let is_from_leader = matches!(input, Input::Relayed { .. });
         note_overload(cx, &input);
         cx.observe(Fact::Told(life, &input, request.as_deref()));
-        self.record(cx, |recorder| recorder.input(own_time, &input));
+        self.core.as_ref().expect("it is running").screen(&mut input);
+self.record(cx, |recorder| recorder.input(own_time, &input));
         self.core.as_mut().expect("it is running").handle(own_time, input);
         while let Some(command) = self.core.as_mut().and_then(Core::poll_command) {
             self.record(cx, |recorder| recorder.command(&command));

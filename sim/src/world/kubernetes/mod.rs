@@ -2,6 +2,7 @@
 //! to it, and the network that leads to it. What they remember is in the [model](crate::model).
 
 pub(super) mod autoscaler;
+pub(super) mod cron_jobs;
 pub(super) mod deployments;
 pub(super) mod endpoints;
 pub(super) mod git_ops;

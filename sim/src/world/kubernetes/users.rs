@@ -90,6 +90,7 @@ pub(in crate::world) fn recreate(cx: &mut Context<'_>, function: &ObjectName) {
 /// A scenario names a function's objects by the function.
 pub(in crate::world) fn resolve(cx: &Context<'_>, kind: Kind, name: &ObjectName) -> ObjectName {
     match cx.model.api.get(Kind::Function, name) {
+        _ if kind == Kind::Namespace => ObjectName::new(name.name.clone(), name.name.clone()),
         Some(function) if kind.selector().is_some() => cx.model.workload_of(function),
         _ => name.clone(),
     }

@@ -1,13 +1,12 @@
 //! ebb as a user installs it, with two replicas, in front of real programs and unchanged clients.
 
-mod programs;
 mod release;
 
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use programs::{Traefik, redis, sql};
+use crate::harness::programs::{self, Traefik, redis, sql};
 use release::Release;
 use serde_json::{Value, json};
 
@@ -37,7 +36,7 @@ fn await_sleep(site: &Site, app: &str) {
 #[test]
 fn real_programs_sleep_and_wake_and_no_request_is_lost_from_labelling_to_uninstalling() {
     let site = Site::alone();
-    programs::deploy(&site);
+    programs::deploy(&site, include_str!("programs.yaml"));
     let traefik = Traefik::start(&site);
     let release = Release::install(&site);
     until("PostgreSQL", || {

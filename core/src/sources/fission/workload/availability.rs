@@ -12,8 +12,9 @@ use crate::context::Context;
 use crate::election::{Role, cut_off};
 use crate::kube::Freshness;
 use crate::routing::{PodFilter, Route, Via};
+use crate::sources::arrival::Start;
 use crate::sources::pods::{START_PATIENCE, not_listening};
-use crate::{Cause, Config, Reason, Time};
+use crate::{Cause, Config, Reason, StartStage, Time};
 
 const EXPOSE: &str = "ebb/expose";
 const TOKEN: &str = "ebb/token-sha256";
@@ -43,6 +44,36 @@ impl<'a> Availability<'a> {
             && status.ready > 0
             && backend.endpoints.is_reported_since_wake(status.observed_generation)
             && backend.endpoints.ready().any(|pod| pod.ports.contains(&port))
+    }
+
+    /// Whether a caller may be given the address now.
+    pub(in crate::sources::fission) fn can_give_address(self) -> bool {
+        self.can_serve() && !self.0.directives.holds_requests(false, false)
+    }
+
+    pub(super) fn stage(self, cx: &Context) -> StartStage {
+        let Workload { resources, rollback, .. } = self.0;
+        match self.0.diagnosis().stage(cx.env.now) {
+            _ if self.can_serve() => StartStage::Ready,
+            StartStage::Failed if rollback.can_fall_back(resources) => StartStage::Preparing,
+            _ if resources.deployment.is_none() && resources.spec_fault().is_some() => {
+                StartStage::Failed
+            }
+            stage => stage,
+        }
+    }
+
+    /// How the function stands, for a request that is about to give up on it.
+    pub(in crate::sources::fission) fn start(self, cx: &Context) -> Start<'a> {
+        let takes_requests = self.can_serve() && self.route(cx, false).is_some();
+        let ready_since = if takes_requests { self.0.pods.all_ready_since() } else { None };
+        Start {
+            name: &self.0.name().name,
+            workload: self.0.name(),
+            stage: self.stage(cx),
+            ready_for: ready_since.map(|since| cx.env.now - since),
+            timeout: self.0.resources.policy().start_timeout,
+        }
     }
 
     /// Whether the present template has rolled out, and nothing speaks against its pods.
@@ -76,9 +107,15 @@ impl<'a> Availability<'a> {
             || self.0.pause.holds_requests(self.0.resources.deployment_version())
     }
 
-    /// How the gateway may reach the function now.
-    pub(in crate::sources::fission) fn route(self, cx: &Context) -> Option<Route> {
-        if !self.0.has_function() || self.is_paused(cx) {
+    /// How the gateway may reach the function now. `is_internal` says that the requests come from its own group.
+    pub(in crate::sources::fission) fn route(
+        self,
+        cx: &Context,
+        is_internal: bool,
+    ) -> Option<Route> {
+        if !self.0.has_function()
+            || self.0.directives.holds_requests(self.is_paused(cx), is_internal)
+        {
             return None;
         }
         let Workload { resources, rollback, backend, .. } = self.0;

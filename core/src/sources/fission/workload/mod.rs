@@ -25,7 +25,7 @@ pub(super) use plan::plan;
 pub(super) use report::report;
 use resources::Resources;
 use rollback::{PodsVerdict, Rollback, runs_previous};
-use summary::ScalingEvents;
+use summary::Events;
 use tasks::Task;
 pub(super) use write::Write;
 
@@ -35,22 +35,29 @@ use crate::api::{Kind, Name, Object, ObjectName};
 use crate::base::Env;
 use crate::context::Context;
 use crate::election::Pause;
+use crate::groups::Presence;
 use crate::kube::Freshness;
 use crate::routing::{Backend, Endpoint, Endpoints};
 use crate::scaler::{ColdStart, Progress, Scaler, Target};
+use crate::sources::directives::{Directives, MISCONFIGURED, Status, Wishes};
 use crate::sources::pods::{Diagnosis, PodState, Pods};
-use crate::{CallId, Config, LeaseState, Notice, Reason, Time};
+use crate::sources::recent_uses::RecentUses;
+use crate::{CallId, Client, Config, LeaseState, Notice, Reason, Severity, Time};
 
 pub(super) struct Workload {
     pub(super) resources: Resources,
     pub(super) scaler: Scaler,
+    pub(super) directives: Directives,
     pub(super) backend: Backend,
+    /// How many of the backend's requests are not use.
+    pub(super) uncounted: usize,
+    recent_uses: RecentUses,
     pub(super) pods: Pods,
     pub(super) pause: Pause,
     rollback: Rollback,
     health: Health,
     cold_start: ColdStart,
-    scaling_events: ScalingEvents,
+    events: Events,
     /// The count in the last [`Notice::Replicas`].
     reported_replicas: u32,
     /// The routers and other callers that wait for the function's address.
@@ -65,13 +72,16 @@ impl Workload {
         Self {
             resources: Resources::new(name, config),
             scaler: Scaler::new(started + config.router_address_ttl),
+            directives: Directives::default(),
             backend: Backend::default(),
+            uncounted: 0,
+            recent_uses: RecentUses::default(),
             pods: Pods::default(),
             pause: Pause::default(),
             rollback: Rollback::default(),
             health: Health::default(),
             cold_start: ColdStart::default(),
-            scaling_events: ScalingEvents::default(),
+            events: Events::default(),
             reported_replicas: 0,
             callers: BTreeSet::new(),
             last_router_use: None,
@@ -80,12 +90,28 @@ impl Workload {
 
     /// Describes the function to the scaler.
     pub(super) fn target(&self) -> Target {
+        self.directives.restrict_target(self.own_target())
+    }
+
+    /// The same, as if the function had no annotations and no group.
+    fn own_target(&self) -> Target {
         Target {
             policy: self.resources.policy(),
             scale: self.resources.deployment.as_ref().map(Deployment::scale),
-            active_requests: self.waiting() + self.backend.in_flight(),
+            active_requests: self.callers.len() + self.open_uses(),
             newest_starting_pod: self.pods.newest_starting(),
+            is_kept_awake: false,
         }
+    }
+
+    /// How many of the gateway's requests count as use, whether they wait or are in flight.
+    pub(super) fn open_uses(&self) -> usize {
+        self.backend.waiting() + self.backend.in_flight() - self.uncounted
+    }
+
+    /// This is too high if uses wait while other requests are in flight, and that does no harm.
+    pub(super) fn uses_in_flight(&self) -> usize {
+        self.backend.in_flight().min(self.open_uses())
     }
 
     pub(super) fn availability(&self) -> Availability<'_> {
@@ -127,6 +153,7 @@ impl Workload {
     /// Draws the conclusions that follow from the present state and time. It sends nothing.
     pub(super) fn reconcile(&mut self, cx: &mut Context) {
         self.resolve_scale_down(&mut cx.env);
+        self.read_directives(cx);
         if !self.has_function() || self.resources.freshness(cx) == Freshness::Unlisted {
             return;
         }
@@ -160,6 +187,60 @@ impl Workload {
         self.update_cold_start(cx);
     }
 
+    /// This must follow the reconcile of the function's pause.
+    pub(super) fn tell_group(&self, cx: &mut Context) {
+        if !self.directives.is_in_group() {
+            return;
+        }
+        let presence = if self.resources.replicas() > 0 || !self.scaler.is_adopted() {
+            Presence::Up
+        } else if cx.env.now < self.pods.stopping_until() {
+            Presence::Stopping
+        } else {
+            Presence::Gone
+        };
+        let status = Status {
+            scaler: &self.scaler,
+            target: self.own_target(),
+            pause: &self.pause,
+            takes_requests: true,
+            presence,
+            stage: self.availability().stage(cx),
+            is_switched_off: false,
+        };
+        self.directives.publish(cx, self.name(), &status);
+    }
+
+    /// An undecodable Function is never touched, so its annotations have no effect.
+    fn read_directives(&mut self, cx: &mut Context) {
+        if !self.has_function() {
+            return;
+        }
+        self.resources.update_idle_time(cx);
+        let name = self.resources.function_name();
+        let settings = self.resources.settings(cx);
+        let mut wishes = Wishes::default();
+        if self.resources.is_decodable() {
+            let alias = (!settings.is_empty()).then(|| format!("function/{}", name.name).into());
+            wishes = Wishes::new(cx, &name.namespace, Vec::from_iter(alias));
+            wishes.add(cx, settings, None);
+        }
+        match self.resources.policy().min_scale {
+            0 => {}
+            _ if settings.own.is_some_and(|own| own.has_group()) => {
+                wishes.refuse("it cannot be in a group, because its MinScale keeps it awake")
+            }
+            _ => wishes.leave_group(),
+        }
+        self.directives.read(cx, name, wishes);
+        if cx.groups.take_request_to_sleep(name) {
+            self.scaler.on_asked_to_sleep();
+        }
+        if let Some(message) = self.directives.report_mistakes(cx, name) {
+            self.events.push(Severity::Warning, MISCONFIGURED, message.to_string());
+        }
+    }
+
     /// The next moment at which time alone changes a conclusion.
     fn next_deadline(&self, cx: &Context) -> Option<Time> {
         let now = cx.env.now;
@@ -167,7 +248,7 @@ impl Workload {
         let diagnosis = self.diagnosis();
         // The end of a request sets no timer, so one is kept for the earliest sleep that could follow.
         let after_requests =
-            if self.backend.in_flight() > 0 { now + target.policy.idle } else { Time::ZERO };
+            if self.uses_in_flight() > 0 { now + target.policy.idle } else { Time::ZERO };
         let can_fall_back = self.rollback.can_fall_back(&self.resources);
         let deadlines = [
             self.scaler.is_awake().then(|| self.scaler.idle_at(&target).max(after_requests)),
@@ -177,12 +258,14 @@ impl Workload {
             self.rollback.trial_ends_at(&self.resources),
             self.backend.next_retry(now),
             self.availability().next_dial(cx),
+            self.directives.next_change(cx),
+            self.directives.is_in_group().then(|| self.pods.stopping_until()),
         ];
         deadlines
             .into_iter()
             .chain(diagnosis.deadlines())
             .flatten()
-            .filter(|&moment| moment > now)
+            .filter(|&moment| moment > now && moment != Time::NEVER)
             .min()
     }
 
@@ -200,14 +283,16 @@ impl Workload {
         self.resources.set_function(object, spec, conditions);
     }
 
-    pub(super) fn on_function_gone(&mut self) {
+    pub(super) fn on_function_gone(&mut self, cx: &mut Context) {
+        self.directives.read(cx, self.resources.function_name(), Wishes::default());
+        self.recent_uses = RecentUses::default();
         self.resources.remove_function();
         self.scaler.on_unmanaged();
         self.backend.endpoints.forget_wake_generation();
         self.pods.forget_timings();
         self.health = Health::default();
         self.reported_replicas = 0;
-        self.scaling_events = ScalingEvents::default();
+        self.events = Events::default();
         self.cold_start = ColdStart::default();
     }
 
@@ -258,10 +343,17 @@ impl Workload {
     /// Handles a request, a call or a tap. This returns true if the workload must be reconciled.
     pub(super) fn on_demand(&mut self, env: &mut Env, trace: Option<&Name>) -> bool {
         let replicas = self.resources.replicas();
-        let was_awake_with_pods = self.scaler.is_awake_with_pods(replicas);
+        let was_routine = self.scaler.is_use_routine(replicas);
         self.scaler.on_demand(env.now, replicas);
         self.begin_cold_start(env, trace);
-        !was_awake_with_pods
+        !was_routine
+    }
+
+    /// A use has begun. This must come before [`Self::on_demand`].
+    pub(super) fn on_client(&mut self, now: Time, client: Client) {
+        let wakes_it = self.resources.replicas() == 0 && !self.scaler.is_awake();
+        self.recent_uses.record(now, client, wakes_it);
+        self.scaler.on_new_client();
     }
 
     /// Returns the address, and notes that a router may now cache it.
@@ -276,7 +368,7 @@ impl Workload {
     pub(super) fn take_over(&mut self, cx: &Context, was_used: bool) {
         self.scaler = Scaler::new(cx.env.now + cx.config.router_address_ttl);
         self.cold_start = ColdStart::default();
-        self.scaling_events = ScalingEvents::default();
+        self.events = Events::default();
         self.pause.take_over();
         let Some(function) = &self.resources.function else { return };
         self.health =

@@ -163,7 +163,7 @@ fn function_need(
         Task::Event if workload.health.pending_event.is_some() && is_diagnosed(resources, cx) => {
             Some(Action::Create)
         }
-        Task::Event if !workload.scaling_events.is_empty() => Some(Action::Create),
+        Task::Event if !workload.events.is_empty() => Some(Action::Create),
         Task::Service | Task::Revisions | Task::Deployment | Task::Autoscaler | Task::Event => None,
     }
 }
@@ -210,6 +210,7 @@ fn scale_need(workload: &Workload, cx: &Context, freshness: Freshness) -> Option
         view_is_current: freshness == Freshness::Current,
         may_scale_up: resources.is_decodable() && !hpa_would_undo && !is_minimum_unknown,
     };
+    let permits = workload.directives.restrict_permits(permits, replicas);
     workload.scaler.decide(cx.env.now, &workload.target(), permits)
 }
 

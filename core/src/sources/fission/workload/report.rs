@@ -5,7 +5,7 @@ use super::rollback::runs_previous;
 use super::tasks::Task;
 use crate::context::Context;
 use crate::kube::Freshness;
-use crate::{Cause, FunctionReport, Hold, Phase, Reason};
+use crate::{Cause, FunctionReport, Hold, Phase, PolicyReport, Reason};
 
 pub(in crate::sources::fission) fn report(
     workload: &Workload,
@@ -20,7 +20,8 @@ pub(in crate::sources::fission) fn report(
     let min_scale = target.policy.min_scale;
 
     let is_awake = scaler.is_awake() && target.scale.is_some();
-    let open_requests = backend.in_flight() + cx.followers.open_requests(now, workload.name());
+    let open_requests =
+        workload.uses_in_flight() + cx.followers.open_requests(now, workload.name());
     let lasting_holds = [
         (Hold::MinScale, min_scale > 0),
         (Hold::Callers, workload.waiting() > 0),
@@ -30,8 +31,11 @@ pub(in crate::sources::fission) fn report(
     let timed_holds =
         scaler.awake_reasons(&target).map(|(hold, until)| (hold, is_awake && until > now));
     let holds = lasting_holds.into_iter().chain(timed_holds).filter(|&(_, holds)| holds);
+    let directed =
+        Vec::from_iter(workload.directives.holds(cx, workload.name()).filter(|_| is_awake));
     let will_sleep = is_awake
-        && target.policy.scales_down
+        && directed.is_empty()
+        && resources.policy().scales_down
         && target.active_requests + open_requests == 0
         && target.replicas() > min_scale;
 
@@ -64,7 +68,11 @@ pub(in crate::sources::fission) fn report(
             && has_rolled_out,
         autoscaler_problem: autoscaler.and_then(|it| it.problem.clone()),
         sleeps_in_seconds: will_sleep.then(|| (scaler.idle_at(&target) - now).as_secs()),
-        held_by: holds.map(|(hold, _)| hold).collect(),
+        held_by: holds.map(|(hold, _)| hold).chain(directed).collect(),
+        policy: PolicyReport {
+            recent_uses: workload.recent_uses.report(now),
+            ..workload.directives.report(cx, workload.name(), target.replicas() > 0)
+        },
     })
 }
 

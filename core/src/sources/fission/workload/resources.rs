@@ -1,5 +1,8 @@
 //! A Function and its Service, Deployment and HPA: what is wanted, what exists, and how the two differ.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::condition::Conditions;
@@ -7,6 +10,7 @@ use super::tasks::{Task, Tasks};
 use crate::api::{Kind, Name, Object, ObjectName, Version};
 use crate::context::Context;
 use crate::kube::Freshness;
+use crate::policy::{Annotations, Settings};
 use crate::routing::{Endpoints, PreferredPorts};
 use crate::scaler::Policy;
 use crate::sources::fission::identity::{self, Identity};
@@ -52,6 +56,11 @@ pub(in crate::sources::fission) struct Function {
     /// ebb has deleted it because its lease has ended, and the watch has yet to show that.
     pub(super) is_released: bool,
     pub(super) conditions: Conditions,
+    annotations: Option<Arc<Annotations>>,
+    /// Whether the spec has an `idletimeout`, which then goes before a namespace's default.
+    has_idle_time: bool,
+    /// The seconds of `ebb/idle`, on the Function or on its namespace.
+    idle_seconds: Option<u32>,
 }
 
 /// The state of a Function's Secrets and ConfigMaps. An index is into [`Spec::references`].
@@ -103,9 +112,13 @@ impl Resources {
 
     /// An invalid Function keeps the minimum that was last applied.
     pub(in crate::sources::fission) fn policy(&self) -> Policy {
-        let Some(policy) = self.function.as_ref().and_then(|function| function.spec.policy) else {
+        let Some(Function { spec: Spec { policy: Some(policy), .. }, idle_seconds, .. }) =
+            &self.function
+        else {
             return UNREADABLE_POLICY;
         };
+        let idle = idle_seconds.map_or(policy.idle, |seconds| Duration::from_secs(seconds.into()));
+        let policy = Policy { idle, ..*policy };
         if self.blueprint().is_some() {
             return policy;
         }
@@ -119,6 +132,22 @@ impl Resources {
                 scales_down: policy.scales_down && policy.min_scale == 0,
                 ..policy
             },
+        }
+    }
+
+    /// The annotations that mean the same on every kind of workload.
+    pub(in crate::sources::fission) fn settings<'a>(&'a self, cx: &'a Context) -> Settings<'a> {
+        let own = self.function.as_ref().and_then(|function| function.annotations.as_deref());
+        cx.defaults.settings(&self.function_name().namespace, own)
+    }
+
+    pub(super) fn update_idle_time(&mut self, cx: &Context) {
+        let in_spec =
+            self.function.as_ref().filter(|it| it.has_idle_time).and_then(|it| it.spec.policy);
+        let idle = self.settings(cx).idle_or(in_spec.map(|policy| policy.idle));
+        if let Some(function) = &mut self.function {
+            function.idle_seconds =
+                idle.and_then(|it| (it.as_millis().div_ceil(1000)).try_into().ok());
         }
     }
 
@@ -345,6 +374,9 @@ impl Resources {
             lease_state: LeaseState::Unsure,
             is_released: false,
             conditions,
+            annotations: Annotations::read(Kind::Function, &object.metadata),
+            has_idle_time: !object.spec["idletimeout"].is_null(),
+            idle_seconds: before.as_ref().and_then(|before| before.idle_seconds),
         });
         let has_same_lease = lease_before.is_some() && self.lease() == lease_before.as_deref();
         if has_same_lease && let Some((function, before)) = self.function.as_mut().zip(before) {

@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::Workload;
 use super::report::phase;
 use super::tasks::Task;
-use crate::Config;
 use crate::api::{Name, ObjectName, is_dns_label};
+use crate::{Config, Severity};
 
 /// An Event is a courtesy. Past this many unsent, the oldest are dropped.
 const EVENTS_MAX: usize = 4;
@@ -22,9 +22,9 @@ pub(super) struct Summary {
     url: Option<Name>,
 }
 
-/// The reasons and messages of the Events that have yet to be sent.
+/// The severity, the reason and the message of each Event that has yet to be sent, other than those of faults.
 #[derive(Default)]
-pub(super) struct ScalingEvents(Vec<(&'static str, String)>);
+pub(super) struct Events(Vec<(Severity, &'static str, String)>);
 
 impl Summary {
     pub(super) fn read(status: &Value) -> Option<Self> {
@@ -32,12 +32,18 @@ impl Summary {
     }
 }
 
-impl ScalingEvents {
+impl Events {
+    pub(super) fn push(&mut self, severity: Severity, reason: &'static str, message: String) {
+        if self.0.len() == EVENTS_MAX {
+            self.pop();
+        }
+        self.0.push((severity, reason, message));
+    }
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub(super) fn pop(&mut self) -> Option<(&'static str, String)> {
+    pub(super) fn pop(&mut self) -> Option<(Severity, &'static str, String)> {
         if self.is_empty() { None } else { Some(self.0.remove(0)) }
     }
 }
@@ -65,22 +71,19 @@ pub(super) fn on_scaled(workload: &mut Workload, config: &Config, is_wake: bool,
     }
     let policy = workload.resources.policy();
     let cause = if !is_wake {
-        format!("nothing has used it for {}", humantime::format_duration(policy.idle))
-    } else if workload.backend.waiting() > 0 {
+        workload.directives.reason_to_sleep(&workload.scaler, policy.idle)
+    } else if workload.open_uses() > 0 {
         "a request is waiting for it".into()
     } else if !workload.callers.is_empty() {
         "a router or `ebb wake` has asked for it".into()
     } else if policy.min_scale > 0 {
         "that is its MinScale".into()
     } else {
-        "a replica of ebb or a router has reported a request".into()
+        let reported = "a replica of ebb or a router has reported a request";
+        workload.directives.reason_to_be_awake().unwrap_or(reported).into()
     };
-    let events = &mut workload.scaling_events;
-    if events.0.len() == EVENTS_MAX {
-        events.pop();
-    }
     let reason = if is_wake { "Waking" } else { "Sleeping" };
-    events.0.push((reason, format!("Scaled to {replicas}, because {cause}")));
+    workload.events.push(Severity::Info, reason, format!("Scaled to {replicas}, because {cause}"));
 }
 
 fn shown<'a>(workload: &'a Workload, config: &Config) -> Option<&'a Summary> {

@@ -22,7 +22,7 @@ use crate::sources::fission::objects::{FENCE, REVISIONS};
 use crate::sources::fission::observed::Managed;
 use crate::sources::fission::spec::Spec;
 use crate::sources::requests::{self, Event, Subject};
-use crate::{Cause, Notice, Reason};
+use crate::{Cause, Notice, Reason, Severity};
 
 /// What must be remembered of a request until its outcome is known.
 pub(in crate::sources::fission) struct Write {
@@ -77,6 +77,7 @@ impl Write {
                     write.drained_pods = workload.availability().drained_pods(cx);
                 }
                 workload.scaler.on_scale_down_sent(workload.target().scale?, replicas);
+                workload.recent_uses.forget_wake();
             }
             _ => {}
         }
@@ -89,16 +90,7 @@ impl Write {
         let version = self.version.unwrap_or_default();
         let (subresource, patch) = match (self.task, self.action) {
             (_, Action::Read) => return Some(Verb::Get { name }),
-            (Task::Event, _) => {
-                let identity = resources.identity.as_ref()?;
-                let subject =
-                    Subject { kind: Kind::Function, name: &identity.function, uid: &identity.uid };
-                if let Some((reason, message)) = workload.scaling_events.pop() {
-                    return Some(Event::normal(reason, &message).about(&cx.env, subject));
-                }
-                let (reason, message) = workload.health.pending_event.take()?;
-                return Some(Event::warning(&reason, &message).about(&cx.env, subject));
-            }
+            (Task::Event, _) => return next_event(workload, cx),
             (Task::Function, Action::Delete) => {
                 return Some(Verb::Delete {
                     name,
@@ -414,4 +406,15 @@ impl Write {
 /// An API server that is starting forbids everything, watches included, until it has read the roles.
 fn believes_forbidden(resources: &Resources, cx: &Context) -> bool {
     resources.freshness(cx) == Freshness::Current
+}
+
+fn next_event(workload: &mut Workload, cx: &Context) -> Option<Verb> {
+    let identity = workload.resources.identity.as_ref()?;
+    let subject = Subject { kind: Kind::Function, name: &identity.function, uid: &identity.uid };
+    if let Some((severity, reason, message)) = workload.events.pop() {
+        let event = if severity == Severity::Info { Event::normal } else { Event::warning };
+        return Some(event(reason, &message).about(&cx.env, subject));
+    }
+    let (reason, message) = workload.health.pending_event.take()?;
+    Some(Event::warning(&reason, &message).about(&cx.env, subject))
 }

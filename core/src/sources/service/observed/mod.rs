@@ -8,14 +8,20 @@ mod slice;
 mod workload;
 
 pub(super) use neighbours::Neighbours;
-pub(super) use pod::{PodDetails, workload_of_pod};
+pub(super) use pod::{PodDetails, owner_of_pod};
 pub(super) use service::{Label, ServiceObject, ServicePort};
 pub(super) use slice::{Family, OwnSlice, PodSlice, Slice};
 pub(super) use workload::{SleepRecord, WorkloadObject, workload_name};
 
 use std::collections::BTreeMap;
 
-use crate::api::{Name, ObjectName};
+use crate::api::{Kind, Metadata, Name, ObjectName};
+
+/// Whether the source for Functions has made the object, or its Deployment has.
+pub(super) fn is_a_functions(metadata: &Metadata) -> bool {
+    let selector = Kind::Deployment.selector();
+    selector.is_some_and(|(key, value)| metadata.labels.get(key).is_some_and(|it| it == value))
+}
 
 /// The entries of one namespace.
 pub(super) fn in_namespace<'a, T>(

@@ -9,7 +9,7 @@ use k8s_openapi::api::networking::v1::{IngressSpec, NetworkPolicySpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
 use serde::Deserialize;
 
-use super::{in_namespace, workload_of_pod};
+use super::in_namespace;
 use crate::api::{Kind, Labels, Name, Object, ObjectName};
 use crate::sources::service::settings::{INGRESS_CLASS, SERVICE_UPSTREAM};
 
@@ -33,7 +33,8 @@ struct ScaledObject {
 }
 
 impl Neighbours {
-    /// This returns true if anything has changed that could bear on a refusal.
+    /// This returns true if anything has changed that could bear on a refusal. A pod that belongs to a
+    /// workload is passed as `None`.
     pub(crate) fn observe(
         &mut self,
         kind: Kind,
@@ -134,7 +135,7 @@ fn labels_of_other_pod(pod: &Object) -> Option<Arc<Labels>> {
     let may_serve = pod.status["phase"] == "Running"
         && pod.metadata.deletion_timestamp.is_none()
         && !labels.contains_key("batch.kubernetes.io/job-name");
-    if may_serve && workload_of_pod(pod).is_none() { Some(labels.clone()) } else { None }
+    may_serve.then(|| labels.clone())
 }
 
 fn scaled_object(autoscaler: &Object) -> Option<ScaledObject> {

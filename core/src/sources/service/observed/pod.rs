@@ -87,19 +87,24 @@ impl PodDetails {
     }
 }
 
-/// A ReplicaSet is named after its Deployment and its template's hash, so ebb need not watch ReplicaSets.
-pub(crate) fn workload_of_pod(pod: &Object) -> Option<ObjectName> {
+/// The kind and the name of the pod's workload. A ReplicaSet is named after its Deployment and its
+/// template's hash, and a Job after its CronJob and the minute of its schedule, so ebb need not watch either.
+pub(crate) fn owner_of_pod(pod: &Object) -> Option<(Kind, ObjectName)> {
     let owners = Vec::<OwnerReference>::deserialize(&*pod.metadata.owner_references).ok()?;
-    let owner = owners
-        .iter()
-        .find(|owner| owner.controller == Some(true) && owner.api_version == "apps/v1")?;
-    let (kind, name) = match owner.kind.as_str() {
-        "StatefulSet" => (Kind::StatefulSet, owner.name.as_str()),
-        "ReplicaSet" => {
+    let owner = owners.iter().find(|owner| owner.controller == Some(true))?;
+    let (kind, name) = match (owner.api_version.as_str(), owner.kind.as_str()) {
+        ("apps/v1", "StatefulSet") => (Kind::StatefulSet, owner.name.as_str()),
+        ("apps/v1", "ReplicaSet") => {
             let hash = pod.metadata.labels.get("pod-template-hash")?;
             (Kind::Deployment, owner.name.strip_suffix(hash)?.strip_suffix('-')?)
         }
+        ("batch/v1", "Job") => {
+            let (name, minute) = owner.name.rsplit_once('-')?;
+            // The minutes since 1970 have eight digits. A Job that is made by hand is no part of its CronJob.
+            minute.parse::<u64>().ok().filter(|_| minute.len() == 8)?;
+            (Kind::CronJob, name)
+        }
         _ => return None,
     };
-    Some(workload_name(kind, &ObjectName::new(pod.metadata.namespace.clone(), name)))
+    Some((kind, workload_name(kind, &ObjectName::new(pod.metadata.namespace.clone(), name))))
 }

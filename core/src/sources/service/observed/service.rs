@@ -1,5 +1,7 @@
 //! Reads a Service, and finds what in the Service itself keeps ebb from managing it.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::{self as core, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -7,8 +9,9 @@ use serde::Deserialize;
 
 use super::Family;
 use crate::api::{Kind, Labels, Name, Object, Version};
+use crate::policy::{Annotations, either};
 use crate::sources::named::{is_named_for_http, is_plain_http};
-use crate::sources::service::settings::{ADDED_KEY, OWNER, PROXIED, SLEEP, Settings, either};
+use crate::sources::service::settings::{ADDED_KEY, OWNER, PROXIED, SLEEP, Settings};
 
 pub(crate) struct ServiceObject {
     pub(crate) uid: Name,
@@ -29,6 +32,8 @@ pub(crate) struct ServiceObject {
     /// The TCP ports.
     pub(crate) ports: Vec<ServicePort>,
     pub(crate) settings: Settings,
+    /// This is `None` for a Function's Service, which only has a copy of that Function's annotations.
+    pub(crate) annotations: Option<Arc<Annotations>>,
     /// The reasons to refuse it, if it is labelled.
     pub(crate) objections: Vec<String>,
 }
@@ -85,6 +90,11 @@ impl ServiceObject {
             families: families(&spec),
             ports: ports.filter_map(|port| ServicePort::read(port, &settings)).collect(),
             settings,
+            annotations: if super::is_a_functions(metadata) {
+                None
+            } else {
+                Annotations::read(Kind::Service, metadata)
+            },
             objections,
         }
     }
@@ -171,8 +181,7 @@ fn objections_to(
             "it is one of ebb's own Services",
         ),
         (
-            label(OWNER).is_some()
-                || Kind::Service.selector().is_some_and(|(key, value)| label(key) == Some(value)),
+            label(OWNER).is_some() || super::is_a_functions(&object.metadata),
             "it belongs to a Function, which sleeps already",
         ),
         (is_external, "it is an ExternalName Service, which has no pods"),

@@ -1,6 +1,9 @@
-//! Reads a Deployment or a StatefulSet, and the record that ebb leaves on one that it has put to sleep.
+//! Reads a Deployment, a StatefulSet or a CronJob, and the record that ebb leaves on one that it has put to sleep.
+
+use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::StatefulSetPersistentVolumeClaimRetentionPolicy;
+use k8s_openapi::api::batch::v1::CronJobStatus;
 use k8s_openapi::api::core::v1::Probe;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
@@ -8,8 +11,9 @@ use serde_json::json;
 
 use crate::api::{Kind, Labels, Name, Object, ObjectName, Version};
 use crate::base::digest;
+use crate::policy::{Annotations, either};
 use crate::sources::pods::{Controller, ControllerStatus, Probes};
-use crate::sources::service::settings::{ASLEEP, ISTIO_INJECT, LINKERD_INJECT};
+use crate::sources::service::settings::{ASLEEP, ISTIO_INJECT, LINKERD_INJECT, SLEEP};
 
 pub(crate) struct WorkloadObject {
     pub(crate) kind: Kind,
@@ -18,7 +22,12 @@ pub(crate) struct WorkloadObject {
     pub(crate) version: Version,
     /// Who last wrote the replica count.
     pub(crate) manager: Option<Name>,
+    /// A CronJob counts as one replica, which is always ready, and as none while it is suspended.
     pub(crate) controller: Controller,
+    pub(crate) has_active_jobs: bool,
+    pub(crate) annotations: Option<Arc<Annotations>>,
+    /// It names a group or is labelled, and so asks to be managed even without a Service.
+    pub(crate) asks_to_join: bool,
     /// The labels of its pod template.
     pub(crate) labels: Labels,
     /// A digest of its pod template.
@@ -45,6 +54,7 @@ pub(crate) struct SleepRecord {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     replicas: Option<u32>,
+    suspend: Option<bool>,
     template: Template,
     persistent_volume_claim_retention_policy: StatefulSetPersistentVolumeClaimRetentionPolicy,
 }
@@ -88,17 +98,28 @@ impl WorkloadObject {
         let probes = probed
             .map(|it| Probes::new(it.startup_probe.as_ref(), it.readiness_probe.as_ref(), None));
         let retention = spec.persistent_volume_claim_retention_policy;
+        let is_own = !super::is_a_functions(metadata);
+        let own_annotations = if is_own { Annotations::read(kind, metadata) } else { None };
+        let label = metadata.labels.get(SLEEP).and_then(|it| either(it, "true", "false"));
+        let has_group = own_annotations.as_ref().is_some_and(|it| it.has_group());
+        let (replicas, status, has_active_jobs) = match kind {
+            Kind::CronJob => read_cron_job(object, spec.suspend == Some(true)),
+            _ => (spec.replicas.unwrap_or(1), ControllerStatus::read(&object.status), false),
+        };
         Some(Self {
             kind,
+            has_active_jobs,
+            annotations: own_annotations,
+            asks_to_join: is_own && label.unwrap_or(has_group),
             name: object.name(),
             uid: metadata.uid.clone(),
             version: metadata.resource_version,
             manager: metadata.manager.clone(),
             controller: Controller {
                 generation: metadata.generation,
-                replicas: spec.replicas.unwrap_or(1),
+                replicas,
                 probes: probes.unwrap_or_default(),
-                status: ControllerStatus::read(&object.status),
+                status,
             },
             template: digest(&object.spec["template"]),
             record: metadata.annotations.get(ASLEEP).map(|text| SleepRecord::read(text)),
@@ -109,6 +130,20 @@ impl WorkloadObject {
             labels,
         })
     }
+}
+
+fn read_cron_job(object: &Object, is_suspended: bool) -> (u32, ControllerStatus, bool) {
+    let count = u32::from(!is_suspended);
+    let observed_generation = object.metadata.generation;
+    let status = ControllerStatus {
+        observed_generation,
+        pods: count,
+        updated: count,
+        ready: count,
+        refusal: None,
+    };
+    let active = CronJobStatus::deserialize(&*object.status).unwrap_or_default().active;
+    (count, status, active.is_some_and(|jobs| !jobs.is_empty()))
 }
 
 impl SleepRecord {

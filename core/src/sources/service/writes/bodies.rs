@@ -69,6 +69,12 @@ pub(super) fn for_workload(object: &WorkloadObject, step: workload::Step) -> Ver
     let name = object.name.name.clone();
     let record = SleepRecord::new(object.controller.replicas, object.version).text();
     match step {
+        workload::Step::Sleep | workload::Step::Wake(_) if object.kind == Kind::CronJob => {
+            let suspends = step == workload::Step::Sleep;
+            let mut body = annotating(object.version, ASLEEP, suspends.then_some(&record));
+            body["spec"] = json!({"suspend": suspends});
+            patch(name, body)
+        }
         workload::Step::Wake(replicas) => Verb::Patch {
             name,
             subresource: Some(Subresource::Scale),

@@ -166,7 +166,7 @@ impl Writes {
                     if matches!(step, path::Step::DeleteSlice(_) | path::Step::DeleteNamed)
                         && is_unchanged
                     {
-                        table.observe(cx.env.now, ports, (sent.kind, &sent.name), None);
+                        table.observe(cx, ports, (sent.kind, &sent.name), None);
                     }
                 }
             }
@@ -254,8 +254,13 @@ impl Writes {
                 return workload.scaler.on_scale_down_unanswered();
             }
             (workload::Step::Sleep, Outcome::Applied(_)) => {
-                let idle = humantime::format_duration(workload.front.idle);
-                ("Sleeping", format!("Scaled to 0, because nothing has used it for {idle}"))
+                let deed = if sent.kind == Kind::CronJob { "Suspended" } else { "Scaled to 0" };
+                let why =
+                    workload.directives.reason_to_sleep(&workload.scaler, workload.front.idle);
+                ("Sleeping", format!("{deed}, because {why}"))
+            }
+            (workload::Step::Wake(_), Outcome::Applied(_)) if sent.kind == Kind::CronJob => {
+                ("Waking", format!("Resumed, because {}", workload.demand()))
             }
             (workload::Step::Wake(replicas), Outcome::Applied(Some(scale))) => {
                 workload.on_woken(

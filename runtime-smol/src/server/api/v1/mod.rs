@@ -25,6 +25,7 @@ pub(super) enum Route {
     Functions,
     Function(ObjectName),
     Wake(ObjectName),
+    Sleep(ObjectName),
     Services(services::Route),
     Leases,
     Lease(Name),
@@ -54,6 +55,10 @@ impl Route {
             ["functions"] => Self::Functions,
             ["functions", namespace, name] => Self::Function(ObjectName::new(namespace, name)),
             ["functions", namespace, name, "wake"] => Self::Wake(ObjectName::new(namespace, name)),
+            ["functions", namespace, name, "sleep"] => {
+                Self::Sleep(ObjectName::new(namespace, name))
+            }
+            ["workers"] => Self::Services(services::Route::Workers),
             ["services", ref rest @ ..] => Self::Services(services::Route::of(rest)?),
             ["leases"] => Self::Leases,
             ["leases", id] => Self::Lease(decode(id)?),
@@ -68,6 +73,7 @@ impl Route {
             Self::Functions => "/v1/functions",
             Self::Function(_) => "/v1/functions/{namespace}/{name}",
             Self::Wake(_) => "/v1/functions/{namespace}/{name}/wake",
+            Self::Sleep(_) => "/v1/functions/{namespace}/{name}/sleep",
             Self::Services(route) => route.pattern(),
             Self::Leases => "/v1/leases",
             Self::Lease(_) => "/v1/leases/{id}",
@@ -107,7 +113,9 @@ impl Route {
             Self::Functions | Self::Function(_) | Self::Leases if !reads => {
                 return Err(Refusal::wrong_method("GET"));
             }
-            Self::Wake(_) | Self::KeepAlive(_) | Self::Call(_) if head.method != Method::POST => {
+            Self::Wake(_) | Self::Sleep(_) | Self::KeepAlive(_) | Self::Call(_)
+                if head.method != Method::POST =>
+            {
                 return Err(Refusal::wrong_method("POST"));
             }
             Self::Functions => {
@@ -115,6 +123,9 @@ impl Route {
             }
             Self::Function(name) => {
                 return functions::respond(driver.call(Call::Describe(name)).await, addressing);
+            }
+            Self::Sleep(name) => {
+                return functions::respond(driver.call(Call::Sleep(name)).await, addressing);
             }
             Self::Wake(function) => {
                 let answer = match driver

@@ -1,4 +1,5 @@
-//! Serves `/v1/services`, which lists, describes and wakes managed Services.
+//! Serves `/v1/services`, which lists, describes, wakes and puts to sleep managed Services, and
+//! `/v1/workers`, which lists the members of groups that have no Service.
 
 use std::rc::Rc;
 
@@ -16,6 +17,8 @@ pub(crate) enum Route {
     List,
     Describe(ObjectName),
     Wake(ObjectName),
+    Sleep(ObjectName),
+    Workers,
 }
 
 impl Route {
@@ -25,6 +28,7 @@ impl Route {
             [] => Some(Self::List),
             [namespace, name] => Some(Self::Describe(ObjectName::new(namespace, name))),
             [namespace, name, "wake"] => Some(Self::Wake(ObjectName::new(namespace, name))),
+            [namespace, name, "sleep"] => Some(Self::Sleep(ObjectName::new(namespace, name))),
             _ => None,
         }
     }
@@ -32,6 +36,8 @@ impl Route {
     pub(super) fn pattern(&self) -> &'static str {
         match self {
             Self::List => "/v1/services",
+            Self::Workers => "/v1/workers",
+            Self::Sleep(_) => "/v1/services/{namespace}/{name}/sleep",
             Self::Describe(_) => "/v1/services/{namespace}/{name}",
             Self::Wake(_) => "/v1/services/{namespace}/{name}/wake",
         }
@@ -40,17 +46,18 @@ impl Route {
     pub(super) async fn serve(self, driver: &Rc<Driver>, head: &Parts) -> Result<Reply, Refusal> {
         let call = match self {
             Self::Wake(service) if head.method == Method::POST => Call::WakeService(service),
-            Self::Wake(_) => return Err(Refusal::wrong_method("POST")),
+            Self::Sleep(service) if head.method == Method::POST => Call::SleepService(service),
+            Self::Wake(_) | Self::Sleep(_) => return Err(Refusal::wrong_method("POST")),
             _ if !matches!(head.method, Method::GET | Method::HEAD) => {
                 return Err(Refusal::wrong_method("GET"));
             }
             Self::Describe(service) => Call::DescribeService(service),
-            Self::List => {
+            Self::List | Self::Workers => {
                 let paging = Paging::read(head.uri.query().unwrap_or_default())?;
-                Call::ListServices {
-                    after: paging.after_object()?,
-                    namespace: paging.namespace,
-                    limit: paging.limit,
+                let (after, Paging { namespace, limit, .. }) = (paging.after_object()?, paging);
+                match self {
+                    Self::Workers => Call::ListWorkers { namespace, after, limit },
+                    _ => Call::ListServices { namespace, after, limit },
                 }
             }
         };

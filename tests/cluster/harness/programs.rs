@@ -3,16 +3,31 @@
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use std::sync::Once;
+
 use serde_json::Value;
 
-use crate::harness::{Site, cluster, copy_with_libraries, free_address, output_of};
+use super::{Site, cluster, copy_with_libraries, free_address, output_of};
 
-/// Loads one image that has all three, and creates the objects of `programs.yaml`.
-pub(super) fn deploy(site: &Site) {
+/// Creates a list of objects, whose pods may use the image `programs:test`, and a volume for each claim.
+pub(crate) fn deploy(site: &Site, manifests: &str) {
+    static IMAGE: Once = Once::new();
+    IMAGE.call_once(load_image);
+    let claims =
+        manifests.matches("PersistentVolumeClaim").chain(manifests.matches("volumeClaimTemplates"));
+    claims.for_each(|_| cluster(&["volume"]));
+    for object in serde_saphyr::from_str::<Vec<Value>>(manifests).unwrap() {
+        let kind = object["kind"].as_str().unwrap().to_lowercase();
+        site.create(&format!("{kind}{}", if kind.ends_with('s') { "es" } else { "s" }), &object);
+    }
+}
+
+fn load_image() {
     let root = tempfile::tempdir().unwrap();
     let postgres = postgres();
-    let of_postgres = ["bin/postgres", "bin/initdb", "lib/plpgsql.so", "lib/dict_snowball.so"]
-        .map(|it| postgres.join(it));
+    let of_postgres =
+        ["bin/postgres", "bin/initdb", "bin/psql", "lib/plpgsql.so", "lib/dict_snowball.so"]
+            .map(|it| postgres.join(it));
     let others = ["/usr/sbin/nginx", "/usr/bin/redis-server", "/bin/busybox"].map(PathBuf::from);
     others.iter().chain(&of_postgres).for_each(|program| copy_with_libraries(program, root.path()));
     let script = "cp -rL --parents /usr/share/postgresql /usr/share/zoneinfo/UTC . && mkdir -p etc tmp && chmod 1777 tmp && chmod 755 . \
@@ -20,32 +35,26 @@ pub(super) fn deploy(site: &Site) {
         && for it in sh sleep httpd; do ln -s busybox bin/$it; done";
     output_of(Command::new("sh").args(["-c", script]).arg(&postgres).current_dir(&root));
     cluster(&["image", "programs:test", root.path().to_str().unwrap(), "/bin/sh"]);
-    cluster(&["volume"]);
-    cluster(&["volume"]);
-    for object in serde_saphyr::from_str::<Vec<Value>>(include_str!("programs.yaml")).unwrap() {
-        let kind = object["kind"].as_str().unwrap().to_lowercase();
-        site.create(&format!("{kind}{}", if kind.ends_with('s') { "es" } else { "s" }), &object);
-    }
 }
 
 /// Runs a statement with `psql`. This returns `None` if that fails.
-pub(super) fn sql(site: &Site, statement: &str) -> Option<String> {
+pub(crate) fn sql(site: &Site, statement: &str) -> Option<String> {
     let mut psql = Command::new(postgres().join("bin/psql"));
     answer(psql.args(["-h", &site.host("postgres"), "-U", "postgres", "-Atc", statement]))
 }
 
-pub(super) fn redis(site: &Site, command: &str) -> Option<String> {
+pub(crate) fn redis(site: &Site, command: &str) -> Option<String> {
     answer(Command::new("redis-cli").args(["-h", &site.host("redis")]).args(command.split(' ')))
 }
 
-pub(super) struct Traefik {
+pub(crate) struct Traefik {
     child: Child,
-    pub(super) url: String,
+    pub(crate) url: String,
 }
 
 impl Traefik {
     /// It runs on the node, follows EndpointSlices, and reports to nobody.
-    pub(super) fn start(site: &Site) -> Self {
+    pub(crate) fn start(site: &Site) -> Self {
         let address = free_address();
         let child = Command::new("traefik")
             .args(["--global.checknewversion=false", "--global.sendanonymoususage=false"])

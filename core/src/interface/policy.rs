@@ -1,0 +1,57 @@
+//! The part of a report that is the same for a function and for a Service.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::Name;
+
+/// What a workload's annotations ask of it at present, and who has used it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PolicyReport {
+    /// What is wrong with its annotations, a sentence each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mistakes: Vec<Arc<str>>,
+    /// When the hours end that keep it awake, in RFC 3339.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awake_until: Option<String>,
+    /// When its hours next begin, in RFC 3339.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wakes_at: Option<String>,
+    /// Its group.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<Name>,
+    /// The other members that keep it from sleeping.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub held_by_members: Vec<Name>,
+    /// The members that it needs, and that are not ready, if it is waiting for them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waiting_for_members: Vec<Name>,
+    /// The last few uses that differ from one another, newest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub recent_uses: Vec<UseReport>,
+}
+
+/// The connections from one address, or the requests with one method, path and user agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct UseReport {
+    /// Where the last of them came from.
+    pub source: Option<IpAddr>,
+    /// Absent for a TCP connection, as are the path and the agent.
+    pub method: Option<String>,
+    /// The path without its query.
+    pub path: Option<String>,
+    /// The user agent.
+    pub agent: Option<String>,
+    /// How long ago the last of them began.
+    pub seconds_ago: u64,
+    /// Whether one of them caused the last wake.
+    pub woke_it: bool,
+    /// The time between them, if they come regularly.
+    pub every_seconds: Option<u64>,
+}

@@ -1,0 +1,49 @@
+//! The flags that `ebb run` and `ebb manage` share. Each stands for an annotation of the same name.
+
+use anyhow::{Result, ensure};
+use ebb_core::api::Labels;
+
+pub(super) const GROUP: &str = "ebb/group";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sleeping and waking")]
+pub(super) struct PolicyFlags {
+    /// Requests that are not use, such as 'path=/healthz' or 'agent=Uptime*'; repeat it for several
+    #[arg(long, value_name = "RULE")]
+    ignore: Vec<String>,
+    /// Show browsers a page while it wakes
+    #[arg(long)]
+    waiting_page: bool,
+    /// The hours in which it stays awake, such as 'Mon-Fri 08:00-19:00 Europe/Berlin'
+    #[arg(long, value_name = "HOURS")]
+    awake: Option<String>,
+    /// The group with which it sleeps and wakes
+    #[arg(long, value_name = "NAME")]
+    pub(super) group: Option<String>,
+    /// The members of that group that must be ready before it starts
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub(super) needs: Vec<String>,
+    /// With request, it starts beside them, and only its first request waits [default: start]
+    #[arg(long, value_name = "WHAT", value_parser = ["start", "request"], requires = "needs")]
+    needs_before: Option<String>,
+}
+
+impl PolicyFlags {
+    pub(super) fn annotations(&self) -> Result<Labels> {
+        let joined =
+            |values: &[String], separator| (!values.is_empty()).then(|| values.join(separator));
+        let pairs = [
+            ("ebb/ignore", joined(&self.ignore, "\n")),
+            ("ebb/waiting-page", self.waiting_page.then(|| "true".to_owned())),
+            ("ebb/awake", self.awake.clone()),
+            (GROUP, self.group.clone()),
+            ("ebb/needs", joined(&self.needs, ",")),
+            ("ebb/needs-before", self.needs_before.clone()),
+        ];
+        let annotations =
+            pairs.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
+        let mistakes = ebb_core::annotation_mistakes(&annotations);
+        ensure!(mistakes.is_empty(), "nothing was changed, because {}", mistakes.join("; "));
+        Ok(annotations)
+    }
+}

@@ -1,0 +1,38 @@
+//! Finds the namespaces of a scenario in which rules, hours or groups have a say.
+
+use std::collections::BTreeSet;
+
+use ebb_core::api::{Kind, Name};
+use serde_json::{Value, json};
+
+use super::{Action, Client, Scenario};
+
+const KEYS: [&str; 6] =
+    ["ebb/ignore", "ebb/waiting-page", "ebb/awake", "ebb/awake-until", "ebb/group", "ebb/needs"];
+
+impl Scenario {
+    /// The checker calls each of them an *environment*, and times its workloads by promises of their own.
+    pub(crate) fn environments(&self) -> BTreeSet<Name> {
+        let manifests = self.manifests.iter().filter(|it| has_a_say(it.kind, &json!(it)));
+        let steps = self.steps.iter().filter_map(|step| environment_of(&step.action));
+        manifests.map(|it| it.name().namespace).chain(steps).collect()
+    }
+}
+
+fn environment_of(action: &Action) -> Option<Name> {
+    let is_in_one = match action {
+        Action::Follower(action) => return environment_of(action),
+        Action::Apply(it) => return has_a_say(it.kind, &json!(it)).then(|| it.name().namespace),
+        Action::Patch { kind: Kind::Namespace, name, .. } => return Some(name.0.name.clone()),
+        Action::Patch { kind, merge, .. } => has_a_say(*kind, merge),
+        Action::Gateway(request) => request.client != Client::default(),
+        Action::Connect(connection) => connection.client != Client::default(),
+        other => matches!(other, Action::Sleep(_)),
+    };
+    action.function().filter(|_| is_in_one).map(|it| it.0.namespace.clone())
+}
+
+fn has_a_say(kind: Kind, object: &Value) -> bool {
+    let has = |key: &str| object["metadata"]["annotations"].get(key).is_some();
+    KEYS.into_iter().any(has) || (kind != Kind::Service && has("ebb/idle"))
+}
