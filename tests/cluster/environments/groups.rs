@@ -50,12 +50,13 @@ fn a_function_starts_after_the_service_that_it_needs_and_stops_before_it() {
     container["readinessProbe"] = json!({"tcpSocket": {"port": 8080}, "periodSeconds": 1});
     site.deployment("db", &json!({"template": {"spec": {"containers": [container]}}}));
     site.service("db", &json!({}));
-    site.expose("front", &json!({"idletimeout": null}), &json!({"ebb/needs": "db"}));
+    site.expose("front", &json!({"idletimeout": 2}), &json!({"ebb/needs": "db"}));
     let ebb = site.start_with_services(&[("EBB_PROXY_LAG", "1s")]);
     let front = site.workload("front");
 
     let is_in_order = |done: fn(&[Value]) -> bool| {
-        let pods = site.list("pods");
+        let mut pods = site.list("pods");
+pods.retain(|pod| pod["status"]["phase"] == "Pending" || pod["status"]["phase"] == "Running");
         let is_of_db = |pod: &&Value| pod["metadata"]["labels"]["app"] == "db";
         let db_serves = pods.iter().filter(is_of_db).any(|pod| {
             pod["status"]["containerStatuses"][0]["ready"] == true

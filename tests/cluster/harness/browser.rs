@@ -5,31 +5,29 @@ use std::process::{Child, Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{find, free_address, request};
+use super::{find, request};
 
 pub(crate) struct Browser {
     child: Child,
-    /// Where it lists its tabs.
-    debugger: String,
-    _profile: TempDir,
+    profile: TempDir,
 }
 
 impl Browser {
     pub(crate) fn open(url: &str) -> Self {
-        let (profile, debugger) = (tempfile::tempdir().unwrap(), free_address());
+        let profile = tempfile::tempdir().unwrap();
         let child = Command::new("chromium")
             .args(["--headless", "--disable-gpu", "--blink-settings=scriptEnabled=false"])
             .args(["--no-first-run", "--disable-background-networking", "--no-proxy-server"])
             // Chromium refuses to start as root with its sandbox, and the local cluster's tests run as root.
             .arg("--no-sandbox")
             .arg(format!("--user-data-dir={}", profile.path().display()))
-            .arg(format!("--remote-debugging-port={}", debugger.rsplit(':').next().unwrap()))
+            .arg("--remote-debugging-port=0")
             .arg(url)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        Self { child, debugger, _profile: profile }
+        Self { child, profile }
     }
 
     /// Waits for a page with these words in its title, and returns its address.
@@ -37,8 +35,10 @@ impl Browser {
     pub(crate) fn await_title(&self, words: &str) -> String {
         let has_title = |tab: &&Value| tab["title"].as_str().is_some_and(|it| it.contains(words));
         find(&format!("a page with the title {words:?}"), || {
-            let tabs =
-                request("GET", &format!("http://{}/json/list", self.debugger), &[], "").json();
+            let port =
+                std::fs::read_to_string(self.profile.path().join("DevToolsActivePort")).ok()?;
+            let url = format!("http://127.0.0.1:{}/json/list", port.lines().next()?);
+            let tabs = request("GET", &url, &[], "").json();
             Some(tabs.as_array()?.iter().find(has_title)?["url"].as_str()?.to_owned())
         })
     }

@@ -33,7 +33,7 @@
                   server {
                     listen 8080;
                     location /healthz { return 200 healthy; }
-                    location / { proxy_pass http://$API_SERVICE_HOST/cgi-bin/orders/; }
+                    location = / { proxy_pass http://$API_SERVICE_HOST/cgi-bin/orders; }
                   }
                 }" >/tmp/nginx.conf
                 exec /usr/sbin/nginx -e stderr -c /tmp/nginx.conf

@@ -316,7 +316,7 @@ impl Process {
         note_overload(cx, &input);
         cx.observe(Fact::Told(life, &input, request.as_deref()));
         self.core.as_ref().expect("it is running").screen(&mut input);
-self.record(cx, |recorder| recorder.input(own_time, &input));
+        self.record(cx, |recorder| recorder.input(own_time, &input));
         self.core.as_mut().expect("it is running").handle(own_time, input);
         while let Some(command) = self.core.as_mut().and_then(Core::poll_command) {
             self.record(cx, |recorder| recorder.command(&command));
