@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::services::{FAULTS, OF_REPLICAS};
 use super::{Dice, Maker, raced, typed};
 use crate::scenario::Scenario;
 
@@ -51,20 +50,7 @@ impl Dice {
         let mut makers = ORDERLY.to_vec();
         makers.extend(if self.random.u8(..3) == 0 { &EDITS[..] } else { &[] });
         let has_faults = self.random.u8(..3) == 0;
-        makers.extend(if has_faults { &FAULTS[..] } else { &[] });
-        makers.extend(if has_faults && replicas.is_some() { &OF_REPLICAS[..] } else { &[] });
-        if replicas.is_some() {
-            makers.push(|d| {
-                d.pick([json!({"restart": "1s"}), json!({"follower": {"restart": "1s"}})])
-            });
-        }
-        for maker in makers {
-            for _ in 0..self.pick([0, 0, 1, 1, 3]) {
-                let mut step = maker(self);
-                step["at"] = json!(self.span(storm));
-                steps.push(step);
-            }
-        }
+        steps.extend(self.scatter(makers, &scenario, has_faults));
         scenario.steps = steps.into_iter().map(typed).collect();
         scenario.steps.sort_by_key(|step| step.at);
         scenario

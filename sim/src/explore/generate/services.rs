@@ -48,7 +48,7 @@ const EDITS: [Maker; 8] = [
     |d| json!({"delete": {"kind": "EndpointSlice", "name": format!("{}-ebb-ipv4", d.app().0)}}),
 ];
 
-pub(super) const FAULTS: [Maker; 6] = [
+const FAULTS: [Maker; 6] = [
     |d| {
         let fault = ApiFault::VARIANTS[d.random.usize(..ApiFault::VARIANTS.len())];
         let only =
@@ -62,7 +62,7 @@ pub(super) const FAULTS: [Maker; 6] = [
     |d| json!({"restart": d.span(10)}),
 ];
 
-pub(super) const OF_REPLICAS: [Maker; 3] = [
+const OF_REPLICAS: [Maker; 3] = [
     |d| json!({"follower": {"partition": {"for": d.span(30), "fromApiToo": d.random.bool()}}}),
     |d| json!({"partition": {"for": d.span(40), "fromApiOnly": d.random.bool()}}),
     |d| json!({"follower": {"crash": {"down": d.span(60)}}}),
@@ -118,24 +118,37 @@ impl Dice {
         let mut makers = ORDERLY.to_vec();
         makers.extend(if self.random.bool() { &EDITS[..] } else { &[] });
         let has_faults = self.random.bool();
-        makers.extend(if has_faults { &FAULTS[..] } else { &[] });
-        makers.extend(if has_faults && replicas.is_some() { &OF_REPLICAS[..] } else { &[] });
-        if replicas.is_some() {
-            makers.push(|d| {
-                d.pick([json!({"restart": "1s"}), json!({"follower": {"restart": "1s"}})])
-            });
-        }
-        for maker in makers {
-            for _ in 0..self.pick([0, 0, 0, 1, 1, 3]) {
-                let mut step = maker(self);
-                step["at"] = json!(self.span(storm));
-                steps.push(step);
-            }
-        }
+        steps.extend(self.scatter(makers, &scenario, has_faults));
         steps.extend(self.service_race(&mut scenario, has_faults));
         scenario.steps = steps.into_iter().map(typed).collect();
         scenario.steps.sort_by_key(|step| step.at);
         scenario
+    }
+
+    /// Makes a few steps of each kind at random times, with restarts and perhaps faults among them.
+    pub(super) fn scatter(
+        &mut self,
+        mut makers: Vec<Maker>,
+        scenario: &Scenario,
+        has_faults: bool,
+    ) -> Vec<Value> {
+        let has_replicas = scenario.ebb.replicas.is_some();
+        makers.extend(if has_faults { &FAULTS[..] } else { &[] });
+        makers.extend(if has_faults && has_replicas { &OF_REPLICAS[..] } else { &[] });
+        if has_replicas {
+            makers.push(|d| {
+                d.pick([json!({"restart": "1s"}), json!({"follower": {"restart": "1s"}})])
+            });
+        }
+        let mut steps = Vec::new();
+        for maker in makers {
+            for _ in 0..self.pick([0, 0, 0, 1, 1, 3]) {
+                let mut step = maker(self);
+                step["at"] = json!(self.span(scenario.duration.0.as_secs()));
+                steps.push(step);
+            }
+        }
+        steps
     }
 
     /// Adds a workload whose sleep can be foreseen, and aims a connection, and perhaps a fault or an unlabelling, at that instant.
