@@ -68,7 +68,7 @@ fn many() {
     let variables = [
         ("EBB_LOG_LEVEL", "info"),
         ("EBB_NO_FUNCTIONS", "true"),
-        ("EBB_SERVICE_PORTS", "22000-29999"),
+        ("EBB_SERVICE_PORTS", "20100-29999"),
         ("KUBE_CLIENT_QPS", "500"),
     ];
     let ebb = site.start_with_services(&variables);

@@ -56,7 +56,9 @@ fn a_function_starts_after_the_service_that_it_needs_and_stops_before_it() {
 
     let is_in_order = |done: fn(&[Value]) -> bool| {
         let mut pods = site.list("pods");
-pods.retain(|pod| pod["status"]["phase"] == "Pending" || pod["status"]["phase"] == "Running");
+        pods.retain(|pod| {
+            pod["status"]["phase"] == "Pending" || pod["status"]["phase"] == "Running"
+        });
         let is_of_db = |pod: &&Value| pod["metadata"]["labels"]["app"] == "db";
         let db_serves = pods.iter().filter(is_of_db).any(|pod| {
             pod["status"]["containerStatuses"][0]["ready"] == true

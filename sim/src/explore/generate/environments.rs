@@ -50,7 +50,7 @@ impl Dice {
         let mut makers = ORDERLY.to_vec();
         makers.extend(if self.random.u8(..3) == 0 { &EDITS[..] } else { &[] });
         let has_faults = self.random.u8(..3) == 0;
-        steps.extend(self.scatter(makers, &scenario, has_faults));
+        steps.extend(self.scatter_with_faults(makers, &scenario, has_faults));
         scenario.steps = steps.into_iter().map(typed).collect();
         scenario.steps.sort_by_key(|step| step.at);
         scenario

@@ -118,7 +118,7 @@ impl Dice {
         let mut makers = ORDERLY.to_vec();
         makers.extend(if self.random.bool() { &EDITS[..] } else { &[] });
         let has_faults = self.random.bool();
-        steps.extend(self.scatter(makers, &scenario, has_faults));
+        steps.extend(self.scatter_with_faults(makers, &scenario, has_faults));
         steps.extend(self.service_race(&mut scenario, has_faults));
         scenario.steps = steps.into_iter().map(typed).collect();
         scenario.steps.sort_by_key(|step| step.at);
@@ -126,7 +126,7 @@ impl Dice {
     }
 
     /// Makes a few steps of each kind at random times, with restarts and perhaps faults among them.
-    pub(super) fn scatter(
+    pub(super) fn scatter_with_faults(
         &mut self,
         mut makers: Vec<Maker>,
         scenario: &Scenario,
