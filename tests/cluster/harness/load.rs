@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::{Connection, Reply};
 
@@ -23,7 +23,12 @@ impl Load {
             thread::spawn(move || {
                 let (connection, mut replies) = (Connection::new(), Vec::new());
                 while !done.load(Relaxed) {
-                    replies.push(send(&connection, number));
+                    let reply = send(&connection, number);
+                    if reply.status != 200 {
+                        let now = humantime::format_rfc3339_millis(SystemTime::now());
+                        eprintln!("{now}: client {number} has got {}", reply.status);
+                    }
+                    replies.push(reply);
                     thread::sleep(Duration::from_millis(20));
                 }
                 replies

@@ -18,7 +18,7 @@
               - |
                 echo 'daemon off; master_process off; user root root; pid /tmp/pid; events {}
                 http {
-                  access_log off;
+                  access_log off; keepalive_time 3s;
                   client_body_temp_path /tmp; proxy_temp_path /tmp; fastcgi_temp_path /tmp; uwsgi_temp_path /tmp; scgi_temp_path /tmp;
                   server { listen 8080; return 200 web; }
                   server { listen 8081; return 200 admin; }
@@ -30,7 +30,8 @@
             volumeMounts: [{name: config, mountPath: /config}]
             ports: [{name: web, containerPort: 8080}, {name: admin, containerPort: 8081}]
             readinessProbe: {httpGet: {port: web}, periodSeconds: 1}
-            # Without ebb too, a rollout loses connections unless the pod outlasts the lag of kube-proxy and the Ingress.
+            # Without ebb too, a rollout loses connections unless the pod outlasts the lag of kube-proxy and the Ingress,
+            # and the connections that clients have kept to it.
             lifecycle: {preStop: {sleep: {seconds: 5}}}
           - name: sidecar
             image: programs:test
