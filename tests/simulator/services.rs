@@ -5,6 +5,7 @@ crate::scenarios! { "services":
     a_function_is_woken_by_its_own_name,
     a_gitops_controller_is_named_and_not_fought,
     a_namespace_that_cannot_be_read_holds_up_the_others_for_five_minutes,
+    a_renamed_port_frees_the_last_of_ebbs_ports_for_itself,
     a_restart_of_each_replica_loses_no_connection,
     a_silent_connection_is_closed_only_if_the_service_allows_it,
     a_stateful_set_sleeps_and_wakes_at_its_earlier_count,

@@ -17,6 +17,7 @@ use super::relays::Relays;
 use super::state::Service;
 use super::view::View;
 use super::workload::Workload;
+use crate::api::Name;
 use crate::kube::{Freshness, Priority};
 use crate::{Cause, ServicesConfig, Time};
 
@@ -145,7 +146,7 @@ impl Planner<'_> {
             return Some((step, Priority::Upkeep));
         }
         let mut families = Vec::new();
-        if needs_ebb(service, self.config, deadlines) {
+        if needs_ebb(service, self.config, deadlines) && !self.is_stuck_on_old_ports() {
             families.extend(service.object.iter().flat_map(|it| &it.families));
             families.retain(|&family| own_address(self.config, family).is_some());
         }
@@ -176,6 +177,17 @@ impl Planner<'_> {
             && relays.any(|it| {
                 !self.service.is_confirmed_by(it.id) && !it.addresses.iter().any(is_listed)
             })
+    }
+
+    /// Its ports have all been renamed, and it gets no new ones while its slices hold the old.
+    fn is_stuck_on_old_ports(&self) -> bool {
+        let Service { object, own_slices, ports, refusal, .. } = self.service;
+        let is_current =
+            |name: &Name| object.iter().any(|it| it.ports.iter().any(|port| port.name == *name));
+        refusal.is_some()
+            && ports.is_empty()
+            && !own_slices.is_empty()
+            && !own_slices.iter().flat_map(|slice| slice.ports.keys()).any(is_current)
     }
 
     /// With the key and no slice, the Service has no endpoints at all.
