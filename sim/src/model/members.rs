@@ -45,7 +45,10 @@ pub(crate) fn members(model: &Model, namespace: &Name) -> Option<Vec<Member>> {
             let ways_in = services::all(model).filter(|it| services::is_way_in(it, workload));
             match Vec::from_iter(ways_in)[..] {
                 [] if services::may_be_worker(workload) => {
-                    members.push(Member::read(kind, workload.name(), &[Some(workload), defaults])?);
+                    let sources = [Some(workload), defaults];
+                    // ebb refuses a worker that is in no group.
+                    annotation(&sources, "ebb/group").filter(|it| !it.is_empty())?;
+                    members.push(Member::read(kind, workload.name(), &sources)?);
                 }
                 [] => {}
                 [service] if services::label(service) == Some("true") => {

@@ -38,6 +38,8 @@ pub(super) struct Open {
     pub(super) process: Option<u32>,
     class: Class,
     may_get_page: bool,
+    began: Time,
+    /// When it last began to wait for a pod.
     since: Time,
     pub(super) has_pod: bool,
     is_silent: bool,
@@ -125,6 +127,7 @@ impl Visits {
             process: None,
             class,
             may_get_page: is_http && client.browser && member.has_waiting_page,
+            began: situation.model.now,
             since: situation.model.now,
             has_pod: false,
             is_silent: false,
@@ -147,7 +150,9 @@ impl Visits {
             Call::Reroute => self.touch(now, id, |it| (it.has_pod, it.since) = (false, now)),
             Call::Resume => {}
             _ => {
-                self.touch(now, id, |it| (it.process, it.since) = (Some(process), now));
+                self.touch(now, id, |it| {
+                    (it.process, it.began, it.since) = (Some(process), now, now)
+                });
                 let used = self.open.get(&id).filter(|it| it.is_use());
                 self.arrived.extend(used.map(|it| (it.member.clone(), now)));
             }
@@ -207,7 +212,7 @@ impl Visits {
             *at = now.max(*at);
         }
         if let (Class::Use, true, Some(process)) = (open.class, open.has_pod, open.process) {
-            let served = Served { began: open.since, until: now };
+            let served = Served { began: open.began, until: now };
             self.served.insert((process, open.member.clone()), served);
         }
     }
