@@ -47,7 +47,7 @@ fn wake_for_holds_a_workload_and_sleep_waits_for_its_open_request() {
     let site = Site::new();
     let ebb = sleeping_service(&site);
     let shell = Shell(&site, &ebb);
-    shell.run("wake service/app --for 6s", 0, "is awake until");
+    shell.run("wake service/app --for 15s", 0, "is awake until");
     shell.run("why service/app", 0, "`ebb wake --for`");
     site.await_replicas("deployments", "app", 0);
 
