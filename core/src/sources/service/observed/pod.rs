@@ -108,3 +108,23 @@ pub(crate) fn owner_of_pod(pod: &Object) -> Option<(Kind, ObjectName)> {
     };
     Some((kind, workload_name(kind, &ObjectName::new(pod.metadata.namespace.clone(), name))))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::owner_of_pod;
+    use crate::api::Object;
+
+    #[test]
+    fn a_job_that_is_made_by_hand_is_no_part_of_its_cron_job() {
+        let owner = |job: &str| {
+            let mut pod = Object::default();
+            let reference = json!({"apiVersion": "batch/v1", "kind": "Job", "name": job, "uid": "u", "controller": true});
+            pod.metadata.owner_references = json!([reference]).into();
+            owner_of_pod(&pod).map(|(_, workload)| workload.name)
+        };
+        assert_eq!(owner("backup-29975040").as_deref(), Some("cronjob/backup"));
+        assert_eq!(["backup-1", "backup-1798502400", "backup"].map(owner), [None, None, None]);
+    }
+}
