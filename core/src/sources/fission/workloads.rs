@@ -194,8 +194,10 @@ impl Workloads {
     fn observe_pod(&mut self, cx: &mut Context, name: &ObjectName, object: Option<&Object>) {
         let identity =
             object.and_then(|pod| Identity::from_labels(&pod.metadata.labels, &cx.config));
+        let objects = identity.as_ref().map(|it| it.workload(&cx.config));
         cx.groups.on_pod(cx.env.now, name, object.map(|pod| (pod, identity.map(|it| it.function))));
-        let filed = object.and_then(|object| self.workload_of_pod(cx, name, object));
+        let filed =
+            object.zip(objects).and_then(|(pod, it)| self.workload_of_pod(cx, name, pod, it));
         let key_before = match &filed {
             // A failed pod is reported once, and is then treated as gone.
             Some((_, PodState::Failed(_))) | None => self.by_pod.remove(name),
@@ -216,8 +218,8 @@ impl Workloads {
         cx: &Context,
         name: &ObjectName,
         pod: &Object,
+        objects: ObjectName,
     ) -> Option<(Key, PodState)> {
-        let objects = Identity::from_labels(&pod.metadata.labels, &cx.config)?.workload(&cx.config);
         if objects.namespace != name.namespace {
             return None;
         }

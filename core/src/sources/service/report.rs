@@ -44,12 +44,8 @@ pub(super) fn list(
     let start = start_of_page(cx, config, namespace.as_ref(), after)?;
     let in_namespace =
         |service: &&Service| namespace.as_ref().is_none_or(|it| service.name.namespace == *it);
-    let mut rest = table.services_after(start).take_while(in_namespace).filter(|it| is_listed(it));
-    let page: Vec<_> = rest.by_ref().take(limit).collect();
-    Ok(Answer::Services {
-        next: rest.next().and(page.last()).map(|service| service.name.clone()),
-        items: page.into_iter().map(|service| report(cx, config, table, service)).collect(),
-    })
+    let rest = table.services_after(start).take_while(in_namespace).filter(|it| is_listed(it));
+    Ok(page(rest, limit, |service| report(cx, config, table, service)))
 }
 
 pub(super) fn list_workers(
@@ -61,10 +57,9 @@ pub(super) fn list_workers(
     let start = start_of_page(cx, config, namespace.as_ref(), after)?;
     let in_namespace =
         |it: &&Workload| namespace.as_ref().is_none_or(|wanted| it.name.namespace == *wanted);
-    let mut rest =
+    let rest =
         table.workloads_after(start).take_while(in_namespace).filter(|it| it.front.is_worker);
-    let page: Vec<_> = rest.by_ref().take(limit).collect();
-    let report = |worker: &&Workload| {
+    let report = |worker: &Workload| {
         let mut report =
             of_workload(cx, config, &worker.name, Some(worker), worker.front.is_managed);
         if worker.front.is_managed {
@@ -72,10 +67,20 @@ pub(super) fn list_workers(
         }
         report
     };
-    Ok(Answer::Services {
-        next: rest.next().and(page.last()).map(|worker| worker.name.clone()),
-        items: page.iter().map(report).collect(),
-    })
+    Ok(page(rest, limit, report))
+}
+
+fn page<T>(
+    mut rest: impl Iterator<Item = T>,
+    limit: usize,
+    report: impl Fn(T) -> ServiceReport,
+) -> Answer {
+    let items = Vec::from_iter(rest.by_ref().take(limit).map(report));
+    let last = rest.next().and(items.last());
+    Answer::Services {
+        next: last.map(|it| ObjectName::new(it.namespace.clone(), it.name.clone())),
+        items,
+    }
 }
 
 fn start_of_page(
