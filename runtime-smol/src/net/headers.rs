@@ -30,3 +30,11 @@ pub(crate) fn bearer_token(credentials: &HeaderValue) -> Option<&[u8]> {
     let (scheme, token) = credentials.as_bytes().split_at_checked(7)?;
     scheme.eq_ignore_ascii_case(b"bearer ").then(|| token.trim_ascii())
 }
+
+/// Says that the connection closes after this response. To close it unannounced would lose a request
+/// that is on its way.
+pub(crate) fn announce_close<B>(response: &mut http::Response<B>) {
+    if !response.status().is_informational() {
+        response.headers_mut().insert(http::header::CONNECTION, HeaderValue::from_static("close"));
+    }
+}

@@ -133,14 +133,8 @@ impl Driver {
         self.handle(Input::Shutdown);
     }
 
-    /// Adds `Connection: close` once ebb is stopping. To close an idle connection unannounced would
-    /// lose a request that is on its way.
-    pub(crate) fn close_if_stopping<B>(&self, response: &mut http::Response<B>) {
-        if self.stopping.get() && !response.status().is_informational() {
-            response
-                .headers_mut()
-                .insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
-        }
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.get()
     }
 
     pub(crate) fn open_call(self: &Rc<Self>) -> OpenCall {

@@ -1,5 +1,7 @@
 //! ebb gives a Service back as it found it, and does not fight over one.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::process::Command;
 
 use serde_json::json;
@@ -20,6 +22,30 @@ fn unmanage_all_wakes_and_gives_back_with_no_ebb_running() {
     assert!(output.status.success(), "{output:?}");
     assert_eq!(site.users_objects(), before);
     request("GET", &format!("http://{}/small", site.host("web")), &[], "").assert(200, "ok");
+}
+
+#[test]
+fn a_client_is_told_before_ebb_closes_its_kept_connection_to_a_service_that_is_given_back() {
+    let site = Site::new();
+    site.deployment("web", &json!({}));
+    site.service("web", &json!({}));
+    let ebb = site.start_with_services(&[]);
+    ebb.await_service(&site, "web", "asleep");
+
+    let mut connection = TcpStream::connect((site.host("web"), 80)).unwrap();
+    let mut is_told_to_close = || {
+        connection.write_all(b"GET /small HTTP/1.1\r\nhost: web\r\n\r\n").unwrap();
+        let mut reply = Vec::new();
+        while !reply.ends_with(b"\r\n\r\nok") {
+            let mut byte = [0];
+            connection.read_exact(&mut byte).expect("the connection was closed unannounced");
+            reply.extend(byte);
+        }
+        String::from_utf8(reply).unwrap().to_lowercase().contains("connection: close")
+    };
+    assert!(!is_told_to_close());
+    site.patch("services", "web", &json!({"metadata": {"labels": {"ebb/sleep": null}}}));
+    until("the last response", is_told_to_close);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use super::body::Bodies;
 use super::reply::{Refusal, Reply, text};
 use super::{FissionExecutor, Guard, admission, peer, v1, v2};
 use crate::clients::peers;
-use crate::net::headers::{PROBES, trace_id};
+use crate::net::headers::{PROBES, announce_close, trace_id};
 use crate::server::driver::Driver;
 use crate::server::gateway::Addressing;
 use crate::server::listener::{Purpose, Slot};
@@ -97,7 +97,9 @@ impl Routes {
             spans.on_lease_call(&head.headers, (method, route), status, timer.elapsed());
         }
         timer.answered(status);
-        self.driver.close_if_stopping(&mut reply);
+        if self.driver.is_stopping() {
+            announce_close(&mut reply);
+        }
         reply
     }
 

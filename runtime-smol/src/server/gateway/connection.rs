@@ -20,6 +20,7 @@ use super::transport::{
     BUFFER_BYTES_MAX, CONNECTION_WINDOW, PEER_SILENCE_MAX, STREAM_WINDOW, STREAMS_MAX, Spawner,
 };
 use super::{Gateway, ServicePort};
+use crate::net::headers::announce_close;
 use crate::net::socket::Socket;
 use crate::server::listener::{Busy, Slot};
 
@@ -28,7 +29,7 @@ const FIRST_HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// For the last bytes of an idle connection that has been asked to close.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// At shutdown, a connection that is in use gets this long to be told so with a response.
+/// When its port closes, a connection that is in use gets this long to be told so with a response.
 const NOTICE: Duration = Duration::from_secs(1);
 
 pub(super) struct Client {
@@ -166,11 +167,12 @@ impl Gateway {
                 .set(!request.body().is_end_stream() && !request.headers().contains_key(UPGRADE));
             let gateway = self.clone();
             let admission = Admission::new(&self, &client);
+            let slot = client.slot.clone();
             async move {
                 let is_http1 = request.version() < http::Version::HTTP_2;
                 let mut response = gateway.clone().answer(request, admission).await;
-                if is_http1 {
-                    gateway.driver.close_if_stopping(&mut response);
+                if is_http1 && (gateway.driver.is_stopping() || slot.is_dismissed()) {
+                    announce_close(&mut response);
                 }
                 Ok::<_, Infallible>(response)
             }

@@ -149,6 +149,10 @@ impl Slot {
         _ = self.dismissal.recv().await;
     }
 
+    pub(crate) fn is_dismissed(&self) -> bool {
+        self.dismissal.is_closed()
+    }
+
     /// `None` if requests of this purpose have filled their share of the listener.
     pub(crate) fn try_begin(self: &Rc<Self>, purpose: Purpose) -> Option<Busy> {
         let max = self.slots.max;
