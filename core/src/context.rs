@@ -4,8 +4,9 @@ use crate::base::Env;
 use crate::election::{Followers, Role};
 use crate::groups::Groups;
 use crate::kube::Kube;
+use crate::namespaces::Namespaces;
 use crate::policy::Defaults;
-use crate::{Config, Time};
+use crate::{Cause, Config, Reason, Time};
 
 pub(crate) struct Context {
     pub(crate) config: Config,
@@ -19,4 +20,23 @@ pub(crate) struct Context {
     pub(crate) followers: Followers,
     pub(crate) defaults: Defaults,
     pub(crate) groups: Groups,
+    pub(crate) namespaces: Namespaces,
+}
+
+impl Context {
+    pub(crate) fn watches_functions(&self, namespace: &str) -> bool {
+        self.config.names_for_functions(namespace)
+            || self.namespaces.scope(namespace).watches_functions
+    }
+
+    pub(crate) fn watches_services(&self, namespace: &str) -> bool {
+        self.config.names_for_services(namespace)
+            || self.namespaces.scope(namespace).watches_services
+    }
+
+    /// The answer to a call about a namespace that is not watched.
+    pub(crate) fn unwatched(&self, namespace: &str) -> Cause {
+        let not_found = || Cause::new(Reason::NotFound, "ebb does not watch that namespace");
+        self.namespaces.why_unwatched(&self.kube, namespace).unwrap_or_else(not_found)
+    }
 }

@@ -47,6 +47,7 @@ mod interface;
 mod kube;
 mod leases;
 mod machine;
+mod namespaces;
 mod policy;
 pub mod recording;
 mod routing;

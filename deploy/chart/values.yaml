@@ -11,6 +11,11 @@ replicas: 2
 namespaces: [default]
 # Watch them everywhere instead, under a ClusterRole.
 allNamespaces: false
+# Or instead in the namespaces with these labels, as they come and go, such as env=preview.
+namespaceSelector: ""
+# With namespaceSelector or fission.tenants, ebb gets its rights in the whole cluster. If this is false,
+# bind the ClusterRole ebb.NAMESPACE.RELEASE.followed to its service account in each namespace yourself.
+grantEverywhere: true
 
 # A Secret with the key apiToken, and if they are needed etcdPassword and yuanrongToken. If empty, the
 # chart makes a token and keeps it. GitOps tools render without the cluster, so they need this.
@@ -53,6 +58,7 @@ gateway:
 # Install the release in Fission's namespace; docs/guides/fission.md has the steps.
 fission:
   beside: false
+  tenants: false # serve the namespaces of its tenants too, as its tenancy.mode dynamic and cluster need
   authSecret: fission-internal-auth # v1.22 and older have none, and sign nothing
   executorAccount: fission-executor
 

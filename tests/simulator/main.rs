@@ -7,6 +7,7 @@ mod exploration;
 mod gateway;
 mod jobs;
 mod leases;
+mod namespaces;
 mod pats;
 mod promises;
 mod reading;

@@ -37,6 +37,7 @@ pub(crate) enum Timer {
     ServiceRelays,
     ServiceBudget,
     ServiceDrain,
+    Namespaces,
     Linger,
     Drain,
 }

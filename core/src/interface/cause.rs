@@ -16,6 +16,9 @@ pub struct Cause {
 }
 
 impl Cause {
+    pub(crate) fn still_listing() -> Self {
+        Self::new(Reason::Unavailable, "ebb is still listing the cluster")
+    }
     const MESSAGE_CHARS_MAX: usize = 1000;
 
     pub(crate) fn new(reason: Reason, message: impl AsRef<str>) -> Self {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Name;
-use crate::{LeaseConfig, ReplicaConfig, ServicesConfig};
+use crate::{FollowConfig, LeaseConfig, ReplicaConfig, ServicesConfig};
 
 /// The settings that bear on decisions. Start from [`Config::default`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,9 @@ use crate::{LeaseConfig, ReplicaConfig, ServicesConfig};
 pub struct Config {
     /// Where Functions are watched. `None` means everywhere, and an empty set needs no Kubernetes.
     pub namespaces: Option<BTreeSet<Name>>,
+    /// Adds namespaces that come and go to those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follows: Option<FollowConfig>,
     /// Where the Functions of the namespace called `default` run, if not there.
     pub default_workload_namespace: Option<Name>,
     /// How long a router may keep an address that it was given.
@@ -75,6 +78,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             namespaces: Some(BTreeSet::from(["default".into()])),
+            follows: None,
             default_workload_namespace: None,
             router_address_ttl: Duration::from_secs(65),
             start_asleep: false,
@@ -105,12 +109,33 @@ impl Default for Config {
 }
 
 impl Config {
-    pub(crate) fn has_functions(&self) -> bool {
-        self.namespaces.as_ref().is_none_or(|watched| !watched.is_empty())
+    /// Whether Functions are served in any namespace.
+    pub fn has_functions(&self) -> bool {
+        self.namespaces.as_ref().is_none_or(|named| !named.is_empty()) || self.follows_functions()
     }
 
-    pub(crate) fn watches(&self, namespace: &str) -> bool {
-        self.namespaces.as_ref().is_none_or(|watched| watched.contains(namespace))
+    pub(crate) fn follows_functions(&self) -> bool {
+        self.follows.as_ref().is_some_and(|follows| follows.functions)
+    }
+
+    /// Whether the namespace is served from the start, and for good.
+    pub(crate) fn names(&self, namespace: &str) -> bool {
+        self.names_for_functions(namespace) || self.names_for_services(namespace)
+    }
+
+    pub(crate) fn names_none(&self) -> bool {
+        let mut lists = self.services.iter().map(|it| &it.namespaces).chain([&self.namespaces]);
+        lists.all(|named| named.as_ref().is_some_and(BTreeSet::is_empty))
+    }
+
+    pub(crate) fn names_for_functions(&self, namespace: &str) -> bool {
+        self.namespaces.as_ref().is_none_or(|named| named.contains(namespace))
+    }
+
+    pub(crate) fn names_for_services(&self, namespace: &str) -> bool {
+        let services = self.services.as_ref();
+        services
+            .is_some_and(|it| it.namespaces.as_ref().is_none_or(|named| named.contains(namespace)))
     }
 
     /// Whether this process can open connections to pods.

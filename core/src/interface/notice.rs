@@ -71,6 +71,12 @@ pub enum Notice {
     Replicas { function: ObjectName, replicas: u32 },
     /// A workload's annotations have mistakes.
     Misconfigured { function: ObjectName, message: String },
+    /// A namespace has become one that ebb serves.
+    NamespaceJoined(Name),
+    /// It no longer is. ebb has let go of its Functions, and gives its Services back.
+    NamespaceLeaving(Name),
+    /// ebb has let go of everything in it.
+    NamespaceLeft(Name),
 }
 
 /// How loudly to log a [`Notice`].
@@ -190,6 +196,11 @@ impl fmt::Display for Notice {
                 "ebb was frozen for {:.1}s, which delays every sleep and expiry; check its CPU limit and its node's load",
                 lasted.as_secs_f64()
             ),
+            Self::NamespaceJoined(name) => write!(f, "namespace {name} has joined"),
+            Self::NamespaceLeaving(name) => {
+                write!(f, "namespace {name} is leaving, so its Services are given back")
+            }
+            Self::NamespaceLeft(name) => write!(f, "namespace {name} has left"),
             Self::Leading(true) => f.write_str("this replica leads"),
             Self::Leading(false) => f.write_str("this replica no longer leads"),
             Self::Recovered { .. } => f.write_str("recovered"),

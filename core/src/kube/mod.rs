@@ -113,11 +113,12 @@ impl Kube {
 
     /// Stops a watch that [`Self::watch`] started. Its objects are delivered as gone, and the kind is
     /// then [`Freshness::Unlisted`] there, so that nothing takes them for deleted.
-    #[cfg_attr(
-        not(test),
-        expect(dead_code, reason = "the watched namespaces are fixed at start-up")
-    )]
-    pub(crate) fn unwatch(&mut self, env: &mut Env, kind: Kind, namespace: Option<&str>) {
+    pub(crate) fn unwatch(
+        &mut self,
+        env: &mut Env,
+        kind: impl Into<Resource>,
+        namespace: Option<&str>,
+    ) {
         let scope = namespace.unwrap_or_default();
         let Some(by_kind) = self.index.get_mut(scope) else { return };
         let reflector = by_kind.remove(&kind.into()).and_then(|key| self.reflectors.remove(key));
@@ -126,8 +127,40 @@ impl Kube {
         }
         if let Some(reflector) = reflector {
             reflector.stop(env, &mut self.shared);
-            self.shared.events.push_back(Event::FreshnessChanged);
         }
+    }
+
+    /// Lists again all that is watched in this namespace alone. It is not current until those lists are in.
+    pub(crate) fn relist(&mut self, env: &mut Env, namespace: &str) {
+        for key in Vec::from_iter(
+            self.index.get(namespace).into_iter().flat_map(BTreeMap::values).copied(),
+        ) {
+            self.with_reflector(key, |reflector, shared| reflector.relist(env, shared));
+        }
+    }
+
+    /// Has whatever waits for a watch look again, for a reason that no reflector knows of.
+    pub(crate) fn announce_freshness(&mut self) {
+        self.shared.events.push_back(Event::FreshnessChanged);
+    }
+
+    /// The namespace has just joined, and ebb's rights there may still be on their way.
+    pub(crate) fn await_rights(&mut self, now: Time, namespace: &Name) {
+        self.shared.problems.await_rights(now, namespace);
+    }
+
+    /// Whether a refusal in the namespace is no more than is to be expected.
+    pub(crate) fn awaits_rights(&self, now: Time, namespace: &str) -> bool {
+        self.shared.problems.awaits_rights(now, namespace)
+    }
+
+    /// The namespace has left, so no right is missing there any more.
+    pub(crate) fn forget_rights(&mut self, env: &mut Env, namespace: &Name) {
+        self.shared.problems.forget_namespace(env, namespace);
+    }
+
+    pub(crate) fn has_events(&self) -> bool {
+        !self.shared.events.is_empty()
     }
 
     pub(crate) fn poll_event(&mut self) -> Option<Event> {
@@ -204,6 +237,19 @@ impl Kube {
         let freshness =
             self.reflector(kind, namespace).map_or(Freshness::Unlisted, Reflector::freshness);
         if self.was_just_frozen { freshness.min(Freshness::Stale) } else { freshness }
+    }
+
+    /// Whether the first list of the kind has neither arrived nor failed.
+    pub(crate) fn is_listing(&self, kind: impl Into<Resource>, namespace: &str) -> bool {
+        let kind = kind.into();
+        self.freshness(kind, namespace) == Freshness::Unlisted
+            && self.error(kind, namespace).is_none()
+    }
+
+    /// The same for any kind that is watched in this namespace alone.
+    pub(crate) fn is_listing_any(&self, namespace: &str) -> bool {
+        let mut kinds = self.index.get(namespace).into_iter().flat_map(BTreeMap::keys);
+        kinds.any(|&kind| self.is_listing(kind, namespace))
     }
 
     /// Whether objects of this kind may have changed unseen, in a namespace that ebb expects to see

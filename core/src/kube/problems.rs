@@ -12,6 +12,9 @@ use crate::{Notice, Time};
 /// longest pause between two tries of a request that is still needed.
 const LAPSE: Duration = Duration::from_secs(120);
 
+/// Whoever adds a namespace grants the rights in it too, but seldom first. They get this long.
+const RIGHTS_PATIENCE: Duration = Duration::from_secs(60);
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Problem {
     Unreachable,
@@ -93,12 +96,32 @@ pub(super) struct Problems {
     /// How many reflectors and kinds of request have each problem at the moment.
     affected: BTreeMap<Problem, usize>,
     last_refused: BTreeMap<Problem, Time>,
+    /// When each followed namespace joined.
+    joined: BTreeMap<Name, Time>,
 }
 
 impl Problems {
+    pub(super) fn await_rights(&mut self, now: Time, namespace: &Name) {
+        self.joined.insert(namespace.clone(), now);
+    }
+
+    pub(super) fn awaits_rights(&self, now: Time, namespace: &str) -> bool {
+        self.joined.get(namespace).is_some_and(|&joined| now < joined + RIGHTS_PATIENCE)
+    }
+
+    pub(super) fn forget_namespace(&mut self, env: &mut Env, namespace: &Name) {
+        self.joined.remove(namespace);
+        let is_there = |problem: &Problem| matches!(problem, Problem::Forbidden(_, Some(it)) if it == namespace);
+        self.end_refusals(env, |problem, _| is_there(problem));
+    }
+
+    fn is_expected(&self, now: Time, problem: &Problem) -> bool {
+        matches!(problem, Problem::Forbidden(_, Some(namespace)) if self.awaits_rights(now, namespace))
+    }
     /// Tracks a permission that requests about single objects need.
     pub(super) fn track(&mut self, env: &mut Env, problem: Problem, outcome: &Outcome) {
         match outcome {
+            Outcome::Rejected(_) if self.is_expected(env.now, &problem) => {}
             Outcome::Rejected(Rejection { refusal: Refusal::Forbidden, .. }) => {
                 if self.last_refused.insert(problem.clone(), env.now).is_none() {
                     let advice = problem.advice("");
@@ -116,9 +139,14 @@ impl Problems {
     /// Ends the problems of requests that are no longer being made.
     pub(super) fn on_timer(&mut self, env: &mut Env) {
         let now = env.now;
-        let lapsed: Vec<_> =
-            self.last_refused.extract_if(.., |_, last| *last + LAPSE <= now).collect();
-        lapsed.iter().for_each(|(problem, _)| self.leave(env, problem));
+        self.end_refusals(env, |_, last| last + LAPSE <= now);
+    }
+
+    fn end_refusals(&mut self, env: &mut Env, is_over: impl Fn(&Problem, Time) -> bool) {
+        let over = Vec::from_iter(
+            self.last_refused.extract_if(.., |problem, last| is_over(problem, *last)),
+        );
+        over.iter().for_each(|(problem, _)| self.leave(env, problem));
         env.timers.set(Timer::Problems, self.next_lapse());
     }
 
@@ -148,6 +176,8 @@ impl Problems {
 #[derive(Default)]
 pub(super) struct Failing {
     current: Option<(Problem, String)>,
+    /// It has not been logged, because the rights that are missing may still be on their way.
+    is_expected: bool,
     /// A starting API server forbids everything until it has read the roles, so a refusal that
     /// follows an outage is believed only once it has been repeated.
     doubts: u32,
@@ -188,18 +218,25 @@ impl Failing {
         problem: Problem,
         detail: &str,
     ) {
-        if self.current.as_ref().is_some_and(|(current, _)| *current == problem) {
+        let is_expected = all.is_expected(env.now, &problem);
+        let is_same = self.current.as_ref().is_some_and(|(current, _)| *current == problem);
+        if is_same && is_expected == self.is_expected {
             return;
         }
         self.clear(env, all);
         let advice = problem.advice(detail);
-        all.join(env, problem.clone(), advice.clone());
+        if !is_expected {
+            all.join(env, problem.clone(), advice.clone());
+        }
+        self.is_expected = is_expected;
         self.current = Some((problem, advice));
     }
 
     pub(super) fn clear(&mut self, env: &mut Env, all: &mut Problems) {
         self.doubts = 0;
-        if let Some((problem, _)) = self.current.take() {
+        if let Some((problem, _)) = self.current.take()
+            && !self.is_expected
+        {
             all.leave(env, &problem);
         }
     }

@@ -90,6 +90,14 @@ impl Reflector {
         shared.events.extend(self.store.into_deletions());
     }
 
+    /// Lists afresh, since even an open watch may have fallen silent.
+    pub(super) fn relist(&mut self, env: &mut Env, shared: &mut Shared) {
+        self.abandon_request(env, shared);
+        env.timers.set(Timer::Reflector(self.key), None);
+        self.stage = Stage::FirstPage;
+        self.advance(env, shared);
+    }
+
     /// Sends the request that the present stage calls for.
     pub(super) fn advance(&mut self, env: &mut Env, shared: &mut Shared) {
         let verb = match &self.stage {

@@ -88,7 +88,8 @@ impl Core {
             | Call::List { .. } => functions.on_call(cx, id, call),
             Call::Lease { id: lease, operation, nonce, trace } => {
                 let call = LeaseCall { id: lease, operation, nonce, trace };
-                let holds_anything = |lease: &str| functions.may_be_held_by(&cx.kube, lease);
+                let holds_anything =
+                    |lease: &str| functions.may_be_held_by(&cx.kube, &cx.namespaces, lease);
                 leases.as_mut().ok_or_else(leases_are_off)?.on_call(
                     &mut cx.env,
                     id,
@@ -139,10 +140,11 @@ impl Core {
     }
 
     pub(super) fn readiness_of_sources(&self) -> Result<(), Cause> {
-        fission::readiness(&self.cx)?;
-        self.services.readiness(&self.cx)?;
-        if self.cx.defaults.is_listing(&self.cx.kube) {
-            return Err(Cause::new(Reason::Unavailable, "ebb is still listing the cluster"));
+        let cx = &self.cx;
+        fission::readiness(cx)?;
+        self.services.readiness(cx)?;
+        if cx.defaults.is_listing(&cx.kube) {
+            return Err(Cause::still_listing());
         }
         Ok(())
     }

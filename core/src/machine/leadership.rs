@@ -122,7 +122,8 @@ impl Core {
         }
         let has_no_writes = self.leases.is_none()
             && !functions.has_requests_in_flight()
-            && !services.has_requests_in_flight();
+            && !services.has_requests_in_flight()
+            && !cx.namespaces.has_requests_in_flight();
         let has_finished = has_no_writes || cx.env.now - self.role_since >= HANDOVER_MAX;
         replica.elect(&mut cx.env, &mut cx.kube, may_win, has_finished);
         if !cx.role.writes() {
@@ -177,6 +178,7 @@ impl Core {
             self.functions.fail_callers(cx, &no_leader());
             self.yuanrong.pats.iter_mut().for_each(|pats| pats.fail_callers(cx, &no_leader()));
         }
+        cx.namespaces.reconsider_unsettled();
         self.functions.on_role_change(cx, before);
         self.services.on_role_change(cx, before);
     }

@@ -4,6 +4,7 @@
 
 mod calls;
 mod leadership;
+mod namespaces;
 mod policy;
 mod shutdown;
 
@@ -18,6 +19,7 @@ use crate::election::{Followers, Replica, Role};
 use crate::groups::Groups;
 use crate::kube::{Event, Kube};
 use crate::leases::Leases;
+use crate::namespaces::Namespaces;
 use crate::policy::Defaults;
 use crate::sources::fission::{self, Functions};
 use crate::sources::service::Services;
@@ -60,6 +62,7 @@ impl Core {
         }
         let services = Services::new(&mut env, &mut kube, config.services.as_ref());
         let defaults = Defaults::new(&mut env, &mut kube, &config);
+        let namespaces = Namespaces::new(&mut env, &mut kube, &config);
         let replica = config.replica.as_ref().map(|config| Replica::new(&mut env, config));
         let (role, leases) = match replica {
             Some(_) => (Role::Joining, None),
@@ -78,6 +81,7 @@ impl Core {
             followers: Followers::default(),
             defaults,
             groups: Groups::default(),
+            namespaces,
         };
         let mut core = Self {
             cx,
@@ -225,7 +229,7 @@ impl Core {
             return;
         };
         yuanrong.work_with(&mut cx.env, leases, leaving, &|lease| {
-            functions.may_be_held_by(&cx.kube, lease)
+            functions.may_be_held_by(&cx.kube, &cx.namespaces, lease)
         });
 
         let known_before = std::mem::replace(&mut cx.leases_known_until, leases.serving_until());
@@ -248,8 +252,23 @@ impl Core {
         }
     }
 
+    /// A namespace that has left is let go before anything is decided on the events that say so.
     fn deliver_events(&mut self) {
+        self.deliver_queued_events();
+        while self.follow_namespaces() {
+            self.deliver_queued_events();
+        }
+    }
+
+    fn deliver_queued_events(&mut self) {
         while let Some(event) = self.cx.kube.poll_event() {
+            let cx = &mut self.cx;
+            if let Some(namespace) =
+                cx.namespaces.on_event(&mut cx.env, &cx.kube, &cx.config, &event)
+            {
+                self.services.on_claim_change(&namespace);
+                cx.groups.on_freshness_changed();
+            }
             let may_be_ready =
                 self.stage == Stage::Starting && matches!(event, Event::FreshnessChanged);
             self.on_policy_event(&event);
@@ -306,6 +325,7 @@ impl Core {
                 Timer::Relay(id) => {
                     self.replica.iter_mut().for_each(|replica| replica.relay.on_timer(id))
                 }
+                Timer::Namespaces => cx.namespaces.reconsider_unsettled(),
                 Timer::Drain => self.exit(),
                 // These only cause a turn, and every turn ends with the work that they stand for.
                 Timer::Budget

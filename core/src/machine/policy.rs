@@ -59,6 +59,10 @@ impl Core {
         loop {
             self.services.reconcile(&mut self.cx);
             self.functions.reconcile_dirty(&mut self.cx);
+            if self.follow_namespaces() {
+                self.deliver_events();
+                continue;
+            }
             if self.settle_groups() {
                 continue;
             }

@@ -23,8 +23,10 @@ impl Defaults {
         }
         let watched = config.services.iter().map(|it| &it.namespaces).chain([&config.namespaces]);
         let mut scopes = match Option::<Vec<_>>::from_iter(watched.map(Option::as_ref)) {
-            Some(lists) => lists.into_iter().flatten().cloned().collect(),
-            None => vec![Name::default()],
+            Some(lists) if config.follows.is_none() => {
+                lists.into_iter().flatten().cloned().collect()
+            }
+            _ => vec![Name::default()],
         };
         scopes.sort();
         scopes.dedup();
@@ -55,14 +57,13 @@ impl Defaults {
 
     /// Whether some first list has neither arrived nor failed.
     pub(crate) fn is_listing(&self, kube: &Kube) -> bool {
-        self.scopes.iter().any(|scope| {
-            kube.freshness(Kind::Namespace, scope) == Freshness::Unlisted
-                && kube.error(Kind::Namespace, scope).is_none()
-        })
+        self.scopes.iter().any(|scope| kube.is_listing(Kind::Namespace, scope))
     }
 
     /// This returns true if the namespace has defaults, or has had them until now.
     pub(crate) fn observe(&mut self, name: &Name, object: Option<&Object>) -> bool {
+        // Namespaces may be watched for their labels alone.
+        let object = object.filter(|_| !self.scopes.is_empty());
         match object.and_then(|it| Annotations::read(Kind::Namespace, &it.metadata)) {
             Some(annotations) => {
                 self.by_namespace.insert(name.clone(), annotations);

@@ -32,13 +32,14 @@ const OF_ONE_KIND: [&str; 7] = [
 const LABELS: [&str; 2] = [SLEEP, "ebb/lease"];
 
 /// ebb or its chart writes these, so nobody is advised to.
-const INTERNAL: [&str; 9] = [
+const INTERNAL: [&str; 10] = [
     "ebb/added-key",
     "ebb/api",
     "ebb/applied",
     "ebb/asleep",
     "ebb/fence",
     "ebb/function-uid",
+    "ebb/managed-by",
     "ebb/proxied",
     "ebb/revisions",
     "ebb/token-secret",

@@ -22,6 +22,21 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{ if dig "functions" "enabled" true .Values.AsMap }}true{{ end }}
 {{- end }}
 
+{{/* Whether namespaces join and leave while ebb runs. */}}
+{{- define "ebb.follows" -}}
+{{ if and (or .Values.namespaceSelector .Values.fission.tenants) (not .Values.allNamespaces) }}true{{ end }}
+{{- end }}
+
+{{/* The namespaces that are named, as a JSON list. */}}
+{{- define "ebb.named" -}}
+{{ toJson (ternary list .Values.namespaces (or .Values.allNamespaces (not (empty .Values.namespaceSelector)))) }}
+{{- end }}
+
+{{/* The Lease of the election, by which the installation also claims namespaces. */}}
+{{- define "ebb.installation" -}}
+{{ .Release.Namespace }}/{{ include "ebb.name" . }}
+{{- end }}
+
 {{- define "ebb.servicePorts" -}}
 {{ ((.Values.services).ports).first | default 20000 }}-{{ ((.Values.services).ports).last | default 29999 }}
 {{- end }}

@@ -3,7 +3,7 @@
 {{- $leases := .Values.leases }}
 {{- $all := dict "EBB_LISTEN" "[::]:8888" "EBB_METRICS_LISTEN" "[::]:8080" "EBB_LOG_FORMAT" "json" }}
 {{- /* Even one replica has company during an upgrade. */}}
-{{- $_ := merge $all (dict "EBB_LEADER_ELECT" true "EBB_LEADER_LEASE" (printf "%s/%s" .Release.Namespace (include "ebb.name" .))) }}
+{{- $_ := merge $all (dict "EBB_LEADER_ELECT" true "EBB_LEADER_LEASE" (include "ebb.installation" .)) }}
 {{- if .Values.fission.beside }}
   {{- $stock := printf "http://%s-stock-executor.%s" (include "ebb.name" .) .Release.Namespace }}
   {{- $_ := merge (unset $all "EBB_LISTEN") (dict "EBB_EXECUTOR_PORT" 8888 "EBB_FORWARD_TO" $stock) }}
@@ -11,11 +11,11 @@
   {{- /* No Fission router holds its addresses. */}}
   {{- $_ := set $all "EBB_ROUTER_ADDRESS_TTL" "0s" }}
 {{- end }}
-{{- if .Values.allNamespaces }}
-  {{- $_ := set $all "EBB_ALL_NAMESPACES" "true" }}
-{{- else }}
-  {{- $_ := set $all "EBB_NAMESPACE" (join "," .Values.namespaces) }}
+{{- if and .Values.allNamespaces .Values.namespaceSelector }}
+  {{- fail "allNamespaces and namespaceSelector exclude each other" }}
 {{- end }}
+{{- $_ := merge $all (dict "EBB_ALL_NAMESPACES" .Values.allNamespaces "EBB_NAMESPACE" (include "ebb.named" . | fromJsonArray | join ",")) }}
+{{- $_ := merge $all (dict "EBB_NAMESPACE_SELECTOR" .Values.namespaceSelector "EBB_FISSION_TENANTS" .Values.fission.tenants) }}
 {{- $_ := merge $all (dict "EBB_NO_FUNCTIONS" (not (include "ebb.functions" .)) "EBB_ACCESS_LOG" .Values.accessLog) }}
 {{- $_ := merge $all (dict "EBB_NAMESPACE_DEFAULTS" .Values.namespaceDefaults "EBB_WAITING_PAGE" (and .Values.waitingPage "/page/index.html")) }}
 {{- if (.Values.services).enabled }}

@@ -1,4 +1,4 @@
-{{- /* A Job that runs `ebb unmanage` with `flags`. `scope` lists the namespaces, and is empty for all of them. */}}
+{{- /* A Job that runs `ebb unmanage` with `flags`. `scope` lists the flags that say where. */}}
 {{- define "ebb.giveBack" -}}
 ---
 apiVersion: batch/v1
@@ -22,10 +22,9 @@ spec:
           {{- include "ebb.image" .root | nindent 10 }}
           args:
             - unmanage
-            - {{ if .scope }}--namespace={{ join "," .scope }}{{ else }}--all-namespaces{{ end }}
             - --proxy-lag={{ (.root.Values.services).proxyLag | default "5s" }}
-            {{- range .flags | default (list "--all") }}
-            - {{ . }}
+            {{- range concat .scope (.flags | default (list "--all")) }}
+            - {{ quote . }}
             {{- end }}
           resources: {{ toJson .root.Values.resources }}
           securityContext: {{- include "ebb.containerSecurity" .root | nindent 12 }}
@@ -38,7 +37,13 @@ helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
 
 {{- $name := include "ebb.name" . }}
-{{- $scope := ternary list .Values.namespaces .Values.allNamespaces }}
+{{- $named := include "ebb.named" . | fromJsonArray }}
+{{- $follows := include "ebb.follows" . }}
+{{- $claimed := printf "--managed-by=%s" (include "ebb.installation" .) }}
+{{- $scope := list }}
+{{- if .Values.allNamespaces }}{{ $scope = append $scope "--all-namespaces" }}{{ end }}
+{{- with $named }}{{ $scope = append $scope (printf "--namespace=%s" (join "," .)) }}{{ end }}
+{{- if and $follows (.Values.services).enabled }}{{ $scope = append $scope $claimed }}{{ end }}
 
 {{- if (.Values.services).enabled }}
 {{ include "ebb.giveBack" (dict "root" . "hook" "pre-delete" "account" $name "scope" $scope) }}
@@ -50,16 +55,29 @@ helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
   {{- range .env }}{{ $_ := set $before .name .value }}{{ end }}
 {{- end }}
 {{- if $before.EBB_SERVICES }}
+  {{- $stays := (.Values.services).enabled }}
   {{- $leaving := compact (splitList "," ($before.EBB_NAMESPACE | default "")) }}
-  {{- if (.Values.services).enabled }}
-    {{- range ternary $leaving .Values.namespaces .Values.allNamespaces }}{{ $leaving = without $leaving . }}{{ end }}
+  {{- if $stays }}
+    {{- range ternary $leaving $named .Values.allNamespaces }}{{ $leaving = without $leaving . }}{{ end }}
   {{- end }}
   {{- /* A namespace that has been deleted has taken ebb's role with it. */}}
   {{- range $leaving }}
     {{- if not (lookup "rbac.authorization.k8s.io/v1" "Role" . (include "ebb.outsideName" $)) }}{{ $leaving = without $leaving . }}{{ end }}
   {{- end }}
-  {{- if or $leaving (and $before.EBB_ALL_NAMESPACES (not (.Values.services).enabled)) }}
-{{ include "ebb.giveBack" (dict "root" . "hook" "pre-upgrade" "account" $name "scope" $leaving) }}
+  {{- $where := list }}
+  {{- with $leaving }}{{ $where = append $where (printf "--namespace=%s" (join "," .)) }}{{ end }}
+  {{- if and $before.EBB_ALL_NAMESPACES (not (and $stays .Values.allNamespaces)) }}
+    {{- $where = list "--all-namespaces" }}
+  {{- /* An ebb that still follows namespaces gives back those that it has claimed by itself. */}}
+  {{- else if and (or $before.EBB_NAMESPACE_SELECTOR $before.EBB_FISSION_TENANTS) (not $before.EBB_ALL_NAMESPACES) (not (and $stays $follows)) }}
+    {{- $where = append $where $claimed }}
+  {{- end }}
+  {{- if $where }}
+    {{- if $stays }}
+      {{- $kept := .Values.namespaceSelector | default (printf "kubernetes.io/metadata.name in (%s)" (join "," $named)) }}
+      {{- $where = append $where (printf "--except=%s" (ternary "kubernetes.io/metadata.name" $kept .Values.allNamespaces)) }}
+    {{- end }}
+{{ include "ebb.giveBack" (dict "root" . "hook" "pre-upgrade" "account" $name "scope" $where) }}
   {{- end }}
   {{- if and (include "ebb.functions" .) (not (.Values.services).enabled) }}
 {{ include "ebb.giveBack" (dict "root" . "hook" "post-upgrade" "account" $name "scope" $scope "flags" (list "--function-services")) }}
@@ -91,7 +109,9 @@ Functions. Beside Fission it leaves those alone, because Fission's own executor 
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: {{ $account }}, annotations: {{ toJson $annotations }}}
-{{- range $scope | default (list "") }}
+{{- with .Values.namespaceSelector }}{{ $flags = append $flags (printf "--namespace-selector=%s" .) }}{{ end }}
+{{- if $follows }}{{ $rules = append $rules (include "ebb.followingRules" .) }}{{ end }}
+{{- range ternary (list "") $named (or .Values.allNamespaces (not (empty $follows))) }}
 {{- include "ebb.grant" (dict "root" $ "namespace" . "name" (printf "%s.post-delete" (include "ebb.outsideName" $)) "rules" (join "\n" $rules) "account" $account "annotations" $annotations) }}
 {{- end }}
 {{ include "ebb.giveBack" (dict "root" . "hook" "post-delete" "account" $account "scope" $scope "flags" $flags) }}

@@ -29,6 +29,14 @@
 {{- end }}
 {{- end }}
 
+{{- /* What it takes to see namespaces join and leave, and to claim those whose Services ebb manages. */}}
+{{- define "ebb.followingRules" -}}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch{{ if (.Values.services).enabled }}, patch{{ end }}]}
+{{- if .Values.fission.tenants }}
+- {apiGroups: [fission.io], resources: [fissiontenants], verbs: [list, watch]}
+{{- end }}
+{{- end }}
+
 {{- /* What `ebb unmanage --functions` needs. */}}
 {{- define "ebb.functionMarkingRules" -}}
 - {apiGroups: [fission.io], resources: [functions], verbs: [list]}
@@ -36,7 +44,7 @@
 - {apiGroups: [""], resources: [services], verbs: [list]}
 {{- end }}
 
-{{- /* A role and its binding. With no namespace they are the cluster's. */}}
+{{- /* A role and, unless it is `unbound`, its binding. With no namespace they are the cluster's. */}}
 {{- define "ebb.grant" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
 ---
@@ -44,12 +52,14 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 metadata: {name: {{ .name }}{{ with .namespace }}, namespace: {{ quote . }}{{ end }}{{ with .annotations }}, annotations: {{ toJson . }}{{ end }}}
 rules: {{- .rules | nindent 2 }}
+{{- if not .unbound }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 metadata: {name: {{ .name }}{{ with .namespace }}, namespace: {{ quote . }}{{ end }}{{ with .annotations }}, annotations: {{ toJson . }}{{ end }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
 subjects: [{kind: ServiceAccount, name: {{ .account | default (include "ebb.name" .root) }}, namespace: {{ quote .root.Release.Namespace }}}]
+{{- end }}
 {{- end -}}
 
 apiVersion: v1
@@ -57,14 +67,20 @@ kind: ServiceAccount
 metadata:
   name: {{ include "ebb.name" . }}
   labels: {{- include "ebb.selector" . | nindent 4 }}
-{{- range ternary (list "") .Values.namespaces .Values.allNamespaces }}
+{{- $follows := include "ebb.follows" . }}
+{{- $named := include "ebb.named" . | fromJsonArray }}
+{{- range ternary (list "") $named .Values.allNamespaces }}
 {{- include "ebb.grant" (dict "root" $ "namespace" . "name" (include "ebb.outsideName" $) "rules" (include "ebb.rules" $)) }}
+{{- end }}
+{{- if $follows }}
+{{- $unbound := not (dig "grantEverywhere" true .Values.AsMap) }}
+{{- include "ebb.grant" (dict "root" . "name" (printf "%s.followed" (include "ebb.outsideName" .)) "rules" (include "ebb.rules" .) "unbound" $unbound) }}
+{{- include "ebb.grant" (dict "root" . "name" (printf "%s.namespaces" (include "ebb.outsideName" .)) "rules" (include "ebb.followingRules" .)) }}
 {{- end }}
 {{- $election := "- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch]}" }}
 {{- include "ebb.grant" (dict "root" . "namespace" .Release.Namespace "name" (printf "%s.election" (include "ebb.name" .)) "rules" $election) }}
-{{- if or (.Values.services).enabled .Values.namespaceDefaults }}
-{{- $names := ternary list .Values.namespaces .Values.allNamespaces }}
-{{- $rules := printf "- {apiGroups: [\"\"], resources: [namespaces], resourceNames: %s, verbs: [list, watch]}" (toJson $names) }}
+{{- if and (or (.Values.services).enabled .Values.namespaceDefaults) (not $follows) }}
+{{- $rules := printf "- {apiGroups: [\"\"], resources: [namespaces], resourceNames: %s, verbs: [list, watch]}" (toJson $named) }}
 {{- include "ebb.grant" (dict "root" . "name" (printf "%s.defaults" (include "ebb.outsideName" .)) "rules" $rules) }}
 {{- end }}
 {{- if .Values.leases.pats }}

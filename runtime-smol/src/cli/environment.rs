@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 
 /// Variables of Fission's executor that ebb has no use for. A trailing `_` marks a prefix.
 const IGNORED: [&str; 11] = [
@@ -59,15 +59,5 @@ impl Environment {
             IGNORED.iter().any(|it| it == name || (it.ends_with('_') && name.starts_with(it)))
         };
         names.filter(is_ignored).map(str::to_owned).collect()
-    }
-
-    /// Fails on a setting that would be unsafe to ignore.
-    pub(super) fn refuse_unsupported(&self) -> Result<()> {
-        if let Some(mode) = self.text("FISSION_TENANCY_MODE").filter(|mode| *mode != "static") {
-            bail!(
-                "FISSION_TENANCY_MODE is {mode:?}, and ebb supports only `static`; unset it and use --all-namespaces"
-            );
-        }
-        Ok(())
     }
 }

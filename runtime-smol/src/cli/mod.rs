@@ -7,6 +7,7 @@ mod environment;
 mod etcd;
 mod function;
 mod lease;
+mod namespaces;
 mod output;
 mod plan;
 mod policy;

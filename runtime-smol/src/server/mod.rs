@@ -38,7 +38,7 @@ use crate::server::services::Services;
 use crate::telemetry::{self, Metrics};
 pub(crate) use api::Guard;
 pub(crate) use gateway::WaitingPage;
-pub(crate) use settings::{Election, GatewaySettings, Settings};
+pub(crate) use settings::{Election, GatewaySettings, Settings, describe_scope};
 
 /// How long the last answers get to reach their callers.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -249,20 +249,14 @@ async fn connect(settings: &mut Settings) -> Result<Servers> {
 }
 
 fn announce(settings: &Settings) {
-    match &settings.core.namespaces {
-        Some(listed) if listed.is_empty() => {}
-        Some(listed) => tracing::info!(
-            "watching Functions in {}",
-            Vec::from_iter(listed.iter().cloned()).join(", ")
-        ),
-        None => tracing::info!("watching Functions in all namespaces"),
+    let core = &settings.core;
+    if core.has_functions() {
+        tracing::info!("watching Functions in {}", describe_scope(core, core.namespaces.as_ref()));
     }
-    if let Some(services) = &settings.core.services {
-        let namespaces =
-            services.namespaces.as_ref().map(|it| Vec::from_iter(it.iter().cloned()).join(", "));
+    if let Some(services) = &core.services {
         tracing::info!(
             "watching Services in {}",
-            namespaces.as_deref().unwrap_or("all namespaces")
+            describe_scope(core, services.namespaces.as_ref())
         );
     }
     settings.guard.warn_of_closed_routes();

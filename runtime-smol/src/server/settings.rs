@@ -1,9 +1,11 @@
 //! The settings of a server, once the command line has read and checked them.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ebb_core::api::Name;
 use ebb_core::api::ObjectName;
 use ebb_core::{Config, ReplicaConfig};
 use http::Uri;
@@ -38,9 +40,20 @@ pub(crate) struct Settings {
     pub(crate) warnings: Vec<String>,
 }
 
+/// Says in words which namespaces are served, given those that are `named`.
+pub(crate) fn describe_scope(config: &Config, named: Option<&BTreeSet<Name>>) -> String {
+    let Some(named) = named else { return "all namespaces".into() };
+    let mut parts = Vec::from_iter(named.iter().map(Name::to_string));
+    if let Some(follows) = &config.follows {
+        parts.extend(follows.selector.iter().map(|it| format!("the namespaces labelled {it}")));
+        parts.extend(follows.fission_tenants.then(|| "the namespaces of Fission's tenants".into()));
+    }
+    parts.join(", ")
+}
+
 impl Settings {
     pub(crate) fn runs_functions(&self) -> bool {
-        self.core.namespaces.as_ref().is_none_or(|watched| !watched.is_empty())
+        self.core.has_functions()
     }
 
     pub(crate) fn runs_pats(&self) -> bool {

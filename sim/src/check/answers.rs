@@ -96,7 +96,7 @@ pub(super) fn truthfully(history: &History, model: &Model, moment: &Moment<'_>) 
             None => leads_to_a_lasting_pod(by, model, case, target.address.trim_end_matches(":80")),
         },
         Answer::Failed(cause) if cause.reason == Reason::NotFound => {
-            let watched = model.watches(&case.function.namespace);
+            let watched = by.serves(model, &case.function.namespace);
             let existed =
                 watched && case.truth.ours_since.is_some_and(|since| since < call.arrived);
             let old_news =

@@ -30,11 +30,11 @@ pub(super) fn only_orphans_among_strangers(
     };
     let kind = request.kind;
     let name = target(request);
-    // L5 and P2 say when Functions and Pats may go.
-    let is_workloads = !matches!(kind, Kind::Function | Kind::Event | Kind::Pat);
+    // L5 and P2 say when Functions and Pats may go, and W3 what may be written to a Namespace.
+    let is_workloads = !matches!(kind, Kind::Function | Kind::Event | Kind::Pat | Kind::Namespace);
     let object = if is_workloads { model.api.get(kind, &name) } else { None };
     let Some(object) = object else {
-        return require(kind != Kind::Function || model.watches(&name.namespace), || {
+        return require(kind != Kind::Function || model.has_ever_watched(&name.namespace), || {
             format!("Function {name} was written, in an unwatched namespace")
         });
     };
@@ -44,7 +44,7 @@ pub(super) fn only_orphans_among_strangers(
     else {
         return Err(format!("{kind} {name} was written, and is no function's"));
     };
-    require(model.watches(namespace), || {
+    require(model.has_ever_watched(namespace), || {
         format!("{kind} {name} was written, and is of an unwatched namespace")
     })?;
     if !matches!(request.verb, Verb::Delete { .. }) {
@@ -63,7 +63,7 @@ pub(super) fn only_what_is_ebbs_and_in_sight(
 ) -> Verdict {
     let (by, case, destroys) = match *moment {
         Moment::Writing(by, request, Some(case)) => {
-            let watched = model.watches(&case.function.namespace);
+            let watched = model.has_ever_watched(&case.function.namespace);
             require(watched, || {
                 format!("a {} of {case} was written, in an unwatched namespace", request.kind)
             })?;

@@ -17,6 +17,7 @@ mod environments;
 mod history;
 mod jobs;
 mod leases;
+mod namespaces;
 mod pats;
 mod process;
 mod process_view;
@@ -97,6 +98,7 @@ pub(crate) struct Checker {
     election: election::ElectionChecker,
     services: services::ServiceChecker,
     environments: environments::EnvironmentChecker,
+    namespaces: namespaces::NamespaceChecker,
     /// The first promise that was broken, and how.
     pub(crate) broken: Option<(&'static str, String)>,
 }
@@ -104,6 +106,12 @@ pub(crate) struct Checker {
 impl Checker {
     pub(crate) fn observe(&mut self, model: &Model, fact: &Fact<'_>) {
         if self.broken.is_some() {
+            return;
+        }
+        if model.config.follows.is_some()
+            && let Err(breach) = self.namespaces.observe(&self.history, model, fact)
+        {
+            self.broken = Some(breach);
             return;
         }
         let is_about_services = self.services.is_about(fact);

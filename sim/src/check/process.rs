@@ -44,6 +44,10 @@ pub(super) struct Process {
     pub(super) reads: BTreeMap<ObjectName, Option<Name>>,
     /// By kind and namespace, or `""` for all.
     watches: BTreeMap<(Kind, Name), Watch>,
+    /// The followed namespaces that it has said it serves. N1 holds that to the truth.
+    pub(super) joined: BTreeSet<Name>,
+    /// Its last request before it stopped the watches of each namespace.
+    unwatched_after: BTreeMap<Name, Option<RequestId>>,
     /// Logged problems that have not been logged as mended.
     pub(super) problems: i32,
 }
@@ -58,6 +62,10 @@ impl Process {
 
     pub(super) fn leads(&self) -> bool {
         self.leads_since.is_some()
+    }
+
+    pub(super) fn serves(&self, model: &Model, namespace: &str) -> bool {
+        model.names(namespace) || self.joined.contains(namespace)
     }
 
     pub(super) fn told(&self, case: &Case) -> &ProcessView {
@@ -128,8 +136,10 @@ impl Process {
                 self.on_call(now, cases, *id, call);
             }
             (Input::HangUp(id), _) => self.on_hang_up(now, cases, *id),
-            (Input::Response { response, .. }, Some(request)) => {
-                self.on_response(now, cases, request, response)
+            (Input::Response { request: id, response }, Some(request))
+                if !self.is_abandoned(*id, request) =>
+            {
+                self.on_response(model, cases, request, response)
             }
             (Input::Relayed { request, answer: Some(Answer::Orders(_)) }, _) => {
                 self.reports.on_orders(now, *request)
@@ -166,10 +176,37 @@ impl Process {
                 self.reports.on_sent(model.now, *id);
             }
             Command::EndRelay(id) => self.reports.on_given_up(*id),
+            Command::Report(Notice::NamespaceJoined(name)) => _ = self.joined.insert(name.clone()),
+            Command::Report(Notice::NamespaceLeaving(name) | Notice::NamespaceLeft(name)) => {
+                self.on_namespace_left(model, cases, name)
+            }
             Command::Report(Notice::Problem(_)) => self.problems += 1,
             Command::Report(Notice::Mended(_)) => self.problems -= 1,
             _ => {}
         }
+    }
+
+    fn on_namespace_left(&mut self, model: &Model, cases: &Cases, namespace: &Name) {
+        if !self.joined.remove(namespace) {
+            return;
+        }
+        let elsewhere =
+            model.config.default_workload_namespace.as_ref().filter(|_| &**namespace == "default");
+        for unwatched in elsewhere.into_iter().chain([namespace]) {
+            self.watches.retain(|(_, place), _| place != unwatched);
+            self.unwatched_after.insert(unwatched.clone(), self.requests.1);
+        }
+        for case in cases.all.iter().filter(|case| case.function.namespace == *namespace) {
+            self.told[case.index].on_namespace_left(model.now);
+        }
+    }
+
+    /// Whether it is a list or a watch from before its namespace left.
+    fn is_abandoned(&self, id: RequestId, request: &Request) -> bool {
+        let unwatched_after =
+            request.namespace.as_ref().and_then(|it| *self.unwatched_after.get(it)?);
+        matches!(request.verb, Verb::List { .. } | Verb::Watch { .. })
+            && Some(id) <= unwatched_after
     }
 
     fn hear(&mut self, model: &Model, cases: &Cases, from: u32, report: &Report) {
@@ -194,7 +231,13 @@ impl Process {
         }
     }
 
-    fn on_response(&mut self, now: Time, cases: &Cases, request: &Request, response: &Response) {
+    fn on_response(
+        &mut self,
+        model: &Model,
+        cases: &Cases,
+        request: &Request,
+        response: &Response,
+    ) {
         if matches!(request.verb, Verb::List { .. } | Verb::Watch { .. }) {
             self.watches
                 .entry((request.kind, request.namespace.clone().unwrap_or_default()))
@@ -203,9 +246,9 @@ impl Process {
         }
         match response {
             Response::Present(object) | Response::Done(Outcome::Applied(Some(object))) => {
-                self.on_object(now, cases, request.kind, object, true)
+                self.on_object(model, cases, request.kind, object, true)
             }
-            Response::Deleted(object) => self.on_object(now, cases, request.kind, object, false),
+            Response::Deleted(object) => self.on_object(model, cases, request.kind, object, false),
             _ => {}
         }
         if let (Kind::Function, Verb::Get { .. }, Response::Done(outcome)) =
@@ -236,7 +279,15 @@ impl Process {
         self.reads.insert(name, live.map(|function| function.metadata.uid.clone()));
     }
 
-    fn on_object(&mut self, now: Time, cases: &Cases, kind: Kind, object: &Object, exists: bool) {
+    fn on_object(
+        &mut self,
+        model: &Model,
+        cases: &Cases,
+        kind: Kind,
+        object: &Object,
+        exists: bool,
+    ) {
+        let now = model.now;
         if kind == Kind::Pod && (!exists || object.metadata.deletion_timestamp.is_some()) {
             self.left.insert(object.metadata.name.clone());
         }
@@ -245,7 +296,9 @@ impl Process {
             Kind::Deployment | Kind::HorizontalPodAutoscaler => cases.of_workload(&object.name()),
             _ => None,
         };
-        let Some(case) = case else { return };
+        let Some(case) = case.filter(|it| self.serves(model, &it.function.namespace)) else {
+            return;
+        };
         let told = &mut self.told[case.index];
         match kind {
             Kind::Function => told.on_function(now, object, exists),

@@ -77,6 +77,22 @@ impl ProcessView {
             || self.applied_min > Some(0);
     }
 
+    /// The process forgets the objects, and remembers its requests and the addresses that it has given out.
+    pub(super) fn on_namespace_left(&mut self, now: Time) {
+        let Self { address_at, perhaps_address_at, waiting, carrying, carried_until, .. } = *self;
+        let ever_sent_scale_down = self.ever_sent_scale_down;
+        *self = Self {
+            ours: Some((false, now)),
+            address_at,
+            perhaps_address_at,
+            waiting,
+            carrying,
+            carried_until,
+            ever_sent_scale_down,
+            ..Self::default()
+        };
+    }
+
     pub(super) fn give_address(&mut self, now: Time) {
         self.address_at = now;
         self.perhaps_address_at = now;

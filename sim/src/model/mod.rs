@@ -6,6 +6,7 @@ mod annotations;
 mod api_server;
 pub(crate) mod fact;
 pub(crate) mod members;
+mod namespaces;
 mod pods;
 pub(crate) mod services;
 mod troubles;
@@ -32,6 +33,7 @@ pub(crate) struct Model {
     pub(crate) replicated: bool,
     /// The namespaces in which rules, hours or groups have a say at some time.
     pub(crate) environments: BTreeSet<Name>,
+    pub(crate) memberships: BTreeMap<Name, namespaces::Membership>,
     pub(crate) api: ApiServer,
     /// The pods of each Deployment or StatefulSet, by its name.
     pub(crate) fleets: BTreeMap<ObjectName, Fleet>,
@@ -56,6 +58,7 @@ impl Model {
             environments: scenario.environments(),
             api: ApiServer::new(settings.page_size.map_or(u32::MAX, Into::into))
                 .with_default_phase(scenario.ebb.shows_phases),
+            memberships: BTreeMap::new(),
             fleets: BTreeMap::new(),
             routes: BTreeMap::new(),
             images: settings.images.clone(),
@@ -90,10 +93,6 @@ impl Model {
 
     pub(crate) fn is_environment(&self, namespace: &str) -> bool {
         self.environments.contains(namespace)
-    }
-
-    pub(crate) fn watches(&self, namespace: &str) -> bool {
-        self.config.namespaces.as_ref().is_none_or(|watched| watched.contains(namespace))
     }
 
     /// The pods that a connection to a Service could reach.

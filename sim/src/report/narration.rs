@@ -61,6 +61,9 @@ impl Narrator {
                 Command::Report(
                     notice @ (Notice::Problem(_)
                     | Notice::Mended(_)
+                    | Notice::NamespaceJoined(_)
+                    | Notice::NamespaceLeaving(_)
+                    | Notice::NamespaceLeft(_)
                     | Notice::UnknownLease { .. }
                     | Notice::Contested { .. }),
                 ),

@@ -310,7 +310,12 @@ impl Action {
         match self {
             Self::Patch { kind, name, .. } | Self::Delete(Target { kind, name, .. }) => (!matches!(
                 kind,
-                Kind::Secret | Kind::ConfigMap | Kind::Pat | Kind::EndpointSlice | Kind::Namespace
+                Kind::Secret
+                    | Kind::ConfigMap
+                    | Kind::Pat
+                    | Kind::EndpointSlice
+                    | Kind::Namespace
+                    | Kind::FissionTenant
             ))
             .then_some(name),
             Self::Recreate(function)

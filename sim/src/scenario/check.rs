@@ -186,7 +186,7 @@ fn check_permission(only: &str) -> Result<(), String> {
     const VERBS: &str = "get list watch create patch delete";
     const RESOURCES: &str = "functions functions/status services deployments deployments/scale \
         horizontalpodautoscalers pods secrets configmaps events pats leases \
-        statefulsets statefulsets/scale endpointslices networkpolicies ingresses cronjobs namespaces";
+        statefulsets statefulsets/scale endpointslices networkpolicies ingresses cronjobs namespaces fissiontenants";
     let is = |known: &str, word: &str| known.split(' ').any(|known| known == word);
     let fits = match only.split_whitespace().collect::<Vec<_>>()[..] {
         [] => true,

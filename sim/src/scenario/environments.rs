@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use ebb_core::FollowConfig;
 use ebb_core::api::{Kind, Name};
 use serde_json::{Value, json};
 
@@ -23,7 +24,10 @@ fn environment_of(action: &Action) -> Option<Name> {
     let is_in_one = match action {
         Action::Follower(action) => return environment_of(action),
         Action::Apply(it) => return has_a_say(it.kind, &json!(it)).then(|| it.name().namespace),
-        Action::Patch { kind: Kind::Namespace, name, .. } => return Some(name.0.name.clone()),
+        Action::Patch { kind: Kind::Namespace, name, merge } => {
+            let mut keys = merge["metadata"]["annotations"].as_object()?.keys();
+            return keys.any(|key| key != FollowConfig::MANAGED_BY).then(|| name.0.name.clone());
+        }
         Action::Patch { kind, merge, .. } => has_a_say(*kind, merge),
         Action::Gateway(request) => request.client != Client::default(),
         Action::Connect(connection) => connection.client != Client::default(),

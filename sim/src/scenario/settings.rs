@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use ebb_core::api::Name;
-use ebb_core::{Config, LeaseConfig, ServicesConfig};
+use ebb_core::{Config, FollowConfig, LabelSelector, LeaseConfig, ServicesConfig};
 use serde::{Deserialize, Serialize};
 
 use super::{Span, is_default};
@@ -13,9 +13,13 @@ use super::{Span, is_default};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct EbbSettings {
-    /// Empty means all.
+    /// Empty means all, unless one of the next two is set.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) namespaces: BTreeSet<Name>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) namespace_selector: Option<LabelSelector>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) fission_tenants: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) function_namespace: Option<Name>,
     #[serde(skip_serializing_if = "is_default")]
@@ -71,7 +75,12 @@ impl EbbSettings {
 
     pub(crate) fn config(&self) -> Config {
         let mut config = Config::default();
-        config.namespaces = (!self.namespaces.is_empty()).then(|| self.namespaces.clone());
+        let mut follows = FollowConfig::default();
+        follows.selector = self.namespace_selector.clone();
+        follows.fission_tenants = self.fission_tenants;
+        config.follows = (follows != FollowConfig::default()).then_some(follows);
+        let is_everywhere = self.namespaces.is_empty() && config.follows.is_none();
+        config.namespaces = (!is_everywhere).then(|| self.namespaces.clone());
         config.default_workload_namespace = self.function_namespace.clone();
         config.router_address_ttl =
             self.router_address_ttl.map_or(config.router_address_ttl, |ttl| ttl.0);

@@ -90,6 +90,11 @@ impl<'a> Context<'a> {
         self.model.api.manager = has_services.then(|| field_manager(by).into());
         let result = write(&mut self.model.api);
         while let Some(change) = self.model.api.news.pop_front() {
+            if matches!(change.kind, Kind::Namespace | Kind::FissionTenant) {
+                for namespace in self.model.update_memberships() {
+                    self.trouble_for(Scope::Namespace(namespace), Duration::ZERO);
+                }
+            }
             self.observe(Fact::Changed(&change, by));
             network::broadcast(self, &change);
             deployments::on_change(self, &change, by);

@@ -4,6 +4,7 @@ mod cycles;
 mod fields;
 mod mixed;
 mod takeover;
+mod tenants;
 
 use crate::harness::{Fission, request, sample_image, until};
 

@@ -14,6 +14,7 @@ pub(crate) struct Fission {
     pub(crate) folder: PathBuf,
     pub(crate) home: Site,
     pub(crate) site: Site,
+    has_tenants: bool,
 }
 
 /// The guide, from a heading on.
@@ -33,6 +34,11 @@ impl Fission {
     }
 
     pub(crate) fn install() -> Self {
+        Self::install_with("tenancy.mode=static")
+    }
+
+    /// `values` are for Fission's chart.
+    pub(crate) fn install_with(values: &str) -> Self {
         let folder = PathBuf::from(
             std::env::var_os("EBB_TEST_FISSION").expect("EBB_TEST_FISSION is not set"),
         );
@@ -41,17 +47,18 @@ impl Fission {
             ["fission-bundle", "fetcher"].into_iter().for_each(|it| load(&folder, it))
         });
         let site = Site::alone();
-        let fission = Self { folder, home: site.neighbour(), site };
+        let has_tenants = !values.contains("tenancy.mode=static");
+        let fission = Self { folder, home: site.neighbour(), site, has_tenants };
         fission.home.delete("serviceaccounts", "ebb");
         kube().remove_crd();
         // The chart's defaults would report the installation to its makers.
-        fission.shell(
+        fission.shell(&format!(
             "kubectl create -k $RELEASE/crds && kubectl wait --for condition=Established crd --all
             helm install fission $RELEASE/chart -n $FISSION --no-hooks --wait --timeout 3m \
               --set analytics=false,gaTrackingID=,defaultNamespace=$FUNCTIONS,imageTag=test,fetcher.imageTag=test \
-              --set routerServiceType=ClusterIP,persistence.enabled=false,mqt_keda.enabled=false
+              --set routerServiceType=ClusterIP,persistence.enabled=false,mqt_keda.enabled=false,{values}
             kubectl scale -n $FISSION --replicas 0 deployment storagesvc timer kubewatcher",
-        );
+        ));
         let probe = format!("{}?dryRun=All", fission.site.path("functions", ""));
         until("the webhook", || {
             kube().send("POST", &probe, &fission.manifest("probe", &json!({}))).status == 201
@@ -77,6 +84,7 @@ impl Fission {
             ("FUNCTIONS", &self.site.namespace),
             ("REPOSITORY", "ebb"),
             ("TAG", "local"),
+            ("TENANTS", if self.has_tenants { "true" } else { "false" }),
             ("FISSION_IMAGE", "ghcr.io/fission/fission-bundle:test"),
         ]);
         output_of(&mut command)
@@ -150,6 +158,8 @@ impl Drop for Fission {
             kubectl delete pods -n $FISSION --all --grace-period 1
             kubectl get functions -n $FUNCTIONS -o jsonpath='{.items[?(@.metadata.finalizers)].metadata.name}' |
               xargs -r kubectl patch functions -n $FUNCTIONS --type merge -p '{"metadata": {"finalizers": null}}'
+            { kubectl get fissiontenants -o name || true; } |
+              xargs -r kubectl patch --type merge -p '{"metadata": {"finalizers": null}}'
             kubectl delete -k $RELEASE/crds"#,
         );
         kube().install_crd();

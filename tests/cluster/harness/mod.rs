@@ -8,6 +8,7 @@ mod http;
 mod kube;
 mod link;
 mod load;
+mod namespaces;
 mod process;
 pub(crate) mod programs;
 mod sample;
@@ -17,6 +18,7 @@ pub(crate) mod shop;
 mod signature;
 mod sink;
 mod site;
+mod yuanrong;
 
 use std::time::{Duration, Instant};
 
@@ -36,6 +38,7 @@ pub(crate) use shell::Shell;
 pub(crate) use signature::signature;
 pub(crate) use sink::Sink;
 pub(crate) use site::Site;
+pub(crate) use yuanrong::Upstream;
 
 const PATIENCE: Duration = Duration::from_secs(90);
 

@@ -67,28 +67,6 @@ impl Site {
         self.create("rolebindings", &binding);
     }
 
-    /// Lets the service account watch this namespace's own object, as the chart does.
-    pub(crate) fn grant_defaults(&self) {
-        let (group, name) = ("rbac.authorization.k8s.io", &self.namespace);
-        let rule = json!({"apiGroups": [""], "resources": ["namespaces"], "resourceNames": [name], "verbs": ["list", "watch"]});
-        let role = json!({"metadata": {"name": name}, "rules": [rule]});
-        let binding = json!({
-            "metadata": {"name": name},
-            "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": name},
-            "subjects": [{"kind": "ServiceAccount", "namespace": name, "name": "ebb"}],
-        });
-        for (resource, object) in [("clusterroles", role), ("clusterrolebindings", binding)] {
-            let reply = kube().send("POST", &format!("/apis/{group}/v1/{resource}"), &object);
-            assert!(matches!(reply.status, 201 | 409), "{reply:?}");
-        }
-    }
-
-    /// Changes the annotations of the namespace itself.
-    pub(crate) fn set_defaults(&self, annotations: &Value) {
-        let path = format!("/api/v1/namespaces/{}", self.namespace);
-        kube().must("PATCH", &path, &json!({"metadata": {"annotations": annotations}}));
-    }
-
     /// Sets the role to everything but these resources.
     pub(crate) fn forbid(&self, resources: &[&str]) {
         self.patch("roles", "ebb", &role(resources));
@@ -253,7 +231,7 @@ impl Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
-        kube().send("DELETE", &format!("/api/v1/namespaces/{}", self.namespace), &Value::Null);
+        kube().send("DELETE", &self.own_path(), &Value::Null);
     }
 }
 

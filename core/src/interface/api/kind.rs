@@ -27,6 +27,8 @@ pub enum Kind {
     CronJob,
     /// The core files a Namespace in itself, so its `metadata.namespace` is its name.
     Namespace,
+    /// It belongs to no namespace, so its `metadata.namespace` is empty.
+    FissionTenant,
 }
 
 pub(crate) struct Descriptor {
@@ -72,6 +74,10 @@ impl Kind {
             Self::Ingress => of("networking.k8s.io/v1", "ingresses"),
             Self::CronJob => of("batch/v1", "cronjobs"),
             Self::Namespace => of("v1", "namespaces"),
+            Self::FissionTenant => Descriptor {
+                install_hint: Some("install the CRDs of Fission v1.27 or later"),
+                ..of("fission.io/v1", "fissiontenants")
+            },
             Self::Pat => Descriptor {
                 install_hint: Some(
                     "install the operator's, or `ebb crd pat | kubectl create -f -`",

@@ -81,10 +81,9 @@ impl Callers {
             return;
         }
         let answer = if !workload.has_function() {
-            Answer::Failed(not_found(
-                workload.name(),
-                "has been deleted, or is no longer a container function",
-            ))
+            let why = "has been deleted, or is no longer a container function";
+            let has_left = check_name(cx, workload.name()).err();
+            Answer::Failed(has_left.unwrap_or_else(|| not_found(workload.name(), why)))
         } else if workload.availability().can_give_address() {
             Answer::Address(workload.give_address(cx))
         } else if let Some(cause) = workload.availability().fail_fast_cause(cx) {
@@ -274,6 +273,9 @@ fn lookup_failure(
     Question { function, uid, .. }: &Question,
     outcome: &Outcome,
 ) -> Cause {
+    if let Err(cause) = check_name(cx, function) {
+        return cause;
+    }
     let error = match outcome {
         Outcome::Applied(Some(found))
             if uid.as_ref().is_some_and(|uid| *uid != found.metadata.uid) =>

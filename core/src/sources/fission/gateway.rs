@@ -34,8 +34,10 @@ impl Gateway {
             .of_function(function)
             .filter(|&key| workloads[key].availability().is_exposed());
         let Some(key) = exposed else {
-            if check_name(cx, function).is_ok() {
-                check_listed(cx, &function.namespace)?;
+            match check_name(cx, function) {
+                Ok(()) => check_listed(cx, &function.namespace)?,
+                Err(cause) if cause.reason == Reason::Unavailable => return Err(cause),
+                Err(_) => {}
             }
             return Err(no_such_function());
         };

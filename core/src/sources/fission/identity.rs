@@ -18,11 +18,13 @@ impl Identity {
         Self { function: function.name(), uid: function.metadata.uid.clone() }
     }
 
-    /// The Function that an object's labels name, if it is in a watched namespace.
+    /// The Function that an object's labels name, if it is in a namespace that is watched or may come to be.
     pub(super) fn from_labels(labels: &Labels, config: &Config) -> Option<Self> {
         let label = |key| labels.get(key).map(String::as_str);
         let function = ObjectName::new(label("functionNamespace")?, label("functionName")?);
-        let ours = config.watches(&function.namespace) && label(VERSION_LABEL).is_none();
+        let may_be_watched =
+            config.names_for_functions(&function.namespace) || config.follows_functions();
+        let ours = may_be_watched && label(VERSION_LABEL).is_none();
         ours.then_some(Self { function, uid: label("functionUid")?.into() })
     }
 

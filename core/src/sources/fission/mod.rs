@@ -20,10 +20,11 @@ mod pod_tasks;
 mod queries;
 mod router;
 mod spec;
+mod watches;
 mod workload;
 mod workloads;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use callers::Callers;
 use finalizers::Finalizers;
@@ -36,6 +37,7 @@ use pod_tasks::PodTasks;
 pub(crate) use queries::readiness;
 pub use router::{RouterError, RouterRequest};
 pub(crate) use spec::FUNCTION_CONTAINER_MARK;
+pub(crate) use watches::{watch, watches};
 pub(crate) use workload::is_gateway_switch;
 use workload::{StatusAccess, Write, plan};
 use workloads::Workloads;
@@ -45,11 +47,12 @@ use crate::base::{Env, Key, Timer};
 use crate::context::Context;
 use crate::election::Role;
 use crate::kube::{Event, Freshness, Kube, Priority};
+use crate::namespaces::Namespaces;
 use crate::sources::arrival::Arrival;
 use crate::sources::named::{NamedService, NamedWay};
 use crate::{
-    Answer, Call, CallId, Cause, Client, Config, Dialled, FollowerReport, LeaderReply, LeaseState,
-    Reason, Screening, Time,
+    Answer, Call, CallId, Cause, Client, Dialled, FollowerReport, LeaderReply, LeaseState, Reason,
+    Screening, Time,
 };
 
 /// All functions. It passes each input to the part that owns the state concerned.
@@ -65,24 +68,6 @@ pub(crate) struct Functions {
     writes: BTreeMap<RequestId, (Key, Write)>,
     status: StatusAccess,
     is_draining: bool,
-}
-
-/// The kinds that must be watched, each with its namespace. `None` stands for all namespaces.
-pub(crate) fn watches(config: &Config) -> BTreeSet<(Kind, Option<Name>)> {
-    let namespaces: Vec<_> = match &config.namespaces {
-        None => vec![None],
-        Some(listed) => listed.iter().map(Some).collect(),
-    };
-    let mut watches = BTreeSet::new();
-    for namespace in namespaces {
-        watches.extend(
-            [Kind::Function, Kind::Secret, Kind::ConfigMap].map(|kind| (kind, namespace.cloned())),
-        );
-        let of_objects = namespace.map(|namespace| config.workload_namespace(namespace));
-        let kinds = [Kind::Service, Kind::Deployment, Kind::HorizontalPodAutoscaler, Kind::Pod];
-        watches.extend(kinds.map(|kind| (kind, of_objects.cloned())));
-    }
-    watches
 }
 
 impl Functions {
@@ -165,7 +150,7 @@ impl Functions {
 
     /// How sure ebb is that it knows of every Function in the namespace.
     pub(crate) fn freshness(&self, cx: &Context, namespace: &str) -> Freshness {
-        if cx.config.watches(namespace) {
+        if cx.watches_functions(namespace) {
             cx.kube.freshness(Kind::Function, namespace)
         } else {
             Freshness::Current
@@ -184,6 +169,12 @@ impl Functions {
         let after = self.workloads.functions_after(Some(ObjectName::new(namespace.clone(), "")));
         let names = after.map(|(name, _)| name.clone()).take_while(|it| it.namespace == *namespace);
         Vec::from_iter(names).iter().for_each(|name| self.reconsider(name));
+    }
+
+    /// The namespace has left. Its objects are delivered as gone, and nothing is decided on that.
+    pub(crate) fn let_go(&mut self, cx: &mut Context, namespace: &Name) {
+        watches::unwatch(cx, namespace);
+        self.status.forget(namespace);
     }
 
     pub(crate) fn on_clock_change(&mut self, env: &mut Env) {
@@ -344,8 +335,10 @@ impl Functions {
 
     /// Whether a Function names the lease, or one that ebb is about to see might. A namespace that ebb
     /// may not read can stay so for ever, and it must not keep every ended id from being used again.
-    pub(crate) fn may_be_held_by(&self, kube: &Kube, lease: &str) -> bool {
-        self.is_held_by(lease) || kube.is_catching_up(Kind::Function)
+    pub(crate) fn may_be_held_by(&self, kube: &Kube, namespaces: &Namespaces, lease: &str) -> bool {
+        self.is_held_by(lease)
+            || kube.is_catching_up(Kind::Function)
+            || namespaces.is_catching_up(kube)
     }
 
     /// Follows a change of `cx.role`.

@@ -131,6 +131,7 @@ impl PodTasks {
     ) {
         if let Some(Workload { resources, .. }) = workload
             && resources.replicas() == 0
+            && cx.watches_functions(&resources.function_name().namespace)
             && cx.role.writes()
         {
             let verb = Verb::DeleteWithin { name, uid, seconds: DRAINED_GRACE_SECONDS };

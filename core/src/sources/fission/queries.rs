@@ -8,9 +8,10 @@ use crate::context::Context;
 use crate::kube::Freshness;
 use crate::{Answer, Cause, FunctionPage, Reason};
 
-/// ebb is ready once every namespace has been listed or has failed, and at least one has been listed.
-/// One forbidden namespace must not take the others out of service.
+/// ebb is ready once every namespace has been listed or has failed, and at least one of the named ones has
+/// been listed. One that is forbidden, or that joins later, must not take the others out of service.
 pub(crate) fn readiness(cx: &Context) -> Result<(), Cause> {
+    cx.namespaces.readiness(&cx.kube)?;
     let everywhere = [Name::default()].into();
     let namespaces = cx.config.namespaces.as_ref().unwrap_or(&everywhere);
     let unlisted: Vec<_> =
@@ -83,8 +84,8 @@ pub(super) fn list(
     after: Option<ObjectName>,
     limit: usize,
 ) -> Answer {
-    if namespace.as_ref().is_some_and(|namespace| !cx.config.watches(namespace)) {
-        return Answer::Failed(Cause::new(Reason::NotFound, "ebb does not watch that namespace"));
+    if let Some(unwatched) = namespace.as_ref().filter(|it| !cx.watches_functions(it)) {
+        return Answer::Failed(cx.unwatched(unwatched));
     }
     if let Err(cause) =
         readiness(cx).and_then(|()| namespace.iter().try_for_each(|it| check_listed(cx, it)))
@@ -109,8 +110,10 @@ pub(super) fn check_name(cx: &Context, function: &ObjectName) -> Result<(), Caus
             Reason::BadCall,
             "the function's namespace or name is not a valid Kubernetes name",
         ))
-    } else if !cx.config.watches(&function.namespace) {
-        Err(not_found(function, "is in a namespace that ebb does not watch"))
+    } else if !cx.watches_functions(&function.namespace) {
+        let doubt = cx.namespaces.why_unwatched(&cx.kube, &function.namespace);
+        Err(doubt
+            .unwrap_or_else(|| not_found(function, "is in a namespace that ebb does not watch")))
     } else {
         Ok(())
     }
@@ -134,7 +137,7 @@ enum Unlisted<'a> {
 impl Unlisted<'_> {
     fn cause(&self) -> Cause {
         match self {
-            Self::Listing => Cause::new(Reason::Unavailable, "ebb is still listing the cluster"),
+            Self::Listing => Cause::still_listing(),
             Self::Failed(error) => Cause::new(Reason::Unavailable, error),
         }
     }

@@ -78,7 +78,8 @@ fn of_bystander(object: &WorkloadObject) -> (Front, Wishes) {
 
 /// Nothing uses a worker, so by default it has no idle time of its own.
 fn of_worker(cx: &Context, table: &Table, workload: &Workload) -> (Front, Wishes) {
-    let Some(object) = &workload.object else { return Default::default() };
+    let object = workload.object.as_ref().filter(|_| !table.is_leaving(&workload.name.namespace));
+    let Some(object) = object else { return Default::default() };
     if !object.asks_to_join {
         return of_bystander(object);
     }

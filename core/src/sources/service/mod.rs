@@ -46,6 +46,7 @@ use crate::base::{Env, Timer};
 use crate::context::Context;
 use crate::election::Role;
 use crate::kube::{Event, Freshness, Kube, Priority};
+use crate::namespaces::{Scope, Survey};
 use crate::sources::named::{NamedService, NamedWay};
 use crate::sources::pauses::Pausable;
 use crate::{
@@ -80,7 +81,7 @@ impl Services {
     pub(crate) fn new(env: &mut Env, kube: &mut Kube, config: Option<&ServicesConfig>) -> Self {
         let off = || ServicesConfig { namespaces: Some([].into()), ..ServicesConfig::default() };
         let config = config.cloned().unwrap_or_else(off);
-        view::watch(env, kube, &config);
+        view::watch_named(env, kube, &config);
         Self {
             table: Table::default(),
             ports: Ports::new(&config),
@@ -94,10 +95,10 @@ impl Services {
 
     /// A namespace that cannot be listed must not take the others, or the functions, out of service.
     pub(crate) fn readiness(&self, cx: &Context) -> Result<(), Cause> {
-        if view::is_listing(&cx.kube, &self.config) {
-            return Err(Cause::new(Reason::Unavailable, "ebb is still listing the cluster"));
+        if view::is_listing(cx, &self.config) {
+            return Err(Cause::still_listing());
         }
-        match view::error_everywhere(&cx.kube, &self.config) {
+        match view::error_everywhere(cx, &self.config) {
             Some(error) if !cx.config.has_functions() => {
                 Err(Cause::new(Reason::Unavailable, error))
             }
@@ -165,10 +166,10 @@ impl Services {
 
     /// How sure ebb is that it knows of every workload of this source in the namespace.
     pub(crate) fn freshness(&self, cx: &Context, namespace: &str) -> Freshness {
-        match &self.config.namespaces {
-            Some(watched) if !watched.contains(namespace) => Freshness::Current,
-            _ if self.stage == Stage::Listing => Freshness::Unlisted,
-            _ => view::View::of(&cx.kube, namespace).whole,
+        match self.stage {
+            _ if !cx.watches_services(namespace) => Freshness::Current,
+            Stage::Listing => Freshness::Unlisted,
+            _ => view::View::of(cx, namespace).whole,
         }
     }
 
@@ -179,6 +180,38 @@ impl Services {
 
     pub(crate) fn reconsider_namespace(&mut self, namespace: &Name) {
         self.table.mark_workloads_in(namespace);
+    }
+
+    /// A followed namespace has joined, is leaving or has left.
+    pub(crate) fn on_scope_change(
+        &mut self,
+        cx: &mut Context,
+        namespace: &Name,
+        before: Scope,
+        after: Scope,
+    ) {
+        match (before.watches_services, after.watches_services) {
+            (false, true) => view::watch(&mut cx.env, &mut cx.kube, namespace),
+            (true, false) => view::unwatch(&mut cx.env, &mut cx.kube, namespace),
+            _ => {}
+        }
+        self.table.set_leaving(namespace, after.watches_services && !after.is_member);
+    }
+
+    pub(crate) fn on_claim_change(&mut self, namespace: &Name) {
+        self.table.mark_all_in(namespace);
+    }
+
+    /// A namespace that is leaving, and in which something has changed.
+    pub(crate) fn poll_namespace_to_survey(&mut self) -> Option<Name> {
+        self.table.poll_changed_leaving()
+    }
+
+    pub(crate) fn survey(&self, cx: &Context, namespace: &Name) -> Survey {
+        Survey {
+            is_current: view::View::of_watches(cx, namespace).whole == Freshness::Current,
+            has_traces: self.table.has_traces_in(namespace),
+        }
     }
 
     pub(crate) fn on_clock_change(&mut self) {
@@ -250,12 +283,14 @@ impl Services {
                 self.writes.on_outcome(cx, &mut self.table, &mut self.ports, *id, outcome)
             }
             Event::FreshnessChanged => {
-                if self.stage == Stage::Listing && !view::is_listing(&cx.kube, &self.config) {
+                if self.stage == Stage::Listing && !view::is_listing(cx, &self.config) {
                     self.stage = Stage::Serving;
                     self.ports.on_listed(cx.env.now);
                     self.table.end_first_look();
                 }
-                if view::unsure_of_ports(&cx.kube, &self.config).is_none() {
+                if self.ports.unsure_since.is_some()
+                    && view::unsure_of_ports(cx, &self.config).is_none()
+                {
                     self.ports.unsure_since = None;
                 }
                 self.table.unpark();

@@ -122,6 +122,10 @@ pub(super) fn needs_ebb(
     deadlines: &mut Deadlines,
 ) -> bool {
     let Some(object) = &service.object else { return false };
+    if service.is_ebbs() && service.is_namespace_leaving {
+        // Its Function is no longer served, and its ports must not lead to whoever gets them next.
+        return false;
+    }
     if service.is_managed() || object.has_key {
         return true;
     }

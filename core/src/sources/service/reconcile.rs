@@ -76,7 +76,7 @@ impl Reconciler<'_> {
             }
             Job::Workload(key) if self.table.workloads.get(key).is_some() => {
                 let workload = self.table.change_workload(key);
-                let view = View::of(&cx.kube, &workload.name.namespace);
+                let view = View::of(cx, &workload.name.namespace);
                 if let Some((step, _)) =
                     workload.next_step(cx, view, deadlines).filter(|it| it.1 <= queued_at)
                 {
@@ -88,11 +88,12 @@ impl Reconciler<'_> {
         self.run(cx);
     }
 
-    /// This returns `None` if the Service's namespace has not been listed.
+    /// This returns `None` if the Service's namespace has yet to be listed. In one that is no longer
+    /// watched every object is gone, and what ebb has kept of it is forgotten in the usual way.
     fn review_service(&mut self, cx: &mut Context, key: Key) -> Option<Deadlines> {
         let now = cx.env.now;
         let service = &self.table.services[key];
-        let view = View::of(&cx.kube, &service.name.namespace);
+        let view = View::of(cx, &service.name.namespace);
         let knows_all = view.whole == Freshness::Current
             && named::are_owners_known(cx, &service.name.namespace);
         if view.essential == Freshness::Unlisted
@@ -101,7 +102,9 @@ impl Reconciler<'_> {
         {
             self.table.parked.services.insert(key);
         }
-        if view.essential == Freshness::Unlisted {
+        if view.essential == Freshness::Unlisted
+            && cx.watches_services(&self.table.services[key].name.namespace)
+        {
             return None;
         }
         let service = &self.table.services[key];
@@ -162,13 +165,16 @@ impl Reconciler<'_> {
             return ports;
         }
         // With the key in its selector it has no endpoints without ebb, whatever a stale view might say against it.
-        let view = View::of(&cx.kube, &service.name.namespace);
+        let view = View::of(cx, &service.name.namespace);
         let may_be_refused = view.whole < Freshness::Current && !service.has_key();
-        let is_unsure = view::unsure_of_ports(&cx.kube, self.config).is_some();
+        let is_unsure = view::unsure_of_ports(cx, self.config).is_some();
         track(&mut self.ports.unsure_since, cx.env.now, is_unsure);
         let has_waited = view.essential == Freshness::Current
             && deadlines.has_lasted(self.ports.unsure_since, UNREADABLE_PATIENCE);
-        if may_be_refused || (is_unsure && !has_waited) {
+        if may_be_refused
+            || cx.namespaces.lacks_claim(&service.name.namespace)
+            || (is_unsure && !has_waited)
+        {
             self.table.parked.services.insert(key);
             return ports;
         }
@@ -184,14 +190,16 @@ impl Reconciler<'_> {
     fn reconcile_workload(&mut self, cx: &mut Context, key: Key) {
         let now = cx.env.now;
         let (front, wishes) = front::read(cx, self.table, key);
-        let view = View::of(&cx.kube, &self.table.workloads[key].name.namespace);
+        let view = View::of(cx, &self.table.workloads[key].name.namespace);
         if view.essential == Freshness::Unlisted
             || (view.whole < Freshness::Current && front.is_managed)
             || wishes.is_incomplete()
         {
             self.table.parked.workloads.insert(key);
         }
-        if view.essential == Freshness::Unlisted {
+        if view.essential == Freshness::Unlisted
+            && cx.watches_services(&self.table.workloads[key].name.namespace)
+        {
             return;
         }
         let mut deadlines = Deadlines::new(now);
@@ -326,7 +334,7 @@ impl Reconciler<'_> {
             workload: service.workload.and_then(|key| self.table.workloads.get(key)),
             ports: self.ports,
             relays: &self.coordination.relays,
-            view: View::of(&cx.kube, &service.name.namespace),
+            view: View::of(cx, &service.name.namespace),
             are_owners_known: named::are_owners_known(cx, &service.name.namespace),
         }
     }

@@ -91,7 +91,7 @@ fn start_of_page(
 ) -> Result<Option<ObjectName>, Cause> {
     match namespace {
         Some(namespace) => check_namespace(cx, config, namespace)?,
-        None if view::is_listing(&cx.kube, config) => return Err(still_listing()),
+        None if view::is_listing(cx, config) => return Err(Cause::still_listing()),
         None => {}
     }
     Ok(after.max(namespace.map(|namespace| ObjectName::new(namespace.clone(), ""))))
@@ -121,20 +121,16 @@ fn is_listed(service: &Service) -> bool {
 }
 
 fn check_namespace(cx: &Context, config: &ServicesConfig, namespace: &str) -> Result<(), Cause> {
-    if config.namespaces.as_ref().is_some_and(|watched| !watched.contains(namespace)) {
-        Err(Cause::new(Reason::NotFound, "ebb does not watch that namespace"))
-    } else if View::of(&cx.kube, namespace).essential == Freshness::Unlisted
-        || view::is_listing(&cx.kube, config)
+    if !cx.watches_services(namespace) {
+        Err(cx.unwatched(namespace))
+    } else if View::of(cx, namespace).essential == Freshness::Unlisted
+        || view::is_listing(cx, config)
     {
         Err(view::error(&cx.kube, namespace)
-            .map_or_else(still_listing, |error| Cause::new(Reason::Unavailable, error)))
+            .map_or_else(Cause::still_listing, |error| Cause::new(Reason::Unavailable, error)))
     } else {
         Ok(())
     }
-}
-
-fn still_listing() -> Cause {
-    Cause::new(Reason::Unavailable, "ebb is still listing the cluster")
 }
 
 fn not_found(service: &ObjectName, why: &str) -> Cause {
@@ -244,7 +240,7 @@ fn holds(cx: &Context, workload: &Workload, open_requests: usize) -> Vec<Hold> {
         (Hold::Requests, open_requests > 0),
         (Hold::DirectTraffic, workload.front.proxied_since.is_none()),
         (Hold::Contested, now < workload.contest.until),
-        (Hold::BrokenView, View::of(&cx.kube, &workload.name.namespace).whole < Freshness::Current),
+        (Hold::BrokenView, View::of(cx, &workload.name.namespace).whole < Freshness::Current),
     ];
     let timed =
         workload.scaler.awake_reasons(&workload.target()).map(|(hold, until)| (hold, until > now));
@@ -264,8 +260,11 @@ fn waiting_for(
         return is_users.then(|| "you to remove the key ebb/proxied from its selector; until then ebb relays its connections".into());
     }
     if service.ports.is_empty() {
-        let namespace = view::unsure_of_ports(&cx.kube, config).unwrap_or(&service.name.namespace);
-        return view::error(&cx.kube, namespace).map(str::to_owned);
+        let namespace = view::unsure_of_ports(cx, config).unwrap_or(&service.name.namespace);
+        let error = view::error(&cx.kube, namespace).or(cx.namespaces.error(&cx.kube));
+        return error
+            .map(str::to_owned)
+            .or_else(|| cx.namespaces.missing_claim(&service.name.namespace));
     }
     if object.has_key
         && let Some((name, _)) = service.pod_slices.iter().find(|(_, slice)| !slice.is_empty)

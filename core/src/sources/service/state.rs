@@ -18,6 +18,8 @@ pub(super) struct Service {
     pub(super) key: Key,
     pub(super) name: ObjectName,
     pub(super) object: Option<ServiceObject>,
+    /// It is then given back, whatever its label says.
+    pub(super) is_namespace_leaving: bool,
     /// This is set while a workload of another source asks for a Service of this name.
     pub(super) named: Option<Box<Named>>,
     pub(super) own_slices: Vec<OwnSlice>,
@@ -40,11 +42,12 @@ pub(super) struct Service {
 }
 
 impl Service {
-    pub(super) fn new(key: Key, name: ObjectName) -> Self {
+    pub(super) fn new(key: Key, name: ObjectName, is_namespace_leaving: bool) -> Self {
         Self {
             key,
             name,
             object: None,
+            is_namespace_leaving,
             named: None,
             own_slices: Vec::new(),
             pod_slices: BTreeMap::new(),
@@ -66,7 +69,8 @@ impl Service {
     }
 
     pub(super) fn is_labelled(&self) -> bool {
-        self.object.as_ref().is_some_and(|object| object.label == Label::Manage)
+        !self.is_namespace_leaving
+            && self.object.as_ref().is_some_and(|object| object.label == Label::Manage)
     }
 
     pub(super) fn is_managed(&self) -> bool {
@@ -75,7 +79,10 @@ impl Service {
 
     /// Says so if the Service would be managed, but for a mistake in the key of its label.
     pub(super) fn misplaced_label(&self) -> Option<Cause> {
-        let object = self.object.as_ref().filter(|it| it.label == Label::Absent)?;
+        let object = self
+            .object
+            .as_ref()
+            .filter(|it| it.label == Label::Absent && !self.is_namespace_leaving)?;
         let mistake = object.annotations.as_ref()?.mistakes.iter().find(|it| it.key == SLEEP)?;
         Some(Cause::new(Reason::Misconfigured, &mistake.message))
     }
@@ -88,6 +95,13 @@ impl Service {
     pub(super) fn concerns_ebb(&self) -> bool {
         let is_marked = self.object.as_ref().is_some_and(|it| it.has_key || it.key_is_ebbs);
         self.is_labelled() || is_marked || !self.own_slices.is_empty()
+    }
+
+    /// Whether ebb has yet to finish giving it back.
+    pub(super) fn has_traces(&self) -> bool {
+        let has_ebbs_key = self.object.as_ref().is_some_and(|it| it.key_is_ebbs);
+        let is_relayed = self.has_key() && !self.is_ebbs();
+        has_ebbs_key || is_relayed || !self.own_slices.is_empty() || self.writer.is_busy()
     }
 
     /// Whether ebb has made it for a workload of another source.

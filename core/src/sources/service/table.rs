@@ -32,6 +32,9 @@ pub(super) struct Table {
     dirty: Selection,
     /// These are reconciled when a watch catches up.
     pub(super) parked: Selection,
+    /// The namespaces whose Services are being given back, and those of them in which something has changed.
+    leaving: BTreeSet<Name>,
+    changed_leaving: BTreeSet<Name>,
     revisions: u64,
 }
 
@@ -74,6 +77,38 @@ impl Table {
 
     pub(super) fn mark_workloads_in(&mut self, namespace: &Name) {
         self.dirty.workloads.extend(keys_in(&self.workload_keys, namespace));
+    }
+
+    pub(super) fn mark_all_in(&mut self, namespace: &Name) {
+        self.dirty.services.extend(keys_in(&self.service_keys, namespace));
+        self.mark_workloads_in(namespace);
+    }
+
+    pub(super) fn is_leaving(&self, namespace: &str) -> bool {
+        self.leaving.contains(namespace)
+    }
+
+    pub(super) fn set_leaving(&mut self, namespace: &Name, is_leaving: bool) {
+        if is_leaving {
+            self.leaving.insert(namespace.clone());
+        } else {
+            self.leaving.remove(namespace);
+        }
+        for key in keys_in(&self.service_keys, namespace) {
+            self.services[key].is_namespace_leaving = is_leaving;
+        }
+        self.mark_all_in(namespace);
+    }
+
+    pub(super) fn poll_changed_leaving(&mut self) -> Option<Name> {
+        self.changed_leaving.pop_first()
+    }
+
+    /// Whether anything in the namespace has something of ebb's on it, or may be about to.
+    pub(super) fn has_traces_in(&self, namespace: &Name) -> bool {
+        in_namespace(&self.service_keys, namespace).any(|(_, &key)| self.services[key].has_traces())
+            || in_namespace(&self.workload_keys, namespace)
+                .any(|(_, &key)| self.workloads[key].has_traces())
     }
 
     /// A number that no workload's [revision](Workload::revision) has had before.
@@ -120,6 +155,10 @@ impl Table {
         workloads.extend(services.iter().flat_map(|&key| &self.services[key].selects));
         services.extend(workloads.iter().flat_map(|&key| &self.workloads[key].selected_by));
         workloads.extend(services.iter().flat_map(|&key| &self.services[key].selects));
+        let names = services.iter().map(|&key| &self.services[key].name);
+        let names = names.chain(workloads.iter().map(|&key| &self.workloads[key].name));
+        self.changed_leaving
+            .extend(names.filter_map(|it| self.leaving.get(&it.namespace)).cloned());
         Selection { services, workloads }
     }
 
@@ -139,6 +178,7 @@ impl Table {
         if let Some(service) = self.services.remove(key) {
             self.service_keys.remove(&service.name);
         }
+        self.parked.services.remove(&key);
         env.timers.set(Timer::Service(key), None);
     }
 
@@ -146,6 +186,7 @@ impl Table {
         if let Some(workload) = self.workloads.remove(key) {
             self.workload_keys.remove(&workload.name);
         }
+        self.parked.workloads.remove(&key);
         env.timers.set(Timer::ServiceWorkload(key), None);
     }
 
@@ -273,8 +314,10 @@ impl Table {
     }
 
     pub(super) fn find_or_add_service(&mut self, name: ObjectName) -> Key {
-        let add =
-            |name: &ObjectName| self.services.insert_with(|key| Service::new(key, name.clone()));
+        let is_leaving = self.is_leaving(&name.namespace);
+        let add = |name: &ObjectName| {
+            self.services.insert_with(|key| Service::new(key, name.clone(), is_leaving))
+        };
         *self.service_keys.entry(name).or_insert_with_key(add)
     }
 

@@ -3,6 +3,7 @@
 use crate::ServicesConfig;
 use crate::api::{Kind, Name};
 use crate::base::Env;
+use crate::context::Context;
 use crate::kube::{Freshness, Kube, Resource};
 
 /// Without these, ebb can neither relay a connection nor wake a workload.
@@ -21,59 +22,74 @@ pub(super) struct View {
 }
 
 impl View {
-    pub(super) fn of(kube: &Kube, namespace: &str) -> Self {
+    /// A followed namespace is not wholly current until ebb has claimed it.
+    pub(super) fn of(cx: &Context, namespace: &str) -> Self {
+        let mut view = Self::of_watches(cx, namespace);
+        if cx.namespaces.lacks_claim(namespace) {
+            view.whole = view.whole.min(Freshness::Stale);
+        }
+        view
+    }
+
+    pub(super) fn of_watches(cx: &Context, namespace: &str) -> Self {
         let freshness = |least: Freshness, &kind: &Kind| {
-            least.min(kube.freshness(Resource::unfiltered(kind), namespace))
+            least.min(cx.kube.freshness(Resource::unfiltered(kind), namespace))
         };
         let essential = ESSENTIAL.iter().fold(Freshness::Current, freshness);
-        Self { essential, whole: FOR_REFUSALS.iter().fold(essential, freshness) }
+        let of_membership = cx.namespaces.freshness(&cx.kube, namespace);
+        Self { essential, whole: FOR_REFUSALS.iter().fold(essential.min(of_membership), freshness) }
     }
 }
 
-pub(super) fn watch(env: &mut Env, kube: &mut Kube, config: &ServicesConfig) {
-    for namespace in scopes(config) {
-        for kind in all_kinds() {
-            let namespace = if namespace.is_empty() { None } else { Some(Name::from(namespace)) };
-            kube.watch(env, Resource::unfiltered(kind), namespace);
-        }
-    }
+/// Starts the watches of the namespaces that are named.
+pub(super) fn watch_named(env: &mut Env, kube: &mut Kube, config: &ServicesConfig) {
+    named(config).for_each(|namespace| watch(env, kube, namespace));
 }
 
-/// Whether some first list has neither arrived nor failed.
-pub(super) fn is_listing(kube: &Kube, config: &ServicesConfig) -> bool {
-    scopes(config).any(|namespace| {
-        all_kinds().map(Resource::unfiltered).any(|kind| {
-            kube.freshness(kind, namespace) == Freshness::Unlisted
-                && kube.error(kind, namespace).is_none()
-        })
-    })
+pub(super) fn watch(env: &mut Env, kube: &mut Kube, namespace: &str) {
+    let namespace = (!namespace.is_empty()).then(|| Name::from(namespace));
+    all_kinds().for_each(|kind| kube.watch(env, kind, namespace.clone()));
+}
+
+pub(super) fn unwatch(env: &mut Env, kube: &mut Kube, namespace: &str) {
+    all_kinds().for_each(|kind| kube.unwatch(env, kind, Some(namespace)));
+}
+
+/// Whether some list that ebb needs at its start has neither arrived nor failed.
+pub(super) fn is_listing(cx: &Context, config: &ServicesConfig) -> bool {
+    cx.namespaces.is_starting()
+        || named(config)
+            .any(|namespace| all_kinds().any(|kind| cx.kube.is_listing(kind, namespace)))
 }
 
 /// Why some watch of the namespace fails.
 pub(super) fn error<'a>(kube: &'a Kube, namespace: &str) -> Option<&'a str> {
-    all_kinds().find_map(|kind| kube.error(Resource::unfiltered(kind), namespace))
+    all_kinds().find_map(|kind| kube.error(kind, namespace))
 }
 
-/// Why no namespace at all has been listed.
-pub(super) fn error_everywhere<'a>(kube: &'a Kube, config: &ServicesConfig) -> Option<&'a str> {
-    if scopes(config).any(|namespace| View::of(kube, namespace).essential > Freshness::Unlisted) {
+/// Why none of the named namespaces has been listed.
+pub(super) fn error_everywhere<'a>(cx: &'a Context, config: &ServicesConfig) -> Option<&'a str> {
+    if named(config).any(|namespace| View::of(cx, namespace).essential > Freshness::Unlisted) {
         return None;
     }
-    scopes(config).find_map(|namespace| error(kube, namespace))
+    named(config).find_map(|namespace| error(&cx.kube, namespace))
 }
 
 /// A namespace whose EndpointSlices may have changed unseen. Any port could be in use there.
-pub(super) fn unsure_of_ports<'a>(kube: &Kube, config: &'a ServicesConfig) -> Option<&'a str> {
+/// It is `""` if ebb cannot tell which namespaces may have such slices.
+pub(super) fn unsure_of_ports<'a>(cx: &'a Context, config: &'a ServicesConfig) -> Option<&'a str> {
+    let Some(claimed) = cx.namespaces.claimed(&cx.kube) else { return Some("") };
     let slices = Resource::unfiltered(Kind::EndpointSlice);
-    scopes(config).find(|namespace| kube.freshness(slices, namespace) < Freshness::Current)
+    let mut all = named(config).chain(claimed.iter().map(|it| &**it));
+    all.find(|namespace| cx.kube.freshness(slices, namespace) < Freshness::Current)
 }
 
-/// The watched namespaces, where `""` stands for all.
-fn scopes(config: &ServicesConfig) -> impl Iterator<Item = &str> {
+/// The namespaces that are named in the settings, where `""` stands for all.
+fn named(config: &ServicesConfig) -> impl Iterator<Item = &str> {
     let listed = config.namespaces.iter().flatten().map(|namespace| &**namespace);
     listed.chain(config.namespaces.is_none().then_some(""))
 }
 
-fn all_kinds() -> impl Iterator<Item = Kind> {
-    ESSENTIAL.into_iter().chain(FOR_REFUSALS)
+fn all_kinds() -> impl Iterator<Item = Resource> {
+    ESSENTIAL.into_iter().chain(FOR_REFUSALS).map(Resource::unfiltered)
 }

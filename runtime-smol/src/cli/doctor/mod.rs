@@ -2,6 +2,7 @@
 
 mod autoscaling;
 mod etcd;
+mod namespaces;
 mod network;
 mod permissions;
 
@@ -36,7 +37,6 @@ pub(super) fn run(mut settings: Settings) -> ExitCode {
         print(&format!("{mark:8}{subject:14}{}\n", words.replace('\n', &format!("\n{:22}", ""))));
     };
     let etcd = settings.etcd.take();
-    let core = &settings.core;
     let functions = settings.runs_functions();
     let pats = settings.runs_pats();
     let kubeconfig = Kubeconfig { context: None, kubeconfig: settings.kubeconfig.clone() };
@@ -51,6 +51,10 @@ pub(super) fn run(mut settings: Settings) -> ExitCode {
             if pats {
                 report("Pat CRD", check_crd(&cluster, Kind::Pat, "patservice.cap.io/v1"));
             }
+            if settings.core.follows.is_some() {
+                report("Namespaces", namespaces::check_and_name(&cluster, &mut settings.core));
+            }
+            let core = &settings.core;
             report("Permissions", permissions::check(&cluster, &settings));
             if functions {
                 report("Autoscaling", autoscaling::check(&cluster, core));
@@ -60,7 +64,7 @@ pub(super) fn run(mut settings: Settings) -> ExitCode {
             }
         }
     }
-    if let Some((access, leases)) = etcd.zip(core.leases.as_ref()) {
+    if let Some((access, leases)) = etcd.zip(settings.core.leases.as_ref()) {
         report("etcd", etcd::check(access, leases));
     }
     if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }

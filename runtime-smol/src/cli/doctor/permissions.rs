@@ -15,7 +15,7 @@ use crate::cli::cluster::{Cluster, wait};
 use crate::server::Settings;
 
 /// A group, a resource and verbs.
-type Rule = (&'static str, &'static str, &'static str);
+pub(super) type Rule = (&'static str, &'static str, &'static str);
 
 const MANAGE: &str = "get list watch create patch delete";
 const WHERE_FUNCTIONS_ARE: [Rule; 3] = [
@@ -85,6 +85,15 @@ pub(super) fn check(cluster: &Cluster, settings: &Settings) -> Result<Finding> {
     }
     needed.extend(config.leases.iter().filter(|leases| leases.pats).map(|_| ("", FOR_PATS)));
     needed.extend(settings.election.iter().map(|it| (&*it.lease.namespace, FOR_REPLICAS)));
+    // With many namespaces, asking once for the whole cluster saves most of the questions.
+    let rules =
+        needed.iter().map(|&(_, rule)| rule).chain(extras.iter().map(|&(_, (rule, _))| rule));
+    for rule in BTreeSet::from_iter(rules) {
+        if refused(cluster, "", rule)?.is_none() {
+            needed.retain(|&(_, it)| it != rule);
+            extras.retain(|&(_, (it, _))| it != rule);
+        }
+    }
     let mut lacking = String::new();
     let mut wanting = String::new();
     for (namespace, rule) in needed {
@@ -134,7 +143,7 @@ fn refused_namespace(cluster: &Cluster, name: &str) -> Result<Option<String>> {
 }
 
 /// Says what ebb may not do, unless the rule is granted in full.
-fn refused(cluster: &Cluster, namespace: &str, rule: Rule) -> Result<Option<String>> {
+pub(super) fn refused(cluster: &Cluster, namespace: &str, rule: Rule) -> Result<Option<String>> {
     let denied = denied_verbs(cluster, (namespace, ""), rule)?;
     let scope = if namespace.is_empty() { "all namespaces" } else { namespace };
     Ok((!denied.is_empty())

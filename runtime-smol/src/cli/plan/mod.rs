@@ -11,8 +11,10 @@ use rehearsal::{Plan, Rehearsal};
 use serde_json::{Value, json};
 
 use super::cluster::{Cluster, Kubeconfig};
+use super::namespaces::with_followed_named;
 use super::output::{print, text};
 use super::serve;
+use crate::server::describe_scope;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -45,15 +47,10 @@ impl Arguments {
             context: self.context,
             kubeconfig: settings.kubeconfig,
         })?;
-        let scope = settings
-            .core
-            .namespaces
-            .as_ref()
-            .map(|listed| Vec::from_iter(listed.iter().cloned()).join(", "));
+        let scope = describe_scope(&settings.core, settings.core.namespaces.as_ref());
         let Plan { writes, functions: mut faulty, mut services } =
-            Rehearsal::run(&cluster, settings.core, self.validate)?;
+            Rehearsal::run(&cluster, with_followed_named(&cluster, settings.core)?, self.validate)?;
         let count = faulty.len();
-        let scope = scope.unwrap_or("all namespaces".into());
         match count {
             _ if !runs_functions => {}
             0 => eprintln!("warning: there is no container Function in {scope}; see --namespace"),

@@ -48,8 +48,7 @@ impl GatewayArguments {
             ensure!(!unused, "the other --gateway flags need --gateway-listen");
             return Ok(None);
         };
-        let has_functions = core.namespaces.as_ref().is_none_or(|watched| !watched.is_empty());
-        ensure!(has_functions, "--gateway-listen and --no-functions exclude each other");
+        ensure!(core.has_functions(), "--gateway-listen and --no-functions exclude each other");
         core.gateway_via_service = self.gateway_via_service;
         core.gateway = true;
         Ok(Some(GatewaySettings {

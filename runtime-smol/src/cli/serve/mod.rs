@@ -3,6 +3,7 @@
 mod election;
 mod gateway;
 mod leases;
+mod namespaces;
 mod services;
 mod spans;
 
@@ -13,11 +14,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::builder::BoolishValueParser;
-use ebb_core::api::Name;
 use ebb_core::{Config, PullPolicy};
 use election::ElectionArguments;
 use gateway::GatewayArguments;
 use leases::LeaseArguments;
+use namespaces::NamespaceArguments;
 use services::ServiceArguments;
 
 use super::environment::Environment;
@@ -25,8 +26,6 @@ use super::values::{address, name as namespace, url};
 use crate::server::{Guard, Settings, WaitingPage};
 use crate::telemetry::LogFormat;
 
-/// Each takes watches of its own. Beyond this many, one set for the whole cluster costs the API server less.
-const NAMESPACES_MAX: usize = 100;
 /// Both families of address.
 const EVERYWHERE: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
 
@@ -49,12 +48,8 @@ pub(crate) struct Arguments {
     /// Fission's own executor, which is to serve poolmgr and newdeploy functions
     #[arg(long, env = "EBB_FORWARD_TO", value_name = "URL", value_parser = plain_url)]
     forward_to: Option<http::Uri>,
-    /// Watch Functions and Services here; repeat it for several [default: default]
-    #[arg(long, short, env = "EBB_NAMESPACE", value_name = "NS", value_delimiter = ',', value_parser = namespace)]
-    namespace: Vec<Name>,
-    /// Watch them everywhere
-    #[arg(long, short = 'A', env = "EBB_ALL_NAMESPACES", value_parser = BoolishValueParser::new())]
-    all_namespaces: bool,
+    #[command(flatten)]
+    namespaces: NamespaceArguments,
     /// Take defaults for the ebb/… annotations from each namespace's own; --services does so too
     #[arg(long, env = "EBB_NAMESPACE_DEFAULTS", value_parser = BoolishValueParser::new())]
     namespace_defaults: bool,
@@ -107,7 +102,6 @@ impl Arguments {
         self
     }
     pub(crate) fn resolve(self, environment: &Environment) -> Result<Settings> {
-        environment.refuse_unsupported()?;
         let both = self.listen.is_some() && self.executor_port.is_some();
         ensure!(
             !both,
@@ -132,6 +126,7 @@ impl Arguments {
         core.namespace_defaults = self.namespace_defaults || core.services.is_some();
         if self.no_functions {
             core.namespaces = Some(BTreeSet::new());
+            core.follows.iter_mut().for_each(|follows| follows.functions = false);
         }
         let (leases, etcd, frontend) = self.leases.resolve(environment)?;
         core.leases = leases;
@@ -173,7 +168,9 @@ impl Arguments {
 
     fn core(&self, environment: &Environment) -> Result<Config> {
         let mut config = Config::default();
-        config.namespaces = self.namespaces(environment)?;
+        if !self.no_functions || self.services.services {
+            self.namespaces.resolve(environment, &mut config)?;
+        }
         config.default_workload_namespace =
             environment.parse("FISSION_FUNCTION_NAMESPACE", namespace)?;
         config.router_address_ttl = self.router_address_ttl;
@@ -198,37 +195,6 @@ impl Arguments {
         config.drain_timeout = drain.unwrap_or(config.drain_timeout);
         config.seed = getrandom::u64().map_err(|error| anyhow!("cannot draw a seed: {error}"))?;
         Ok(config)
-    }
-
-    fn namespaces(&self, environment: &Environment) -> Result<Option<BTreeSet<Name>>> {
-        if self.no_functions && !self.services.services {
-            return Ok(Some(BTreeSet::new()));
-        }
-        if self.all_namespaces {
-            ensure!(
-                self.namespace.is_empty(),
-                "--all-namespaces (EBB_ALL_NAMESPACES) and --namespace (EBB_NAMESPACE) exclude each other"
-            );
-            return Ok(None);
-        }
-        let mut namespaces: BTreeSet<_> = self.namespace.iter().cloned().collect();
-        if namespaces.is_empty() {
-            let list = |text: &str| {
-                text.split(',')
-                    .filter(|item| !item.is_empty())
-                    .map(namespace)
-                    .collect::<Result<Vec<_>, _>>()
-            };
-            namespaces.extend(environment.parse("FISSION_DEFAULT_NAMESPACE", namespace)?);
-            namespaces.extend(
-                environment.parse("FISSION_RESOURCE_NAMESPACES", list)?.into_iter().flatten(),
-            );
-        }
-        ensure!(
-            namespaces.len() <= NAMESPACES_MAX,
-            "more than {NAMESPACES_MAX} namespaces are named; use --all-namespaces"
-        );
-        Ok(if namespaces.is_empty() { Config::default().namespaces } else { Some(namespaces) })
     }
 }
 
@@ -313,6 +279,8 @@ mod tests {
             (&["--gateway-domain=fn.example"][..], "need --gateway-listen"),
             (&["--gateway-listen=127.0.0.1:0", "--gateway-domain=*.example"], "expected a domain"),
             (&["--pats"], "--pats needs --etcd"),
+            (&["--namespace-selector=env: preview"], "is none of KEY=VALUE"),
+            (&["--namespace-selector=env=preview", "-A"], "exclude each other"),
             (&["--services"], "needs an address at which pods can reach ebb"),
             (&["--services", "--service-ip=10.0.0.1,10.0.0.2"], "one IPv4 address"),
             (&["--services", "--service-ports=30000-20000"], "such as 20000-29999"),
@@ -333,6 +301,19 @@ mod tests {
     }
 
     #[test]
+    fn a_selector_takes_the_place_of_the_default_namespace_and_tenants_are_added_to_it() {
+        let selected = resolve(&["--namespace-selector=env=preview"], &[]).unwrap();
+        assert!(namespaces(&selected).is_empty() && selected.runs_functions());
+        for mode in ["dynamic", "cluster"] {
+            let variables = [("FISSION_TENANCY_MODE", mode)];
+            let settings = resolve(&[], &variables).unwrap();
+            assert_eq!(namespaces(&settings), ["default"]);
+            assert!(settings.core.follows.unwrap().fission_tenants);
+            assert_eq!(resolve(&["-A"], &variables).unwrap().core.follows, None);
+        }
+    }
+
+    #[test]
     fn a_hundred_namespaces_may_be_named() {
         let naming = |count| {
             resolve(&["-n", &Vec::from_iter((0..count).map(|it| format!("n{it}"))).join(",")], &[])
@@ -344,7 +325,7 @@ mod tests {
     #[test]
     fn a_bad_variable_is_named() {
         for (name, value) in [
-            ("FISSION_TENANCY_MODE", "dynamic"),
+            ("FISSION_TENANCY_MODE", "sometimes"),
             ("LEADER_ELECTION_ENABLED", "true"),
             ("FISSION_RESOURCE_NAMESPACES", "a,B/"),
             ("KUBE_CLIENT_QPS", "0"),

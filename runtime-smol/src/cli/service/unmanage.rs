@@ -1,10 +1,13 @@
 //! `ebb unmanage` takes Services back from ebb. The chart's uninstall hooks run it too.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
 use ebb_core::api::Name;
+use ebb_core::{FollowConfig, LabelSelector};
+use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
@@ -15,6 +18,7 @@ use super::namespace::give_back_functions;
 use super::{Scope, scope, services_or_namespace};
 use crate::cli::cluster::{Cluster, Kubeconfig, try_wait};
 use crate::cli::function::place::function_resource;
+use crate::cli::namespaces;
 use crate::cli::output::print;
 use crate::cli::values::name;
 
@@ -37,6 +41,25 @@ pub(crate) struct Arguments {
     /// With --all, those of every namespace
     #[arg(long, short = 'A', requires = "whole_namespace", conflicts_with = "namespace", value_parser = BoolishValueParser::new())]
     all_namespaces: bool,
+    /// With --all, those of the namespaces with these labels
+    #[arg(
+        long,
+        value_name = "SELECTOR",
+        requires = "whole_namespace",
+        conflicts_with = "all_namespaces"
+    )]
+    namespace_selector: Option<LabelSelector>,
+    /// With --all, those of the namespaces whose annotation ebb/managed-by has this value, which is then removed
+    #[arg(
+        long,
+        value_name = "NAME",
+        requires = "whole_namespace",
+        conflicts_with = "all_namespaces"
+    )]
+    managed_by: Option<String>,
+    /// With --all, leave out the namespaces with these labels
+    #[arg(long, value_name = "SELECTOR", requires = "whole_namespace")]
+    except: Option<LabelSelector>,
     /// Once ebb is uninstalled, set Ready to False on the namespace's Functions
     #[arg(long, group = "whole_namespace")]
     functions: bool,
@@ -64,19 +87,19 @@ impl Arguments {
             self.names.is_empty() || self.namespace.len() <= 1,
             "several namespaces need --all"
         );
-        if self.all_namespaces {
-            self.namespace = vec!["".into()];
-        } else if self.namespace.is_empty() {
-            self.namespace = vec![self.kubeconfig.load()?.default_namespace.into()];
-        }
         let cluster = Cluster::connect(&self.kubeconfig)?;
+        let claimed = match &self.managed_by {
+            Some(holder) => namespaces::claimed_by(&cluster, holder)?,
+            None => Vec::new(),
+        };
+        self.namespace = self.namespaces(&cluster, &claimed)?;
         // One namespace that has been deleted, with the role in it, must not strand the workloads of the others.
         let mut outcome = Ok(());
         self.namespace.retain(|namespace| {
             GiveBack::probe(&cluster, namespace).map_err(|error| outcome = Err(error)).is_ok()
         });
         if self.namespace.is_empty() {
-            return outcome;
+            return outcome.and_then(|()| withdraw_claims(&cluster, &claimed));
         }
         let names = if self.all { None } else { named.as_deref().ok() };
         let give_back = GiveBack {
@@ -98,8 +121,38 @@ impl Arguments {
         if self.functions {
             self.namespace.iter().try_for_each(|namespace| mark_functions(&cluster, namespace))?;
         }
-        outcome
+        outcome.and_then(|()| withdraw_claims(&cluster, &claimed))
     }
+
+    /// `""` stands for all.
+    fn namespaces(&self, cluster: &Cluster, claimed: &[Name]) -> Result<Vec<Name>> {
+        let mut all = BTreeSet::from_iter(self.namespace.iter().chain(claimed).cloned());
+        if self.all_namespaces {
+            all.insert("".into());
+        } else if let Some(selector) = &self.namespace_selector {
+            all.extend(namespaces::selected(cluster, selector, self.managed_by.as_deref())?);
+        } else if all.is_empty() && self.managed_by.is_none() {
+            all.insert(self.kubeconfig.load()?.default_namespace.into());
+        }
+        let all = Vec::from_iter(all);
+        match &self.except {
+            Some(selector) => namespaces::except(cluster, &all, selector),
+            None => Ok(all),
+        }
+    }
+}
+
+/// This comes last, so that after a failure the same command finds the same namespaces.
+fn withdraw_claims(cluster: &Cluster, namespaces: &[Name]) -> Result<()> {
+    let patch =
+        Patch::Merge(json!({"metadata": {"annotations": {FollowConfig::MANAGED_BY: null}}}));
+    let api = Api::<Namespace>::all(cluster.client.clone());
+    for name in namespaces {
+        if let Err(status) = try_wait(api.patch(name, &PatchParams::default(), &patch))? {
+            ensure!(status.code == 404, "{}", status.message);
+        }
+    }
+    Ok(())
 }
 
 /// A Function that sleeps says Ready, which is wrong once nothing can wake it. The next ebb writes the condition afresh.

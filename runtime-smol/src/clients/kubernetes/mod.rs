@@ -37,7 +37,7 @@ impl Kubernetes {
         let connect =
             async { connect::client_and_transport(connect::load(kubeconfig, None).await?) };
         let (client, transport) = Compat::new(connect).await?;
-        Ok(Self { client, pools: transport.map(|it| [Pool::new(it.clone()), Pool::new(it)]) })
+        Ok(Self { client, pools: transport.map(|it| [Pool::new(&it), Pool::new(&it)]) })
     }
 
     /// Delivers every response but the last, and returns what that one should say. A write that has

@@ -4,7 +4,7 @@
 //! are HTTP/2 connections, which carry many requests each and are pinged.
 
 use std::cell::RefCell;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -107,9 +107,10 @@ impl hyper::body::Body for Expiring {
 
 /// As many connections as it takes for no request to wait behind another.
 pub(super) struct Pool {
-    template: Transport,
+    /// This one stays open. Any other closes with its last request, as when namespaces leave.
+    first: Rc<Connection>,
     /// Each open request holds a clone of its connection's `Rc`.
-    connections: RefCell<Vec<Rc<Connection>>>,
+    others: RefCell<Vec<Weak<Connection>>>,
 }
 
 pub(super) struct Connection {
@@ -118,26 +119,31 @@ pub(super) struct Connection {
 }
 
 impl Pool {
-    pub(super) fn new(template: Transport) -> Self {
-        Self { template, connections: RefCell::default() }
+    pub(super) fn new(template: &Transport) -> Self {
+        Self { first: Connection::like(template), others: RefCell::default() }
     }
 
     /// The result must be kept until the request is over.
     pub(super) fn take(&self) -> Rc<Connection> {
-        let mut connections = self.connections.borrow_mut();
-        let has_room =
-            |connection: &&Rc<_>| Rc::strong_count(connection) <= REQUESTS_PER_CONNECTION;
-        if let Some(connection) = connections.iter().find(has_room) {
-            return connection.clone();
+        if Rc::strong_count(&self.first) <= REQUESTS_PER_CONNECTION {
+            return self.first.clone();
         }
-        let transport = Transport::over(self.template.connector.clone());
-        let connection = Rc::new(Connection { transport, first_request: OnceCell::new() });
-        connections.push(connection.clone());
-        connection
+        let mut others = self.others.borrow_mut();
+        others.retain(|connection| connection.strong_count() > 0);
+        let with_room = others.iter().find(|it| it.strong_count() < REQUESTS_PER_CONNECTION);
+        with_room.and_then(Weak::upgrade).unwrap_or_else(|| {
+            let connection = Connection::like(&self.first.transport);
+            others.push(Rc::downgrade(&connection));
+            connection
+        })
     }
 }
 
 impl Connection {
+    fn like(template: &Transport) -> Rc<Self> {
+        let transport = Transport::over(template.connector.clone());
+        Rc::new(Self { transport, first_request: OnceCell::new() })
+    }
     /// hyper dials once for each request until it has a connection, so the first one goes alone.
     pub(super) async fn carry<T>(&self, send: impl AsyncFn(Transport) -> T) -> T {
         let mut result = None;

@@ -43,6 +43,11 @@ impl Calm {
         if history.leader().is_some() {
             self.last_led = now;
         }
+        // A group that joins or leaves is timed afresh, as after an edit.
+        for (name, it) in model.memberships.iter().filter(|(name, _)| model.is_environment(name)) {
+            let until = self.edits.entry(name.clone()).or_default();
+            *until = (*until).max(it.since + AFTERMATH + model.longest_start() * 4);
+        }
         let fault = match *fact {
             Fact::Step { step, .. } if is_orderly(model, &step.action) => None,
             Fact::Step { step, .. } if matches!(step.action, Action::Image { .. }) => {

@@ -27,7 +27,7 @@ impl Changes {
         }
         let Change { kind, name, .. } = change;
         if is_ebb {
-            promise(model.watches(&name.namespace), "W3", || {
+            promise(model.has_ever_watched(&name.namespace), "W3", || {
                 format!("{kind} {name} was written, in an unwatched namespace")
             })?;
             promise(is_allowed(change), "W3", || {
@@ -76,7 +76,7 @@ fn is_allowed(change: &Change) -> bool {
             change.before.iter().all(|it| services::owner(it).is_some())
         }
         (
-            Kind::Service | Kind::Deployment | Kind::StatefulSet | Kind::CronJob,
+            Kind::Service | Kind::Deployment | Kind::StatefulSet | Kind::CronJob | Kind::Namespace,
             Some(before),
             Some(after),
         ) => users_part(before) == users_part(after),
@@ -89,8 +89,9 @@ fn users_part(object: &Object) -> Object {
     object.metadata.resource_version = Default::default();
     object.metadata.generation = 0;
     object.metadata.manager = None;
-    Arc::make_mut(&mut object.metadata.annotations)
-        .retain(|key, _| key != "ebb/asleep" && key != "ebb/added-key");
+    Arc::make_mut(&mut object.metadata.annotations).retain(|key, _| {
+        !["ebb/asleep", "ebb/added-key", "ebb/managed-by"].contains(&key.as_str())
+    });
     if let Some(spec) = Arc::make_mut(&mut object.spec).as_object_mut() {
         spec.remove("replicas");
         spec.remove("suspend");

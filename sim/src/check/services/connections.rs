@@ -200,6 +200,15 @@ fn is_excused(calm: &Calm, model: &Model, name: &ObjectName, loss: Loss) -> Brea
     {
         return Ok(());
     }
+    // Without ebb such a Service has no endpoints, and ebb needs a moment after its namespace has joined.
+    let depends_on_ebb =
+        services::has_key(service) && !service.metadata.annotations.contains_key("ebb/added-key");
+    let is_served = model
+        .watched_since(&name.namespace)
+        .is_some_and(|since| model.names(&name.namespace) || model.now - since > SLACK);
+    if (depends_on_ebb || services::owner(service).is_some()) && !is_served {
+        return Ok(());
+    }
     let mut selected =
         services::workloads(model).filter(|it| services::fronts(service, it)).peekable();
     // A Service that is labelled `false` is one that its owner does not need while the workload sleeps.

@@ -33,7 +33,13 @@ impl Convergence {
         if !matches!(fact, Fact::Stage(Stage::Quiet | Stage::Over)) {
             return Ok(());
         }
-        for service in services::all(model).filter(|it| model.watches(&it.metadata.namespace)) {
+        for service in
+            services::all(model).filter(|it| model.has_ever_watched(&it.metadata.namespace))
+        {
+            if !model.watches(&service.metadata.namespace) {
+                is_let_go(model, service)?;
+                continue;
+            }
             if let Some(owner) = services::owner(service) {
                 let function = model.api.get(Kind::Function, &service.name());
                 let is_asked = function
@@ -56,6 +62,7 @@ impl Convergence {
                     && self.workload_of(service) == Some(&*name.name)
             };
             match services::all(model).filter(its_own).map(services::idle).max() {
+                _ if !model.watches(&name.namespace) => is_awake_as_before(changes, workload)?,
                 Some(_) if model.is_environment(&name.namespace) => {}
                 None if services::may_be_worker(workload) => {}
                 // A mistake in an annotation keeps the workload awake.
@@ -73,12 +80,7 @@ impl Convergence {
                         format!("{name} is managed and idle, and still awake")
                     })?
                 }
-                None => {
-                    let has_record = workload.metadata.annotations.contains_key("ebb/asleep");
-                    promise(!has_record && !changes.owed.contains_key(&name), "W4", || {
-                        format!("{name} is not managed, and ebb has left it asleep or annotated")
-                    })?
-                }
+                None => is_awake_as_before(changes, workload)?,
             }
         }
         Ok(())
@@ -102,6 +104,25 @@ fn is_in_path(history: &History, model: &Model, service: &Object) -> Breach {
     let running = history.processes.len();
     promise(services::has_key(service) && listed == running, "F7", || {
         format!("{name} is managed, but lacks the key, or leads to {listed} of {running} replicas")
+    })
+}
+
+fn is_awake_as_before(changes: &Changes, workload: &Object) -> Breach {
+    let name = workload.name();
+    let has_record = workload.metadata.annotations.contains_key("ebb/asleep");
+    promise(!has_record && !changes.owed.contains_key(&name), "W4", || {
+        format!("{name} is not managed, and ebb has left it asleep or annotated")
+    })
+}
+
+/// In a namespace that has left, the Service of a Function stays, and leads nowhere.
+fn is_let_go(model: &Model, service: &Object) -> Breach {
+    if services::owner(service).is_none() {
+        return is_given_back(model, service);
+    }
+    let name = service.name();
+    promise(!services::slices_of(model, &name).any(services::is_ebbs), "W4", || {
+        format!("{name} still leads to ebb, although its namespace has left")
     })
 }
 

@@ -3,6 +3,7 @@
 
 mod environments;
 mod leases;
+mod namespaces;
 mod replicas;
 mod services;
 
@@ -62,12 +63,18 @@ const MAKERS: [Maker; 25] = [
 
 pub(super) fn generate(seed: u64) -> Scenario {
     let mut dice = Dice { random: fastrand::Rng::with_seed(seed), functions: Vec::new() };
-    let d = &mut dice;
-    match seed % 8 {
-        3 => return d.world_of_services(seed),
-        7 => return d.environment(seed),
-        _ => {}
+    let mut scenario = match seed % 8 {
+        3 => dice.world_of_services(seed),
+        7 => dice.environment(seed),
+        _ => world_of_functions(&mut dice, seed),
+    };
+    if seed % 5 == 1 {
+        dice.follow_namespaces(&mut scenario);
     }
+    scenario
+}
+
+fn world_of_functions(d: &mut Dice, seed: u64) -> Scenario {
     d.functions = ["a", "b", "team/c", "d"][..d.random.usize(1..=4)].to_vec();
     let storm = d.random.u64(120..900);
     let mut scenario =

@@ -355,6 +355,9 @@ impl Process {
             }
             Command::Relay { id, to, call } => replicas::relay(cx, self, id, &to, call),
             Command::EndRelay(id) => replicas::end_relay(cx, self, id),
+            Command::Report(Notice::NamespaceJoined(name) | Notice::NamespaceLeft(name)) => {
+                network::forget_watches(cx, self.life, &name)
+            }
             Command::Report(Notice::Ready) => self.has_been_ready = true,
             Command::Dial { id, address, .. } => {
                 cx.after_about(1, gateway::Event::Dial { life: self.life, request: id, address })

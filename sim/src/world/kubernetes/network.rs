@@ -63,6 +63,13 @@ pub(in crate::world) fn time_out_watch(cx: &mut Context<'_>, exchange: &Exchange
     }
 }
 
+/// The process's next lists of the namespace are first lists again.
+pub(in crate::world) fn forget_watches(cx: &mut Context<'_>, life: u32, namespace: &Name) {
+    let places = [Some(namespace), cx.model.config.default_workload_namespace.as_ref()];
+    let is_there = |place: &Option<Name>| place.is_some() && places.contains(&place.as_ref());
+    cx.network.watched.retain(|(by, .., place)| *by != life || !is_there(place));
+}
+
 pub(in crate::world) fn cancel_watch(cx: &mut Context<'_>, life: u32, id: RequestId) {
     cx.network.watches.retain(|watch| (watch.exchange.life, watch.exchange.id) != (life, id));
 }

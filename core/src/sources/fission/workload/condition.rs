@@ -138,6 +138,10 @@ impl StatusAccess {
         self.namespaces.insert(namespace.clone(), Access::Allowed);
     }
 
+    pub(in crate::sources::fission) fn forget(&mut self, namespace: &str) {
+        self.namespaces.remove(namespace);
+    }
+
     /// The write failed in a way that says nothing about later ones.
     pub(super) fn on_failed(&mut self, namespace: &str) {
         if self.is_testing_permission(namespace) {

@@ -236,9 +236,7 @@ fn autoscaler_need(
 fn reference_need(resources: &Resources, cx: &Context) -> Option<Action> {
     let kind = resources.unseen_reference()?.kind;
     let namespace = &resources.function_name().namespace;
-    let list_is_coming = cx.kube.freshness(kind, namespace) == Freshness::Unlisted
-        && cx.kube.error(kind, namespace).is_none();
-    if list_is_coming { None } else { Some(Action::Read) }
+    if cx.kube.is_listing(kind, namespace) { None } else { Some(Action::Read) }
 }
 
 fn object_need(

@@ -248,11 +248,12 @@ impl Resources {
         ]
     }
 
-    /// The freshness of the least fresh essential watch.
+    /// The freshness of the least fresh essential watch, or of the one that says that the namespace is served.
     pub(super) fn freshness(&self, cx: &Context) -> Freshness {
         let all =
             self.essential_watches().map(|(kind, namespace)| cx.kube.freshness(kind, namespace));
-        all.into_iter().fold(Freshness::Current, Freshness::min)
+        let of_membership = cx.namespaces.freshness(&cx.kube, &self.function_name().namespace);
+        all.into_iter().fold(of_membership, Freshness::min)
     }
 
     pub(super) fn autoscaler_freshness(&self, cx: &Context) -> Freshness {

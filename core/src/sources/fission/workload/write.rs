@@ -403,9 +403,11 @@ impl Write {
     }
 }
 
-/// An API server that is starting forbids everything, watches included, until it has read the roles.
+/// An API server that is starting forbids everything, watches included, until it has read the roles. And
+/// a namespace may join before its roles are bound.
 fn believes_forbidden(resources: &Resources, cx: &Context) -> bool {
     resources.freshness(cx) == Freshness::Current
+        && !cx.kube.awaits_rights(cx.env.now, &resources.function_name().namespace)
 }
 
 fn next_event(workload: &mut Workload, cx: &Context) -> Option<Verb> {

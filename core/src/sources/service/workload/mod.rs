@@ -235,6 +235,14 @@ impl Workload {
                 && self.details.values().any(|pod| pod.is_selected_by(selector)))
     }
 
+    /// Whether ebb has put it to sleep or may have, or has yet to remove its annotation.
+    pub(super) fn has_traces(&self) -> bool {
+        self.object.as_ref().is_some_and(|it| it.record.is_some())
+            || self.owed_replicas().is_some()
+            || self.scaler.is_going_to_sleep()
+            || self.writer.is_busy()
+    }
+
     pub(super) fn can_be_forgotten(&self) -> bool {
         self.object.is_none()
             && self.pods.is_empty()

@@ -124,6 +124,7 @@ impl Writer {
         // A first failure is most often a lost race, which is best retried at once.
         let is_first_race = count == 1 && matches!(refusal, None | Some(Refusal::Conflict));
         let cause = match refusal {
+            Some(Refusal::Forbidden) if cx.kube.awaits_rights(now, &sent.name.namespace) => None,
             Some(Refusal::Invalid | Refusal::Forbidden | Refusal::Denied) => {
                 Some(Cause::new(Reason::RequestRefused, error))
             }

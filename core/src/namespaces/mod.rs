@@ -1,0 +1,389 @@
+//! Follows the namespaces that ebb serves without their being named: those that a label selector
+//! matches, and Fission's tenants.
+//!
+//! A namespace *joins* when it becomes a [member](membership), and then gets watches of its own. When it
+//! *leaves*, its Functions are let go at once, as they are. Its Services are given back first, and stay
+//! watched until ebb has withdrawn its [claim](claims).
+//!
+//! This module only decides what is watched where. The machine starts and stops the watches.
+
+mod claims;
+mod membership;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use claims::Claims;
+use membership::Membership;
+
+use crate::api::{Kind, Name, Object, ObjectName};
+use crate::base::{Env, Timer};
+use crate::kube::{Event, Freshness, Kube};
+use crate::{Cause, Config, FollowConfig, Notice, Reason, Time};
+
+/// Each takes up to 16 watches. Beyond this many, one set for the whole cluster costs the API server less.
+const FOLLOWED_MAX: usize = 1_000;
+/// So many are listed at a time, so that a restart does not flood the API server.
+const LISTING_MAX: usize = 16;
+/// The API server may apply a write for this long after it was sent, so a claim outlasts the last write by that.
+const LATE_WRITES: Duration = Duration::from_secs(60);
+
+pub(crate) struct Namespaces {
+    membership: Membership,
+    claims: Claims,
+    followed: BTreeMap<Name, Followed>,
+    /// These wait for their turn to be listed, and these are being listed.
+    queued: BTreeSet<Name>,
+    listing: BTreeSet<Name>,
+    /// These are reconciled in this turn.
+    dirty: BTreeSet<Name>,
+    /// These have a claim to be made or withdrawn, and are reconciled whenever a watch catches up.
+    unsettled: BTreeSet<Name>,
+    /// When the first of them asks to be reconciled.
+    deadline: Option<Time>,
+    /// Those that there were at the start have yet to be listed.
+    is_starting: bool,
+    is_over_the_limit: bool,
+}
+
+/// What ebb does in a followed namespace.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Scope {
+    pub(crate) is_member: bool,
+    pub(crate) watches_functions: bool,
+    pub(crate) watches_services: bool,
+}
+
+#[derive(Default)]
+struct Followed {
+    scope: Scope,
+    departure: Departure,
+    /// The other installation whose claim has been reported.
+    reported_holder: Option<Name>,
+}
+
+/// How far a namespace is on its way out. A claim that is withdrawn too soon would strand a workload for good.
+#[derive(Clone, Copy, Default)]
+enum Departure {
+    #[default]
+    NotGivenBack,
+    /// The watches have shown nothing of ebb's in it since this time.
+    GivenBack(Time),
+    /// It has been listed again since, or is being listed.
+    Relisted,
+}
+
+/// What the source for Services finds in a namespace.
+#[derive(Clone, Copy)]
+pub(crate) struct Survey {
+    pub(crate) is_current: bool,
+    /// Some Service or workload there has something of ebb's on it, or may be about to.
+    pub(crate) has_traces: bool,
+}
+
+impl Namespaces {
+    pub(crate) fn new(env: &mut Env, kube: &mut Kube, config: &Config) -> Self {
+        let membership = Membership::new(config);
+        membership.kinds().iter().for_each(|&kind| kube.watch(env, kind, None));
+        Self {
+            is_starting: !membership.kinds().is_empty(),
+            membership,
+            claims: Claims::new(config),
+            followed: BTreeMap::new(),
+            queued: BTreeSet::new(),
+            listing: BTreeSet::new(),
+            dirty: BTreeSet::new(),
+            unsettled: BTreeSet::new(),
+            deadline: None,
+            is_over_the_limit: false,
+        }
+    }
+
+    /// A namespace that is named in the settings is not followed, and has the default scope here.
+    pub(crate) fn scope(&self, namespace: &str) -> Scope {
+        self.followed.get(namespace).map(|it| it.scope).unwrap_or_default()
+    }
+
+    /// How sure ebb is that it is still asked to serve the namespace.
+    pub(crate) fn freshness(&self, kube: &Kube, namespace: &str) -> Freshness {
+        match self.followed.contains_key(namespace) {
+            true => self.membership.freshness(kube).max(Freshness::Stale),
+            false => Freshness::Current,
+        }
+    }
+
+    /// Why the followed namespace's Services may not be touched yet.
+    pub(crate) fn missing_claim(&self, namespace: &str) -> Option<String> {
+        let error =
+            self.claims.error(namespace).map(|error| format!(", which has failed: {error}"));
+        let key = FollowConfig::MANAGED_BY;
+        self.lacks_claim(namespace).then(|| {
+            format!("ebb to annotate its namespace with {key}{}", error.unwrap_or_default())
+        })
+    }
+
+    pub(crate) fn lacks_claim(&self, namespace: &str) -> bool {
+        self.followed.contains_key(namespace) && !self.claims.own().contains(namespace)
+    }
+
+    /// The followed namespaces in which ebb may have EndpointSlices. This is `None` if ebb cannot be sure of them.
+    pub(crate) fn claimed(&self, kube: &Kube) -> Option<&BTreeSet<Name>> {
+        let is_sure = self.membership.kinds().is_empty()
+            || kube.freshness(Kind::Namespace, "") == Freshness::Current;
+        is_sure.then(|| self.claims.own())
+    }
+
+    /// This fails until the namespaces that there were at the start have been listed, and never after that.
+    pub(crate) fn readiness(&self, kube: &Kube) -> Result<(), Cause> {
+        match self.error(kube) {
+            _ if !self.is_starting => Ok(()),
+            Some(error) => Err(Cause::new(Reason::Unavailable, error)),
+            None => Err(Cause::still_listing()),
+        }
+    }
+
+    pub(crate) fn is_starting(&self) -> bool {
+        self.is_starting
+    }
+
+    /// Why ebb does not know which namespaces to serve, if it has never known.
+    pub(crate) fn error<'a>(&self, kube: &'a Kube) -> Option<&'a str> {
+        self.membership
+            .error(kube)
+            .filter(|_| self.membership.freshness(kube) == Freshness::Unlisted)
+    }
+
+    /// Whether ebb may be about to watch a namespace of which it knows nothing yet.
+    pub(crate) fn is_catching_up(&self, kube: &Kube) -> bool {
+        (!self.queued.is_empty() && !self.is_over_the_limit)
+            || self.membership.kinds().iter().any(|&kind| kube.is_catching_up(kind))
+    }
+
+    /// The answer for a namespace that is not watched, if that may be about to change or needs an explanation.
+    pub(crate) fn why_unwatched(&self, kube: &Kube, namespace: &str) -> Option<Cause> {
+        let message = if self.queued.contains(namespace) && self.is_over_the_limit {
+            too_many()
+        } else if self.queued.contains(namespace) || self.membership.is_listing(kube) {
+            return Some(Cause::still_listing());
+        } else if self.membership.freshness(kube) < Freshness::Current {
+            let error = self.membership.error(kube).unwrap_or("a watch is catching up");
+            format!("ebb cannot tell whether it serves that namespace: {error}")
+        } else {
+            return None;
+        };
+        Some(Cause::new(Reason::Unavailable, message))
+    }
+
+    pub(crate) fn has_requests_in_flight(&self) -> bool {
+        self.claims.has_requests_in_flight()
+    }
+
+    /// This returns the namespace, if it is followed and its claim has changed.
+    pub(crate) fn on_event(
+        &mut self,
+        env: &mut Env,
+        kube: &Kube,
+        config: &Config,
+        event: &Event,
+    ) -> Option<Name> {
+        config.follows.as_ref()?;
+        match event {
+            Event::Changed(kind, object) => {
+                return self.observe(config, *kind, &object.name(), Some(object));
+            }
+            Event::Gone(kind, name) => return self.observe(config, *kind, name, None),
+            Event::Finished(id, outcome) => {
+                self.dirty.extend(self.claims.on_outcome(env, *id, outcome))
+            }
+            Event::FreshnessChanged => {
+                self.listing.retain(|namespace| kube.is_listing_any(namespace));
+                self.reconsider_unsettled();
+            }
+            Event::Unfiltered(..) => {}
+        }
+        None
+    }
+
+    pub(crate) fn reconsider(&mut self, namespace: Name) {
+        self.dirty.insert(namespace);
+    }
+
+    pub(crate) fn reconsider_unsettled(&mut self) {
+        self.deadline = None;
+        self.dirty.append(&mut self.unsettled);
+    }
+
+    /// The next namespace to [reconcile](Self::reconcile).
+    pub(crate) fn poll_dirty(&mut self, kube: &Kube) -> Option<Name> {
+        self.dirty.pop_first().or_else(|| self.has_room(kube).then(|| self.queued.pop_first())?)
+    }
+
+    /// Works out what ebb should do in the namespace, and returns that after what it has done until now.
+    pub(crate) fn reconcile(
+        &mut self,
+        env: &mut Env,
+        kube: &Kube,
+        config: &Config,
+        name: &Name,
+        survey: Survey,
+    ) -> (Scope, Scope) {
+        let before = self.scope(name);
+        let is_member = self.membership.includes(name);
+        let is_owed =
+            self.claims.own().contains(name) || (before.watches_services && survey.has_traces);
+        let after = Scope {
+            is_member,
+            watches_functions: is_member && config.follows.as_ref().is_some_and(|it| it.functions),
+            watches_services: (is_member || is_owed)
+                && config.services.is_some()
+                && self.claims.other_holder(name).is_none(),
+        };
+        self.queued.remove(name);
+        if after == Scope::default() {
+            self.followed.remove(name);
+            self.listing.remove(name);
+        } else if before == Scope::default() && !self.has_room(kube) {
+            self.queued.insert(name.clone());
+            return (before, before);
+        } else {
+            if before == Scope::default() && (after.watches_functions || after.watches_services) {
+                self.listing.insert(name.clone());
+            }
+            self.followed.entry(name.clone()).or_default().scope = after;
+            self.report_other_holder(env, config, name);
+        }
+        if let Some(notice) = notice_of_change(name, before, after) {
+            env.report(notice);
+        }
+        (before, after)
+    }
+
+    /// Makes or withdraws the claim, if that is due. `leads_since` is `None` if this replica may not write.
+    pub(crate) fn update_claim(
+        &mut self,
+        env: &mut Env,
+        kube: &mut Kube,
+        name: &Name,
+        survey: Survey,
+        leads_since: Option<Time>,
+    ) {
+        let Some(followed) = self.followed.get_mut(name).filter(|it| it.scope.watches_services)
+        else {
+            return self.claims.leave_as_it_is(name);
+        };
+        let is_claimed = self.claims.own().contains(name);
+        if !is_claimed || !followed.scope.is_member {
+            self.unsettled.insert(name.clone());
+        }
+        followed.departure = match followed.departure {
+            _ if followed.scope.is_member || survey.has_traces => Departure::NotGivenBack,
+            Departure::Relisted if leads_since.is_some() => Departure::Relisted,
+            Departure::NotGivenBack | Departure::Relisted => Departure::GivenBack(env.now),
+            given_back => given_back,
+        };
+        let mut ask_again_at = None;
+        // A namespace that ebb cannot read gets no claim, and so holds up no other's ports.
+        match (leads_since.filter(|_| survey.is_current), followed.departure) {
+            (Some(_), departure) if !is_claimed || matches!(departure, Departure::Relisted) => {
+                ask_again_at = self.claims.toggle(env, kube, name);
+            }
+            (Some(leads_since), Departure::GivenBack(since)) => {
+                let due_at = since.max(leads_since) + LATE_WRITES;
+                if due_at <= env.now {
+                    kube.relist(env, name);
+                    followed.departure = Departure::Relisted;
+                } else {
+                    ask_again_at = Some(due_at);
+                }
+            }
+            _ => self.claims.leave_as_it_is(name),
+        }
+        self.deadline = self.deadline.into_iter().chain(ask_again_at).min();
+    }
+
+    /// Follows the last reconcile of a turn. This returns true if the start has just ended.
+    pub(crate) fn finish_round(&mut self, env: &mut Env, kube: &Kube, config: &Config) -> bool {
+        if self.membership.kinds().is_empty() {
+            return false;
+        }
+        env.timers.set(Timer::Namespaces, self.deadline);
+        let is_over = self.followed.len() >= FOLLOWED_MAX && !self.queued.is_empty();
+        if std::mem::replace(&mut self.is_over_the_limit, is_over) != is_over {
+            env.report(match is_over {
+                true => Notice::Problem(too_many()),
+                false => Notice::Mended("the namespaces are within the limit again".into()),
+            });
+        }
+        self.is_starting
+            && self.listing.is_empty()
+            && !self.membership.is_listing(kube)
+            // A list that fails must not keep the named namespaces out of service.
+            && (self.membership.freshness(kube) > Freshness::Unlisted || !config.names_none())
+            && std::mem::take(&mut self.is_starting)
+    }
+
+    fn has_room(&self, kube: &Kube) -> bool {
+        self.followed.len() < FOLLOWED_MAX
+            && self.listing.len() < LISTING_MAX
+            && !self.membership.is_listing(kube)
+    }
+
+    fn observe(
+        &mut self,
+        config: &Config,
+        kind: Kind,
+        name: &ObjectName,
+        object: Option<&Object>,
+    ) -> Option<Name> {
+        let name = &name.name;
+        match kind {
+            Kind::FissionTenant => {
+                let named = self.membership.on_tenant(name, object).into_iter().flatten();
+                self.dirty.extend(named.filter(|it| !config.names(it)));
+                None
+            }
+            Kind::Namespace if !config.names(name) => {
+                let lacked_claim = self.lacks_claim(name);
+                self.membership.on_namespace(name, object);
+                if config.services.is_some() {
+                    self.claims.observe(name, object);
+                }
+                self.dirty.insert(name.clone());
+                (lacked_claim != self.lacks_claim(name)).then(|| name.clone())
+            }
+            _ => None,
+        }
+    }
+
+    fn report_other_holder(&mut self, env: &mut Env, config: &Config, name: &Name) {
+        let Some(followed) = self.followed.get_mut(name) else { return };
+        let holder = self.claims.other_holder(name).filter(|_| config.services.is_some());
+        if std::mem::replace(&mut followed.reported_holder, holder.cloned()).as_ref() != holder
+            && let Some(holder) = holder
+        {
+            let key = FollowConfig::MANAGED_BY;
+            env.report(Notice::DoingWithout(format!(
+                "the Services of namespace {name} are left to the ebb {holder:?}; if that is gone, remove the namespace's annotation {key}"
+            )));
+        }
+    }
+}
+
+fn notice_of_change(name: &Name, before: Scope, after: Scope) -> Option<Notice> {
+    let namespace = name.clone();
+    if before == after || (before.is_member && after.is_member) {
+        None
+    } else if after.is_member {
+        Some(Notice::NamespaceJoined(namespace))
+    } else if after.watches_services {
+        Some(Notice::NamespaceLeaving(namespace))
+    } else {
+        Some(Notice::NamespaceLeft(namespace))
+    }
+}
+
+fn too_many() -> String {
+    format!(
+        "more than {FOLLOWED_MAX} namespaces ask to be served, and the rest wait; use --all-namespaces"
+    )
+}

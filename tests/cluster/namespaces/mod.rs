@@ -1,0 +1,5 @@
+//! Which namespaces ebb serves.
+
+mod installed;
+mod named;
+mod selected;
