@@ -72,15 +72,30 @@ fn a_refused_kill_is_retried_across_a_restart_and_keeps_its_id() {
     ebb.await_log("(code 3002: bad <token>)");
     assert!(!ebb.log().contains("secret"));
     drop(ebb);
-    frontend.refuse(Some((400, Vec::new())));
+    frontend.refuse(Some((400, b"JWT token is expired\n".to_vec())));
     let ebb = start(&etcd, &frontend, &[]);
     event(&etcd, "KeepAlive", "a");
-    ebb.await_log("it answers 400");
+    ebb.await_log("it answers 400 Bad Request: JWT token is expired)");
     ebb.post("/v1/call/NewLease", "a").assert(200, "still being released");
     assert_eq!(etcd.count("/sn/lease/"), 1);
     frontend.refuse(None);
     until("the new lease", || is_live(&ebb, "a") && etcd.count("/sn/lease/") == 0);
     assert_eq!(frontend.killed(), ["a"]);
+}
+
+#[test]
+fn a_token_that_is_replaced_in_its_file_is_sent_with_the_next_kill() {
+    let (etcd, frontend) = (Etcd::start(1), Sink::start());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "first").unwrap();
+    let ebb =
+        start(&etcd, &frontend, &[("EBB_YUANRONG_TOKEN_FILE", file.path().to_str().unwrap())]);
+    for (index, token) in ["first", "second"].into_iter().enumerate() {
+        std::fs::write(&file, format!("{token}\n")).unwrap();
+        ebb.post("/v1/call/DelLease", token).assert(200, "6030");
+        until("the kill", || frontend.killed().len() > index);
+        assert_eq!(frontend.requests()[index].headers["x-auth"], token);
+    }
 }
 
 #[test]
@@ -117,11 +132,13 @@ fn clients_move_from_openyuanrongs_manager_and_back() {
     ebb.signal("-TERM");
     ebb.await_exit();
     let leader = etcd.value("/ebb/leader");
-    assert!(ebb.command(&export).output().unwrap().stdout.starts_with(b"wrote 3 "));
-    let state = json!({"PatKeyList": {}, "RemoteClientList": {"a": {}, "c": {}, "d": {}}});
+    event(&etcd, "NewLease", "waits");
+    assert!(ebb.command(&export).output().unwrap().stdout.starts_with(b"wrote 4 "));
+    let state =
+        json!({"PatKeyList": {}, "RemoteClientList": {"a": {}, "c": {}, "d": {}, "waits": {}}});
     assert_eq!([etcd.value(STATE), etcd.value(&format!("/az1{STATE}"))], [state.clone(), state]);
     assert_eq!(etcd.value("/ebb/leader"), leader);
-    start(&etcd, &frontend, &variables).await_log("imported 3 of the 3");
+    start(&etcd, &frontend, &variables).await_log("imported 4 of the 4");
 }
 
 #[test]

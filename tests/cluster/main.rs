@@ -35,3 +35,4 @@ mod services;
 mod spans;
 mod update;
 mod wake;
+mod yuanrong;

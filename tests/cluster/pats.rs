@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 use crate::harness::{Ebb, Etcd, Site, find, instance_key, kube, until};
 
-const NAME: &str = "pat-subnet-1-7aac48c1";
+pub(crate) const NAME: &str = "pat-subnet-1-7aac48c1";
 const IDLE: &str = "patservice.cap.io/idle-pods";
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 
 /// Every ebb with `--pats` acts on all Pats, so `site` must be alone.
-fn start(site: &Site, etcd: &Etcd) -> Ebb {
+pub(crate) fn start(site: &Site, etcd: &Etcd) -> Ebb {
     static INSTALLED: Once = Once::new();
     INSTALLED.call_once(|| {
         let crd = serde_saphyr::from_slice(&crate::harness::ebb(&["crd", "pat"]).stdout).unwrap();
@@ -32,16 +32,19 @@ fn start(site: &Site, etcd: &Etcd) -> Ebb {
     ebb
 }
 
-fn ask(ebb: &Ebb, namespace: &str, role: &str) -> Value {
-    let request = json!({
+pub(crate) fn request(namespace: &str, role: &str) -> Value {
+    json!({
         "namespace": namespace, "domainID": "d1", "projectID": "p1", "vpcID": "v1", "subnetID": "subnet-1",
         "tenantCidr": "192.0.2.0/24", "hostVMCidr": "198.51.100.0/24", "gateway": "192.0.2.1",
         "securityGroups": ["sg-b", "sg-a"], "xrole": role, "id": "ignored",
-    });
-    ebb.post("/v1/call/CreatePATService", &request.to_string()).json()
+    })
 }
 
-fn set_pods(site: &Site, pods: &[(&str, &str)]) {
+fn ask(ebb: &Ebb, namespace: &str, role: &str) -> Value {
+    ebb.post("/v1/call/CreatePATService", &request(namespace, role).to_string()).json()
+}
+
+pub(crate) fn set_pods(site: &Site, pods: &[(&str, &str)]) {
     let pod = |(name, status): &(&str, &str)| json!({"pat_pod_name": name, "status": status, "pat_container_ip": "192.0.2.7", "pat_mac_addr": "m"});
     let status = json!({"status": {"pat_pods": Value::from_iter(pods.iter().map(pod))}});
     site.patch("pats", &format!("{NAME}/status"), &status);

@@ -15,12 +15,14 @@ mod harness;
 mod leases;
 mod load;
 mod meter;
+mod namespaces;
 mod overload;
 mod report;
 mod router;
 mod services;
 mod soak;
 mod wakes;
+mod yuanrong;
 
 fn main() {
     match std::env::args().nth(1).as_deref() {
@@ -29,7 +31,9 @@ fn main() {
         Some("gateway") => gateway::run(),
         Some("services") => services::run(),
         Some("environments") => environments::run(),
+        Some("namespaces") => namespaces::run(),
         Some("leases") => leases::run(),
+        Some("yuanrong") => yuanrong::run(),
         Some("expiry") => expiry::run(),
         Some("many-functions") => growth::functions(),
         Some("many-leases") => growth::leases(),

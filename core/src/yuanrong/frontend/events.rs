@@ -15,7 +15,7 @@ use crate::yuanrong::etcd_watch::{EtcdWatch, WatchEvent};
 use crate::yuanrong::go_json::{field, object};
 use crate::{Notice, Time};
 
-const EVENTS: &str = "/sn/lease";
+pub(super) const EVENTS: &str = "/sn/lease";
 const PROBE_GAP: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(1);
 const RETRIES_PER_TURN_MAX: usize = 256;
@@ -162,6 +162,11 @@ impl Events {
 }
 
 /// Returns the lease's id, the name of the operation, and the event.
+/// The client that a well-formed event is about.
+pub(super) fn client_of(entry: &Entry) -> Option<Name> {
+    read(entry).ok().map(|(id, ..)| id)
+}
+
 fn read(entry: &Entry) -> Result<(Name, Name, Event), String> {
     let fields = object(&entry.value.0)?;
     let operation: String = field(&fields, "type")?;

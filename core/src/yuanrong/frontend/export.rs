@@ -5,6 +5,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use serde_json::json;
 
 use super::STATE_KEY;
+use super::events::{EVENTS, client_of};
 use super::import::clients;
 use crate::LeaseConfig;
 use crate::base::Cursor;
@@ -21,6 +22,8 @@ pub struct Export {
     config: LeaseConfig,
     /// The revision of the state that ebb has imported, once the leader key has been read.
     imported: Option<i64>,
+    /// The events that wait are read first, and then the leases. A manager with an AZ prefix never sees those events.
+    has_read_events: bool,
     cursor: Cursor,
     clients: Fields,
 }
@@ -28,9 +31,14 @@ pub struct Export {
 impl Export {
     /// Also returns the first request to send.
     pub fn new(config: &LeaseConfig) -> (Self, Request) {
-        let cursor = record::all_leases(&config.prefix);
-        let export =
-            Self { config: config.clone(), imported: None, cursor, clients: Fields::new() };
+        let cursor = Cursor::under(EVENTS);
+        let export = Self {
+            config: config.clone(),
+            imported: None,
+            has_read_events: false,
+            cursor,
+            clients: Fields::new(),
+        };
         (export, Request::get(&record::leader_key(&config.prefix)))
     }
 
@@ -44,6 +52,9 @@ impl Export {
                 let jobs: Vec<_> = entries.iter().filter_map(|entry| self.job(entry)).collect();
                 self.clients.extend(jobs.into_iter().map(|job| (job, json!({}))));
                 Continue(if self.cursor.advance(&entries, more) {
+                    self.page()
+                } else if !std::mem::replace(&mut self.has_read_events, true) {
+                    self.cursor = record::all_leases(&self.config.prefix);
                     self.page()
                 } else {
                     self.write(0)
@@ -85,6 +96,9 @@ impl Export {
 
     /// A job that has yet to be killed goes too: it expires over there, and is killed then.
     fn job(&self, entry: &Entry) -> Option<String> {
+        if !self.has_read_events {
+            return client_of(entry).map(|id| id.to_string());
+        }
         let (Record::Live { is_bridged: true, .. } | Record::Ended { awaits_bridge: true, .. }) =
             record::decode(&entry.value)?
         else {

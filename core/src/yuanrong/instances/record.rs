@@ -7,7 +7,8 @@ use crate::etcd::{Bytes, Entry};
 use crate::yuanrong::go_json::{Fields, field, object};
 
 pub(super) const FOLDER: &str = "/sn/instance";
-const RUNNING: i64 = 3;
+/// The frontend takes a manager once it runs, and goes on calling it while it exits, is evicted or is unhealthy.
+const STARTING: [i64; 3] = [0, 1, 2];
 /// The manager numbers "exited" -1, and the function system 8.
 const DEAD: [i64; 6] = [-1, 4, 6, 7, 8, 10];
 const NETWORK_OPTION: &str = "DELEGATE_NETWORK_CONFIG";
@@ -15,7 +16,7 @@ const NETWORK_OPTION: &str = "DELEGATE_NETWORK_CONFIG";
 /// What an instance means to ebb.
 #[derive(Debug, PartialEq)]
 pub(super) enum Role {
-    /// It is openYuanrong's own function manager, and running.
+    /// It is openYuanrong's own function manager, and the frontend may be calling it.
     Manager,
     /// Its traffic goes through these Pat pods.
     User(Vec<ObjectName>),
@@ -41,7 +42,10 @@ impl Role {
             .any(|executor| function.starts_with(executor));
         if executes && !DEAD.contains(&status) {
             pods.map(Self::User)
-        } else if function.contains("faasmanager") && status == RUNNING {
+        } else if function.contains("faasmanager")
+            && !STARTING.contains(&status)
+            && !DEAD.contains(&status)
+        {
             Some(Self::Manager)
         } else {
             Some(Self::Nothing)
@@ -105,6 +109,10 @@ mod tests {
             ("0-system-faasExecutor", 10, "", Some(Role::Nothing)),
             ("0-system-faasExecutor", 3, "{", None),
             ("0-system-faasmanager", 3, "", Some(Role::Manager)),
+            ("0-system-faasmanager", 5, "", Some(Role::Manager)),
+            ("0-system-faasmanager", 9, "", Some(Role::Manager)),
+            ("0-system-faasmanager", 11, "", Some(Role::Manager)),
+            ("0-system-faasmanager", 6, "", Some(Role::Nothing)),
             ("0-system-faasmanager", 2, "", Some(Role::Nothing)),
             ("0-system-faasExecutor/extra", 3, network, Some(Role::Nothing)),
         ] {

@@ -12,7 +12,7 @@ use crate::cli::environment::Environment;
 use crate::cli::etcd::EtcdArguments;
 use crate::cli::values::{term, url};
 use crate::clients::etcd::Access;
-use crate::clients::frontend::Frontend;
+use crate::clients::frontend::{Frontend, Token};
 use crate::net::connector::Tls;
 
 #[derive(clap::Args)]
@@ -30,6 +30,9 @@ pub(super) struct LeaseArguments {
     /// instances. A token for it is taken from EBB_YUANRONG_TOKEN
     #[arg(long, env = "EBB_YUANRONG_FRONTEND", value_name = "URL", value_parser = frontend)]
     yuanrong_frontend: Option<Uri>,
+    /// A file with that token, which is read for each kill
+    #[arg(long, env = "EBB_YUANRONG_TOKEN_FILE", value_name = "FILE")]
+    yuanrong_token_file: Option<PathBuf>,
     /// The authority that signed the frontend's certificate
     #[arg(long, env = "EBB_YUANRONG_CA", value_name = "FILE")]
     yuanrong_ca: Option<PathBuf>,
@@ -68,7 +71,8 @@ impl LeaseArguments {
             authority: self.yuanrong_ca,
             identity: self.yuanrong_cert.zip(self.yuanrong_key),
         };
-        let token = environment.text("EBB_YUANRONG_TOKEN");
+        let fixed = environment.text("EBB_YUANRONG_TOKEN").map(|token| Token::Fixed(token.into()));
+        let token = self.yuanrong_token_file.map(Token::File).or(fixed);
         let frontend = self.yuanrong_frontend.map(|url| Frontend::new(&url, &tls, token));
         Ok((Some(config), Some(access), frontend.transpose()?))
     }

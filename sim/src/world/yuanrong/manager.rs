@@ -35,7 +35,9 @@ impl Manager {
         cx.trouble_for(Scope::Leases, span);
         self.runs = true;
         self.until = self.until.max(cx.model.now + span);
-        record_instance(cx, etcd, FUNCTION, 0, Some(json!({"instanceStatus": {"code": 3}})));
+        // It serves on while it is running, exiting, being evicted or unhealthy.
+        let code = [3, 5, 9, 11][(span.as_millis() % 4) as usize];
+        record_instance(cx, etcd, FUNCTION, 0, Some(json!({"instanceStatus": {"code": code}})));
         cx.observe(Fact::ManagerRuns(true));
         self.take_events(cx, etcd);
         cx.after(span, Event);
