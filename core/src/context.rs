@@ -25,12 +25,12 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn watches_functions(&self, namespace: &str) -> bool {
-        self.config.names_for_functions(namespace)
+        self.config.is_named_for_functions(namespace)
             || self.namespaces.scope(namespace).watches_functions
     }
 
     pub(crate) fn watches_services(&self, namespace: &str) -> bool {
-        self.config.names_for_services(namespace)
+        self.config.is_named_for_services(namespace)
             || self.namespaces.scope(namespace).watches_services
     }
 

@@ -67,9 +67,13 @@ impl Groups {
         self.group(workload)?.verdict(&workload.name)
     }
 
-    /// How well ebb knows some namespace has changed.
-    pub(crate) fn on_freshness_changed(&mut self) {
-        self.dirty.extend(self.groups.keys().cloned());
+    /// How well ebb knows this namespace, or with `None` any, has changed.
+    pub(crate) fn on_freshness_changed(&mut self, namespace: Option<&Name>) {
+        let first = ObjectName::new(namespace.cloned().unwrap_or_default(), "");
+        let names = self.groups.range(first..).map(|(name, _)| name);
+        self.dirty.extend(
+            names.take_while(|it| namespace.is_none_or(|only| it.namespace == *only)).cloned(),
+        );
     }
 
     /// The groups that must be settled.

@@ -119,20 +119,20 @@ impl Config {
     }
 
     /// Whether the namespace is served from the start, and for good.
-    pub(crate) fn names(&self, namespace: &str) -> bool {
-        self.names_for_functions(namespace) || self.names_for_services(namespace)
+    pub(crate) fn is_named(&self, namespace: &str) -> bool {
+        self.is_named_for_functions(namespace) || self.is_named_for_services(namespace)
     }
 
-    pub(crate) fn names_none(&self) -> bool {
+    pub(crate) fn has_no_named_namespace(&self) -> bool {
         let mut lists = self.services.iter().map(|it| &it.namespaces).chain([&self.namespaces]);
         lists.all(|named| named.as_ref().is_some_and(BTreeSet::is_empty))
     }
 
-    pub(crate) fn names_for_functions(&self, namespace: &str) -> bool {
+    pub(crate) fn is_named_for_functions(&self, namespace: &str) -> bool {
         self.namespaces.as_ref().is_none_or(|named| named.contains(namespace))
     }
 
-    pub(crate) fn names_for_services(&self, namespace: &str) -> bool {
+    pub(crate) fn is_named_for_services(&self, namespace: &str) -> bool {
         let services = self.services.as_ref();
         services
             .is_some_and(|it| it.namespaces.as_ref().is_none_or(|named| named.contains(namespace)))

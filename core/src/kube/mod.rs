@@ -43,8 +43,8 @@ pub(crate) enum Event {
     Unfiltered(Kind, ObjectName, Option<Object>),
     /// A request has ended. Any object that it returned has been delivered before this.
     Finished(RequestId, Outcome),
-    /// The [`Freshness`] or the error of some reflector has changed.
-    FreshnessChanged,
+    /// The [`Freshness`] or the error of some reflector has changed, in this namespace or (`None`) in any.
+    FreshnessChanged(Option<Name>),
 }
 
 /// How well ebb knows the objects of one kind in one namespace.
@@ -140,8 +140,8 @@ impl Kube {
     }
 
     /// Has whatever waits for a watch look again, for a reason that no reflector knows of.
-    pub(crate) fn announce_freshness(&mut self) {
-        self.shared.events.push_back(Event::FreshnessChanged);
+    pub(crate) fn announce_freshness(&mut self, namespace: Option<Name>) {
+        self.shared.events.push_back(Event::FreshnessChanged(namespace));
     }
 
     /// The namespace has just joined, and ebb's rights there may still be on their way.
@@ -176,7 +176,7 @@ impl Kube {
             Timer::Problems => self.shared.problems.on_timer(env),
             Timer::CatchUpAfterFreeze => {
                 self.was_just_frozen = false;
-                self.shared.events.push_back(Event::FreshnessChanged);
+                self.announce_freshness(None);
             }
             _ => {}
         }
@@ -285,7 +285,7 @@ impl Kube {
         let before = state(reflector);
         act(reflector, &mut self.shared);
         if before != state(reflector) {
-            self.shared.events.push_back(Event::FreshnessChanged);
+            self.shared.events.push_back(Event::FreshnessChanged(reflector.namespace.clone()));
         }
     }
 

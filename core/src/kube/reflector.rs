@@ -25,7 +25,7 @@ const FAILURES_BEFORE_RELIST: u32 = 4;
 pub(super) struct Reflector {
     key: Key,
     resource: Resource,
-    namespace: Option<Name>,
+    pub(super) namespace: Option<Name>,
     pub(super) store: Store,
     stage: Stage,
     /// The list or the watch in flight. Responses to any other request are ignored.

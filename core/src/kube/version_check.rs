@@ -73,7 +73,7 @@ impl VersionCheck {
                     &Request::server_version(),
                     &outcome,
                 );
-                shared.events.push_back(Event::FreshnessChanged);
+                shared.events.push_back(Event::FreshnessChanged(None));
                 self.failures += 1;
                 let pause = RETRY.pause(self.failures, &mut env.random);
                 env.timers.set(Timer::VersionCheck, Some(env.now + pause));

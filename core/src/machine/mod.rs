@@ -267,10 +267,10 @@ impl Core {
                 cx.namespaces.on_event(&mut cx.env, &cx.kube, &cx.config, &event)
             {
                 self.services.on_claim_change(&namespace);
-                cx.groups.on_freshness_changed();
+                cx.groups.on_freshness_changed(Some(&namespace));
             }
             let may_be_ready =
-                self.stage == Stage::Starting && matches!(event, Event::FreshnessChanged);
+                self.stage == Stage::Starting && matches!(event, Event::FreshnessChanged(_));
             self.on_policy_event(&event);
             self.services.on_event(&mut self.cx, &event);
             if may_be_ready && self.readiness_of_sources().is_ok() {
@@ -325,7 +325,7 @@ impl Core {
                 Timer::Relay(id) => {
                     self.replica.iter_mut().for_each(|replica| replica.relay.on_timer(id))
                 }
-                Timer::Namespaces => cx.namespaces.reconsider_unsettled(),
+                Timer::Namespaces => cx.namespaces.on_timer(cx.env.now),
                 Timer::Drain => self.exit(),
                 // These only cause a turn, and every turn ends with the work that they stand for.
                 Timer::Budget

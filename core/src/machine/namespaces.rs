@@ -27,7 +27,7 @@ impl Core {
         }
         let cx = &mut self.cx;
         if cx.namespaces.finish_round(&mut cx.env, &cx.kube, &cx.config) {
-            cx.kube.announce_freshness();
+            cx.kube.announce_freshness(None);
         }
         cx.kube.has_events()
     }
@@ -46,6 +46,6 @@ impl Core {
         if after == Scope::default() {
             cx.kube.forget_rights(&mut cx.env, namespace);
         }
-        cx.kube.announce_freshness();
+        cx.kube.announce_freshness(Some(namespace.clone()));
     }
 }

@@ -39,7 +39,9 @@ impl Core {
         let (name, object) = match event {
             Event::Changed(Kind::Namespace, object) => (&object.metadata.name, Some(object)),
             Event::Gone(Kind::Namespace, name) => (&name.name, None),
-            Event::FreshnessChanged => return self.cx.groups.on_freshness_changed(),
+            Event::FreshnessChanged(namespace) => {
+                return self.cx.groups.on_freshness_changed(namespace.as_ref());
+            }
             _ => return,
         };
         if self.cx.defaults.observe(name, object) {

@@ -29,7 +29,7 @@ pub(super) struct Claims {
 #[derive(Default)]
 struct Write {
     is_in_flight: bool,
-    failures: u32,
+    attempts: u32,
     retry_at: Time,
     error: Option<String>,
 }
@@ -81,9 +81,23 @@ impl Claims {
         }
     }
 
-    /// Claims the namespace if it is not claimed, and otherwise withdraws the claim. If that cannot be
-    /// sent yet, this returns when to ask again.
-    pub(super) fn toggle(&mut self, env: &mut Env, kube: &mut Kube, name: &Name) -> Option<Time> {
+    /// If the claim cannot be sent yet, this returns when to ask again.
+    pub(super) fn make(&mut self, env: &mut Env, kube: &mut Kube, name: &Name) -> Option<Time> {
+        self.write(env, kube, name, Some(self.own_name.clone()))
+    }
+
+    /// The same for the claim's removal.
+    pub(super) fn withdraw(&mut self, env: &mut Env, kube: &mut Kube, name: &Name) -> Option<Time> {
+        self.write(env, kube, name, None)
+    }
+
+    fn write(
+        &mut self,
+        env: &mut Env,
+        kube: &mut Kube,
+        name: &Name,
+        holder: Option<String>,
+    ) -> Option<Time> {
         let version =
             kube.version(Kind::Namespace, &ObjectName::new(name.clone(), name.clone()))?;
         let write = self.writes.entry(name.clone()).or_default();
@@ -95,7 +109,6 @@ impl Claims {
         if due_at > env.now {
             return Some(due_at);
         }
-        let holder = (!self.own.contains(name)).then_some(&self.own_name);
         let mut patch = json!({"metadata": precondition(version)});
         patch["metadata"]["annotations"] = json!({FollowConfig::MANAGED_BY: holder});
         let verb = Verb::Patch { name: name.clone(), subresource: None, patch };
@@ -123,8 +136,8 @@ impl Claims {
         let write = self.writes.get_mut(&name)?;
         write.is_in_flight = false;
         // A webhook may drop the annotation from a write that succeeds, so even that one is followed by a pause.
-        write.failures = write.failures.saturating_add(1);
-        write.retry_at = env.now + RETRY.pause(write.failures, &mut env.random);
+        write.attempts = write.attempts.saturating_add(1);
+        write.retry_at = env.now + RETRY.pause(write.attempts, &mut env.random);
         write.error = match outcome {
             Outcome::Applied(_) => None,
             Outcome::Rejected(rejection) => Some(rejection.message.clone()),

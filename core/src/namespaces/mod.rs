@@ -8,12 +8,13 @@
 //! This module only decides what is watched where. The machine starts and stops the watches.
 
 mod claims;
+mod departure;
 mod membership;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use claims::Claims;
+use departure::{Departure, Step};
 use membership::Membership;
 
 use crate::api::{Kind, Name, Object, ObjectName};
@@ -25,9 +26,6 @@ use crate::{Cause, Config, FollowConfig, Notice, Reason, Time};
 const FOLLOWED_MAX: usize = 1_000;
 /// So many are listed at a time, so that a restart does not flood the API server.
 const LISTING_MAX: usize = 16;
-/// The API server may apply a write for this long after it was sent, so a claim outlasts the last write by that.
-const LATE_WRITES: Duration = Duration::from_secs(60);
-
 pub(crate) struct Namespaces {
     membership: Membership,
     claims: Claims,
@@ -39,8 +37,9 @@ pub(crate) struct Namespaces {
     dirty: BTreeSet<Name>,
     /// These have a claim to be made or withdrawn, and are reconciled whenever a watch catches up.
     unsettled: BTreeSet<Name>,
-    /// When the first of them asks to be reconciled.
-    deadline: Option<Time>,
+    /// When some of them ask to be reconciled.
+    deadlines: BTreeSet<(Time, Name)>,
+    last_relist: Time,
     /// Those that there were at the start have yet to be listed.
     is_starting: bool,
     is_over_the_limit: bool,
@@ -60,17 +59,6 @@ struct Followed {
     departure: Departure,
     /// The other installation whose claim has been reported.
     reported_holder: Option<Name>,
-}
-
-/// How far a namespace is on its way out. A claim that is withdrawn too soon would strand a workload for good.
-#[derive(Clone, Copy, Default)]
-enum Departure {
-    #[default]
-    NotGivenBack,
-    /// The watches have shown nothing of ebb's in it since this time.
-    GivenBack(Time),
-    /// It has been listed again since, or is being listed.
-    Relisted,
 }
 
 /// What the source for Services finds in a namespace.
@@ -94,7 +82,8 @@ impl Namespaces {
             listing: BTreeSet::new(),
             dirty: BTreeSet::new(),
             unsettled: BTreeSet::new(),
-            deadline: None,
+            deadlines: BTreeSet::new(),
+            last_relist: Time::ZERO,
             is_over_the_limit: false,
         }
     }
@@ -195,10 +184,13 @@ impl Namespaces {
             Event::Finished(id, outcome) => {
                 self.dirty.extend(self.claims.on_outcome(env, *id, outcome))
             }
-            Event::FreshnessChanged => {
-                self.listing.retain(|namespace| kube.is_listing_any(namespace));
-                self.reconsider_unsettled();
+            Event::FreshnessChanged(Some(namespace)) => {
+                if !kube.is_listing_any(namespace) {
+                    self.listing.remove(namespace);
+                }
+                self.dirty.extend(self.unsettled.take(namespace));
             }
+            Event::FreshnessChanged(None) => self.reconsider_unsettled(),
             Event::Unfiltered(..) => {}
         }
         None
@@ -209,13 +201,24 @@ impl Namespaces {
     }
 
     pub(crate) fn reconsider_unsettled(&mut self) {
-        self.deadline = None;
         self.dirty.append(&mut self.unsettled);
+    }
+
+    pub(crate) fn on_timer(&mut self, now: Time) {
+        while self.deadlines.first().is_some_and(|&(at, _)| at <= now) {
+            self.dirty.extend(self.deadlines.pop_first().map(|(_, name)| name));
+        }
     }
 
     /// The next namespace to [reconcile](Self::reconcile).
     pub(crate) fn poll_dirty(&mut self, kube: &Kube) -> Option<Name> {
-        self.dirty.pop_first().or_else(|| self.has_room(kube).then(|| self.queued.pop_first())?)
+        // Those that are claimed go first, because workloads may be asleep there.
+        let next_in_turn =
+            || self.queued.intersection(self.claims.own()).next().or(self.queued.first()).cloned();
+        let admitted = || self.has_room(kube).then(next_in_turn)?;
+        let name = self.dirty.first().cloned().or_else(admitted)?;
+        self.dirty.remove(&name);
+        Some(name)
     }
 
     /// Works out what ebb should do in the namespace, and returns that after what it has done until now.
@@ -228,9 +231,17 @@ impl Namespaces {
         survey: Survey,
     ) -> (Scope, Scope) {
         let before = self.scope(name);
-        let is_member = self.membership.includes(name);
-        let is_owed =
-            self.claims.own().contains(name) || (before.watches_services && survey.has_traces);
+        let is_claimed = self.claims.own().contains(name);
+        // A list of tenants that has failed does not say that they have all left.
+        let is_presumed = is_claimed && self.membership.freshness(kube) == Freshness::Unlisted;
+        let is_member = self.membership.includes(name) || is_presumed;
+        if is_presumed {
+            self.unsettled.insert(name.clone());
+        }
+        // A watch that has lost its rights may never show that the objects of a deleted namespace have gone.
+        let exists =
+            kube.version(Kind::Namespace, &ObjectName::new(name.clone(), name.clone())).is_some();
+        let is_owed = is_claimed || (before.watches_services && survey.has_traces && exists);
         let after = Scope {
             is_member,
             watches_functions: is_member && config.follows.as_ref().is_some_and(|it| it.functions),
@@ -242,6 +253,7 @@ impl Namespaces {
         if after == Scope::default() {
             self.followed.remove(name);
             self.listing.remove(name);
+            self.unsettled.remove(name);
         } else if before == Scope::default() && !self.has_room(kube) {
             self.queued.insert(name.clone());
             return (before, before);
@@ -275,30 +287,27 @@ impl Namespaces {
         if !is_claimed || !followed.scope.is_member {
             self.unsettled.insert(name.clone());
         }
-        followed.departure = match followed.departure {
-            _ if followed.scope.is_member || survey.has_traces => Departure::NotGivenBack,
-            Departure::Relisted if leads_since.is_some() => Departure::Relisted,
-            Departure::NotGivenBack | Departure::Relisted => Departure::GivenBack(env.now),
-            given_back => given_back,
-        };
-        let mut ask_again_at = None;
+        let is_given_back = !followed.scope.is_member && !survey.has_traces;
+        followed.departure.observe(env.now, is_given_back, leads_since);
         // A namespace that ebb cannot read gets no claim, and so holds up no other's ports.
-        match (leads_since.filter(|_| survey.is_current), followed.departure) {
-            (Some(_), departure) if !is_claimed || matches!(departure, Departure::Relisted) => {
-                ask_again_at = self.claims.toggle(env, kube, name);
-            }
-            (Some(leads_since), Departure::GivenBack(since)) => {
-                let due_at = since.max(leads_since) + LATE_WRITES;
-                if due_at <= env.now {
+        let ask_again_at = if leads_since.is_none() || !survey.is_current {
+            None
+        } else if !is_claimed {
+            self.claims.make(env, kube, name)
+        } else {
+            match followed.departure.next_step(env.now, &mut self.last_relist) {
+                Step::Withdraw => self.claims.withdraw(env, kube, name),
+                Step::Relist => {
                     kube.relist(env, name);
-                    followed.departure = Departure::Relisted;
-                } else {
-                    ask_again_at = Some(due_at);
+                    None
+                }
+                Step::Wait(until) => {
+                    self.claims.leave_as_it_is(name);
+                    until
                 }
             }
-            _ => self.claims.leave_as_it_is(name),
-        }
-        self.deadline = self.deadline.into_iter().chain(ask_again_at).min();
+        };
+        self.deadlines.extend(ask_again_at.map(|at| (at, name.clone())));
     }
 
     /// Follows the last reconcile of a turn. This returns true if the start has just ended.
@@ -306,7 +315,7 @@ impl Namespaces {
         if self.membership.kinds().is_empty() {
             return false;
         }
-        env.timers.set(Timer::Namespaces, self.deadline);
+        env.timers.set(Timer::Namespaces, self.deadlines.first().map(|&(at, _)| at));
         let is_over = self.followed.len() >= FOLLOWED_MAX && !self.queued.is_empty();
         if std::mem::replace(&mut self.is_over_the_limit, is_over) != is_over {
             env.report(match is_over {
@@ -318,7 +327,7 @@ impl Namespaces {
             && self.listing.is_empty()
             && !self.membership.is_listing(kube)
             // A list that fails must not keep the named namespaces out of service.
-            && (self.membership.freshness(kube) > Freshness::Unlisted || !config.names_none())
+            && (self.membership.freshness(kube) > Freshness::Unlisted || !config.has_no_named_namespace())
             && std::mem::take(&mut self.is_starting)
     }
 
@@ -339,10 +348,10 @@ impl Namespaces {
         match kind {
             Kind::FissionTenant => {
                 let named = self.membership.on_tenant(name, object).into_iter().flatten();
-                self.dirty.extend(named.filter(|it| !config.names(it)));
+                self.dirty.extend(named.filter(|it| !config.is_named(it)));
                 None
             }
-            Kind::Namespace if !config.names(name) => {
+            Kind::Namespace if !config.is_named(name) => {
                 let lacked_claim = self.lacks_claim(name);
                 self.membership.on_namespace(name, object);
                 if config.services.is_some() {

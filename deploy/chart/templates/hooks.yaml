@@ -1,41 +1,3 @@
-{{- /* A Job that runs `ebb unmanage` with `flags`. `scope` lists the flags that say where. */}}
-{{- define "ebb.giveBack" -}}
----
-apiVersion: batch/v1
-kind: Job
-metadata:
-  name: {{ include "ebb.name" .root }}-{{ .hook }}
-  annotations: {{- include "ebb.hook" (dict "hook" .hook "weight" 1) | nindent 4 }}
-spec:
-  backoffLimit: 2
-  template:
-    metadata:
-      labels: {app.kubernetes.io/name: ebb-hook, app.kubernetes.io/instance: {{ quote .root.Release.Name }}}
-      # A mesh's sidecar would keep the Job from ending.
-      annotations: {sidecar.istio.io/inject: "false", linkerd.io/inject: disabled}
-    spec:
-      {{- include "ebb.podPlacement" .root | nindent 6 }}
-      serviceAccountName: {{ .account }}
-      restartPolicy: Never
-      containers:
-        - name: ebb
-          {{- include "ebb.image" .root | nindent 10 }}
-          args:
-            - unmanage
-            - --proxy-lag={{ (.root.Values.services).proxyLag | default "5s" }}
-            {{- range concat .scope (.flags | default (list "--all")) }}
-            - {{ quote . }}
-            {{- end }}
-          resources: {{ toJson .root.Values.resources }}
-          securityContext: {{- include "ebb.containerSecurity" .root | nindent 12 }}
-{{- end }}
-
-{{- define "ebb.hook" -}}
-helm.sh/hook: {{ .hook }}
-helm.sh/hook-weight: {{ quote .weight }}
-helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-{{- end }}
-
 {{- $name := include "ebb.name" . }}
 {{- $named := include "ebb.named" . | fromJsonArray }}
 {{- $follows := include "ebb.follows" . }}
@@ -43,6 +5,9 @@ helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- $scope := list }}
 {{- if .Values.allNamespaces }}{{ $scope = append $scope "--all-namespaces" }}{{ end }}
 {{- with $named }}{{ $scope = append $scope (printf "--namespace=%s" (join "," .)) }}{{ end }}
+{{- $members := list }}
+{{- with .Values.namespaceSelector }}{{ $members = append $members (printf "--namespace-selector=%s" .) }}{{ end }}
+{{- if and $follows .Values.fission.tenants }}{{ $members = append $members "--fission-tenants" }}{{ end }}
 {{- if and $follows (.Values.services).enabled }}{{ $scope = append $scope $claimed }}{{ end }}
 
 {{- if (.Values.services).enabled }}
@@ -56,9 +21,16 @@ helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
 {{- if $before.EBB_SERVICES }}
   {{- $stays := (.Values.services).enabled }}
+  {{- $isEverywhere := and $stays .Values.allNamespaces }}
+  {{- $hasRights := dig "grantEverywhere" true .Values.AsMap }}
+  {{- $followed := and (or $before.EBB_NAMESPACE_SELECTOR $before.EBB_FISSION_TENANTS) (not $before.EBB_ALL_NAMESPACES) }}
+  {{- /* An ebb that goes on following namespaces gives back those that it has claimed by itself. */}}
+  {{- $dropsClaims := and $followed (not (and $stays $follows)) }}
+  {{- if and $followed (not $dropsClaims) (not $hasRights) }}{{ include "ebb.requireBindings" . }}{{ end }}
+
   {{- $leaving := compact (splitList "," ($before.EBB_NAMESPACE | default "")) }}
   {{- if $stays }}
-    {{- range ternary $leaving $named .Values.allNamespaces }}{{ $leaving = without $leaving . }}{{ end }}
+    {{- range $named }}{{ $leaving = without $leaving . }}{{ end }}
   {{- end }}
   {{- /* A namespace that has been deleted has taken ebb's role with it. */}}
   {{- range $leaving }}
@@ -66,21 +38,39 @@ helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
   {{- end }}
   {{- $where := list }}
   {{- with $leaving }}{{ $where = append $where (printf "--namespace=%s" (join "," .)) }}{{ end }}
-  {{- if and $before.EBB_ALL_NAMESPACES (not (and $stays .Values.allNamespaces)) }}
-    {{- $where = list "--all-namespaces" }}
-  {{- /* An ebb that still follows namespaces gives back those that it has claimed by itself. */}}
-  {{- else if and (or $before.EBB_NAMESPACE_SELECTOR $before.EBB_FISSION_TENANTS) (not $before.EBB_ALL_NAMESPACES) (not (and $stays $follows)) }}
-    {{- $where = append $where $claimed }}
-  {{- end }}
-  {{- if $where }}
-    {{- if $stays }}
-      {{- $kept := .Values.namespaceSelector | default (printf "kubernetes.io/metadata.name in (%s)" (join "," $named)) }}
-      {{- $where = append $where (printf "--except=%s" (ternary "kubernetes.io/metadata.name" $kept .Values.allNamespaces)) }}
+  {{- if $before.EBB_ALL_NAMESPACES }}{{ $where = list "--all-namespaces" }}{{ end }}
+  {{- if $dropsClaims }}{{ $where = append $where $claimed }}{{ end }}
+
+  {{- if and $where (not $isEverywhere) }}
+    {{- $kept := ternary $named list (not (empty (or $before.EBB_ALL_NAMESPACES $dropsClaims))) }}
+    {{- if and $stays $hasRights .Values.fission.tenants }}
+      {{- range (lookup "fission.io/v1" "FissionTenant" "" "").items }}{{ $kept = append $kept .spec.namespace }}{{ end }}
+    {{- end }}
+    {{- if and $stays $kept }}
+      {{- $where = append $where (printf "--except=kubernetes.io/metadata.name in (%s)" (join "," $kept)) }}
+    {{- end }}
+    {{- if and $stays $hasRights .Values.namespaceSelector }}
+      {{- $where = append $where (printf "--except=%s" .Values.namespaceSelector) }}
     {{- end }}
 {{ include "ebb.giveBack" (dict "root" . "hook" "pre-upgrade" "account" $name "scope" $where) }}
   {{- end }}
-  {{- if and (include "ebb.functions" .) (not (.Values.services).enabled) }}
-{{ include "ebb.giveBack" (dict "root" . "hook" "post-upgrade" "account" $name "scope" $scope "flags" (list "--function-services")) }}
+
+  {{- /* Until the upgrade has taken its rights away, the old ebb would claim the namespaces again. */}}
+  {{- $flags := list }}
+  {{- $rules := list }}
+  {{- $where = concat $scope $members }}
+  {{- if and (include "ebb.functions" .) (not $stays) }}
+    {{- $flags = append $flags "--function-services" }}
+    {{- $rules = append $rules `- {apiGroups: [""], resources: [services], verbs: [list, delete]}` }}
+  {{- end }}
+  {{- if $dropsClaims }}
+    {{- $where = ternary (append $where $claimed) (list $claimed) (not (empty $flags)) }}
+    {{- $flags = append $flags "--withdraw-claims" }}
+    {{- $rules = append $rules `- {apiGroups: [""], resources: [namespaces], verbs: [list, patch]}` }}
+    {{- $rules = append $rules `- {apiGroups: [""], resources: [services], verbs: [list]}` }}
+  {{- end }}
+  {{- if $flags }}
+{{ include "ebb.hookWithAccount" (dict "root" . "hook" "post-upgrade" "scope" $where "flags" $flags "rules" $rules "isClusterWide" $dropsClaims) }}
   {{- end }}
 {{- end }}
 
@@ -103,16 +93,5 @@ Functions. Beside Fission it leaves those alone, because Fission's own executor 
   {{- $rules = append $rules (include "ebb.functionMarkingRules" .) }}
 {{- end }}
 {{- if $flags }}
-{{- $account := printf "%s-post-delete" $name }}
-{{- $annotations := include "ebb.hook" (dict "hook" "post-delete" "weight" 0) | fromYaml }}
----
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: {{ $account }}, annotations: {{ toJson $annotations }}}
-{{- with .Values.namespaceSelector }}{{ $flags = append $flags (printf "--namespace-selector=%s" .) }}{{ end }}
-{{- if $follows }}{{ $rules = append $rules (include "ebb.followingRules" .) }}{{ end }}
-{{- range ternary (list "") $named (or .Values.allNamespaces (not (empty $follows))) }}
-{{- include "ebb.grant" (dict "root" $ "namespace" . "name" (printf "%s.post-delete" (include "ebb.outsideName" $)) "rules" (join "\n" $rules) "account" $account "annotations" $annotations) }}
-{{- end }}
-{{ include "ebb.giveBack" (dict "root" . "hook" "post-delete" "account" $account "scope" $scope "flags" $flags) }}
+{{ include "ebb.hookWithAccount" (dict "root" . "hook" "post-delete" "scope" (concat $scope $members) "flags" $flags "rules" $rules) }}
 {{- end }}

@@ -12,14 +12,14 @@ use kube::{Api, ResourceExt};
 use super::cluster::{Cluster, wait};
 
 /// The same settings, with the namespaces that would be followed at this moment named in them.
-pub(super) fn with_followed_named(cluster: &Cluster, mut config: Config) -> Result<Config> {
+pub(super) fn with_present_members(cluster: &Cluster, mut config: Config) -> Result<Config> {
     let Some(follows) = config.follows.take() else { return Ok(config) };
     let mut members = BTreeSet::new();
     if let Some(selector) = &follows.selector {
         members.extend(selected(cluster, selector, None)?);
     }
     if follows.fission_tenants {
-        members.extend(of_tenants(cluster).context("cannot list Fission's tenants")?);
+        members.extend(of_tenants(cluster)?);
     }
     let of_services = config.services.as_mut().map(|it| &mut it.namespaces);
     let of_functions = follows.functions.then_some(&mut config.namespaces);
@@ -76,11 +76,12 @@ fn names(
     Ok(all.iter().filter(|it| keep(it)).map(|it| it.name_any().into()).collect())
 }
 
-fn of_tenants(cluster: &Cluster) -> Result<Vec<Name>> {
+pub(super) fn of_tenants(cluster: &Cluster) -> Result<Vec<Name>> {
     let kind = GroupVersionKind::gvk("fission.io", "v1", "FissionTenant");
     let resource = ApiResource::from_gvk_with_plural(&kind, Kind::FissionTenant.plural());
     let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &resource);
-    let tenants = wait(api.list(&ListParams::default()))?;
+    let tenants =
+        wait(api.list(&ListParams::default())).context("cannot list Fission's tenants")?;
     let live = tenants.iter().filter(|it| it.metadata.deletion_timestamp.is_none());
     Ok(live.filter_map(|it| it.data["spec"]["namespace"].as_str()).map(Name::from).collect())
 }

@@ -39,6 +39,11 @@ impl NamespaceChecker {
                     || format!("ebb has let go of namespace {name}, which has not left"),
                 )
             }
+            Fact::Commanded(_, Command::Report(Notice::NamespaceLeaving(name))) => promise(
+                model.memberships.get(name).is_some_and(|it| it.times_left > 0),
+                "N1",
+                || format!("ebb gives back namespace {name}, which has never left"),
+            ),
             Fact::Commanded(by, Command::Request { request, .. }) => {
                 match history.processes.get(&by) {
                     Some(by) if request.is_write() => only_gives_back(history, model, by, request),

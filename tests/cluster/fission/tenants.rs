@@ -43,8 +43,8 @@ fn a_tenant_comes_and_goes(mut fission: Fission, ebbs_pods: &str) {
     let processes_before = fission.shell(&processes);
 
     // From here on the harness makes Functions in the tenant's namespace.
-    let tenant = fission.site.neighbour();
-    let _named = std::mem::replace(&mut fission.site, tenant);
+    let mut named = fission.site.neighbour();
+    std::mem::swap(&mut fission.site.namespace, &mut named.namespace);
     let tenant = &fission.site;
     tenant.create("secrets", &json!({"metadata": {"name": "db"}}));
     let secrets = json!([{"name": "db", "namespace": tenant.namespace}]);

@@ -51,6 +51,7 @@ impl Fission {
         let fission = Self { folder, home: site.neighbour(), site, has_tenants };
         fission.home.delete("serviceaccounts", "ebb");
         kube().remove_crd();
+        fission.allow_owner_references();
         // The chart's defaults would report the installation to its makers.
         fission.shell(&format!(
             "kubectl create -k $RELEASE/crds && kubectl wait --for condition=Established crd --all
@@ -64,6 +65,21 @@ impl Fission {
             kube().send("POST", &probe, &fission.manifest("probe", &json!({}))).status == 201
         });
         fission
+    }
+
+    /// Like OpenShift, the local cluster asks for this right, which Fission's chart does not grant.
+    fn allow_owner_references(&self) {
+        let (group, name) =
+            ("rbac.authorization.k8s.io", format!("{}-owners", self.home.namespace));
+        let rule = json!({"apiGroups": ["fission.io"], "resources": ["*/finalizers"], "verbs": ["update"]});
+        kube().must(
+            "POST",
+            &format!("/apis/{group}/v1/clusterroles"),
+            &json!({"metadata": {"name": name}, "rules": [rule]}),
+        );
+        self.shell(&format!(
+            "kubectl create clusterrolebinding {name} --clusterrole {name} --group system:serviceaccounts:$FISSION"
+        ));
     }
 
     /// Whether it is older than v1.23.

@@ -52,8 +52,26 @@ fn a_move_to_a_selector_keeps_what_it_selects_and_leaving_or_uninstalling_loses_
     });
     leaves.leave();
     until("the Service to be given back", || leaves.users_objects() == before);
+    let narrowed = [
+        "upgrade",
+        "r",
+        CHART,
+        "-n",
+        &home.namespace,
+        "--reuse-values",
+        "--set=grantEverywhere=false",
+    ];
+    let refusal = Command::new("helm").args(narrowed).output().unwrap().stderr;
+    assert!(String::from_utf8(refusal).unwrap().contains("before grantEverywhere=false, bind"));
+    upgrade(&format!("namespaces={{{}}}", stays.namespace));
+    assert_eq!([stays.claim(), leaves.claim()], [Value::Null, Value::Null]);
+    assert!(!is_given_back(&stays));
+    upgrade(&format!("namespaceSelector={}", home.selector()));
+    until("the claim", || stays.claim().is_string());
     helm("uninstall r");
-    requests.assert_none_failed("requests through a namespace's leaving and an uninstall");
+    requests.assert_none_failed(
+        "requests through a namespace's leaving, two upgrades and an uninstall",
+    );
     assert!(is_given_back(&stays));
     assert_eq!([stays.claim(), leaves.claim()], [Value::Null, Value::Null]);
 }

@@ -23,7 +23,7 @@ impl Identity {
         let label = |key| labels.get(key).map(String::as_str);
         let function = ObjectName::new(label("functionNamespace")?, label("functionName")?);
         let may_be_watched =
-            config.names_for_functions(&function.namespace) || config.follows_functions();
+            config.is_named_for_functions(&function.namespace) || config.follows_functions();
         let ours = may_be_watched && label(VERSION_LABEL).is_none();
         ours.then_some(Self { function, uid: label("functionUid")?.into() })
     }

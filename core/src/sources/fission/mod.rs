@@ -220,7 +220,7 @@ impl Functions {
             Event::Changed(kind, object) => self.observe(cx, *kind, &object.name(), Some(object)),
             Event::Gone(kind, name) => self.observe(cx, *kind, name, None),
             Event::Finished(id, outcome) => self.on_outcome(cx, *id, outcome),
-            Event::FreshnessChanged => self.workloads.unpark(&mut cx.env),
+            Event::FreshnessChanged(_) => self.workloads.unpark(&mut cx.env),
             Event::Unfiltered(..) => {}
         }
     }

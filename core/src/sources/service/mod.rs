@@ -282,7 +282,7 @@ impl Services {
             Event::Finished(id, outcome) => {
                 self.writes.on_outcome(cx, &mut self.table, &mut self.ports, *id, outcome)
             }
-            Event::FreshnessChanged => {
+            Event::FreshnessChanged(_) => {
                 if self.stage == Stage::Listing && !view::is_listing(cx, &self.config) {
                     self.stage = Stage::Serving;
                     self.ports.on_listed(cx.env.now);

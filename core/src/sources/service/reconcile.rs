@@ -164,6 +164,9 @@ impl Reconciler<'_> {
         {
             return ports;
         }
+        if cx.namespaces.lacks_claim(&service.name.namespace) {
+            return ports;
+        }
         // With the key in its selector it has no endpoints without ebb, whatever a stale view might say against it.
         let view = View::of(cx, &service.name.namespace);
         let may_be_refused = view.whole < Freshness::Current && !service.has_key();
@@ -171,10 +174,7 @@ impl Reconciler<'_> {
         track(&mut self.ports.unsure_since, cx.env.now, is_unsure);
         let has_waited = view.essential == Freshness::Current
             && deadlines.has_lasted(self.ports.unsure_since, UNREADABLE_PATIENCE);
-        if may_be_refused
-            || cx.namespaces.lacks_claim(&service.name.namespace)
-            || (is_unsure && !has_waited)
-        {
+        if may_be_refused || (is_unsure && !has_waited) {
             self.table.parked.services.insert(key);
             return ports;
         }

@@ -52,7 +52,7 @@ pub(super) fn run(mut settings: Settings) -> ExitCode {
                 report("Pat CRD", check_crd(&cluster, Kind::Pat, "patservice.cap.io/v1"));
             }
             if settings.core.follows.is_some() {
-                report("Namespaces", namespaces::check_and_name(&cluster, &mut settings.core));
+                report("Namespaces", namespaces::check(&cluster, &mut settings.core));
             }
             let core = &settings.core;
             report("Permissions", permissions::check(&cluster, &settings));

@@ -6,14 +6,14 @@ use ebb_core::Config;
 use super::Finding;
 use super::permissions::{Rule, refused};
 use crate::cli::cluster::Cluster;
-use crate::cli::namespaces::with_followed_named;
+use crate::cli::namespaces::with_present_members;
 
 const FOR_SELECTOR: Rule = ("", "namespaces", "list watch");
 const FOR_CLAIMS: Rule = ("", "namespaces", "list watch patch");
 const FOR_TENANTS: Rule = ("fission.io", "fissiontenants", "list watch");
 
 /// This names those namespaces in `config`, so that the other checks cover them.
-pub(super) fn check_and_name(cluster: &Cluster, config: &mut Config) -> Result<Finding> {
+pub(super) fn check(cluster: &Cluster, config: &mut Config) -> Result<Finding> {
     let follows = config.follows.clone().unwrap_or_default();
     let for_namespaces =
         config.services.as_ref().map(|_| FOR_CLAIMS).or(follows.selector.map(|_| FOR_SELECTOR));
@@ -24,7 +24,7 @@ pub(super) fn check_and_name(cluster: &Cluster, config: &mut Config) -> Result<F
     ensure!(lacking.is_empty(), "{lacking}grant that to ebb's service account with a ClusterRole");
 
     let named = count(config);
-    *config = with_followed_named(cluster, config.clone())?;
+    *config = with_present_members(cluster, config.clone())?;
     Ok(match count(config) - named {
         0 => Finding::Doubtful("none is selected, or is a tenant, at the moment".into()),
         count => Finding::Sound(format!("ebb follows {count} at the moment")),

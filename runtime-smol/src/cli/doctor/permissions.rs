@@ -109,7 +109,8 @@ pub(super) fn check(cluster: &Cluster, settings: &Settings) -> Result<Finding> {
     for refusal in unreadable.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
         wanting += &format!("{refusal}, so its annotations are no defaults\n");
     }
-    let advice = "grant that to ebb's service account; the chart does so for its `namespaces`";
+    let advice =
+        "grant that to ebb's service account; the chart does so unless `grantEverywhere` is false";
     ensure!(lacking.is_empty(), "{lacking}{advice}");
     Ok(match wanting.is_empty() {
         true => Finding::Sound("ebb has all that it needs".into()),

@@ -11,7 +11,7 @@ use rehearsal::{Plan, Rehearsal};
 use serde_json::{Value, json};
 
 use super::cluster::{Cluster, Kubeconfig};
-use super::namespaces::with_followed_named;
+use super::namespaces::with_present_members;
 use super::output::{print, text};
 use super::serve;
 use crate::server::describe_scope;
@@ -48,8 +48,11 @@ impl Arguments {
             kubeconfig: settings.kubeconfig,
         })?;
         let scope = describe_scope(&settings.core, settings.core.namespaces.as_ref());
-        let Plan { writes, functions: mut faulty, mut services } =
-            Rehearsal::run(&cluster, with_followed_named(&cluster, settings.core)?, self.validate)?;
+        let Plan { writes, functions: mut faulty, mut services } = Rehearsal::run(
+            &cluster,
+            with_present_members(&cluster, settings.core)?,
+            self.validate,
+        )?;
         let count = faulty.len();
         match count {
             _ if !runs_functions => {}

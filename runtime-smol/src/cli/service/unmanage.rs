@@ -49,6 +49,9 @@ pub(crate) struct Arguments {
         conflicts_with = "all_namespaces"
     )]
     namespace_selector: Option<LabelSelector>,
+    /// With --all, those of the namespaces of Fission's tenants
+    #[arg(long, requires = "whole_namespace", conflicts_with = "all_namespaces")]
+    fission_tenants: bool,
     /// With --all, those of the namespaces whose annotation ebb/managed-by has this value, which is then removed
     #[arg(
         long,
@@ -57,9 +60,12 @@ pub(crate) struct Arguments {
         conflicts_with = "all_namespaces"
     )]
     managed_by: Option<String>,
-    /// With --all, leave out the namespaces with these labels
+    /// With --managed-by, remove that annotation even where nothing is given back
+    #[arg(long, group = "whole_namespace", requires = "managed_by")]
+    withdraw_claims: bool,
+    /// With --all, leave out the namespaces with these labels; repeat it for several
     #[arg(long, value_name = "SELECTOR", requires = "whole_namespace")]
-    except: Option<LabelSelector>,
+    except: Vec<LabelSelector>,
     /// Once ebb is uninstalled, set Ready to False on the namespace's Functions
     #[arg(long, group = "whole_namespace")]
     functions: bool,
@@ -88,11 +94,15 @@ impl Arguments {
             "several namespaces need --all"
         );
         let cluster = Cluster::connect(&self.kubeconfig)?;
-        let claimed = match &self.managed_by {
+        let mut claimed = match &self.managed_by {
             Some(holder) => namespaces::claimed_by(&cluster, holder)?,
             None => Vec::new(),
         };
         self.namespace = self.namespaces(&cluster, &claimed)?;
+        if self.namespace.is_empty() {
+            eprintln!("warning: no namespace matches, so nothing is changed");
+        }
+        claimed.retain(|it| self.withdraw_claims || (self.all && self.namespace.contains(it)));
         // One namespace that has been deleted, with the role in it, must not strand the workloads of the others.
         let mut outcome = Ok(());
         self.namespace.retain(|namespace| {
@@ -127,18 +137,22 @@ impl Arguments {
     /// `""` stands for all.
     fn namespaces(&self, cluster: &Cluster, claimed: &[Name]) -> Result<Vec<Name>> {
         let mut all = BTreeSet::from_iter(self.namespace.iter().chain(claimed).cloned());
+        if let Some(selector) = &self.namespace_selector {
+            all.extend(namespaces::selected(cluster, selector, self.managed_by.as_deref())?);
+        }
+        if self.fission_tenants {
+            all.extend(namespaces::of_tenants(cluster)?);
+        }
+        let is_searched =
+            self.namespace_selector.is_some() || self.fission_tenants || self.managed_by.is_some();
         if self.all_namespaces {
             all.insert("".into());
-        } else if let Some(selector) = &self.namespace_selector {
-            all.extend(namespaces::selected(cluster, selector, self.managed_by.as_deref())?);
-        } else if all.is_empty() && self.managed_by.is_none() {
+        } else if all.is_empty() && !is_searched {
             all.insert(self.kubeconfig.load()?.default_namespace.into());
         }
-        let all = Vec::from_iter(all);
-        match &self.except {
-            Some(selector) => namespaces::except(cluster, &all, selector),
-            None => Ok(all),
-        }
+        self.except
+            .iter()
+            .try_fold(Vec::from_iter(all), |rest, it| namespaces::except(cluster, &rest, it))
     }
 }
 

@@ -7,7 +7,7 @@ use ebb_core::api::Kind;
 use serde_json::{Value, json};
 
 use super::{Dice, typed};
-use crate::scenario::{Scenario, Span};
+use crate::scenario::{Action, Manifest, Scenario, Span, Step};
 
 impl Dice {
     pub(super) fn follow_namespaces(&mut self, scenario: &mut Scenario) {
@@ -20,9 +20,7 @@ impl Dice {
         scenario.ebb.namespace_selector = (!by_tenants).then(|| typed(json!("env=preview")));
 
         for &name in followed {
-            let exists = |it: &crate::scenario::Manifest| {
-                it.kind == Kind::Namespace && *it.name().name == *name
-            };
+            let exists = |it: &Manifest| it.kind == Kind::Namespace && *it.name().name == *name;
             if !scenario.manifests.iter().any(exists) {
                 scenario
                     .manifests
@@ -30,6 +28,15 @@ impl Dice {
             }
             let steps = self.comings_and_goings(scenario, name, by_tenants);
             scenario.steps.extend(steps.into_iter().map(typed));
+        }
+        // A start at which the members cannot be listed must not take them for gone.
+        let is_a_start = |it: &&Step| matches!(it.action, Action::Crash(_) | Action::Restart(_));
+        if let Some(at) =
+            scenario.steps.iter().find(is_a_start).map(|it| it.at).filter(|_| self.random.bool())
+        {
+            let only = if by_tenants { "list fissiontenants" } else { "list namespaces" };
+            let fault = json!({"fault": self.pick(["serverError", "forbidden"]), "for": self.span(90), "only": only});
+            scenario.steps.push(typed(json!({"at": at, "api": fault})));
         }
         scenario.steps.sort_by_key(|step| step.at);
     }
