@@ -1,6 +1,7 @@
 //! Namespaces that join and leave while ebb runs.
 
 crate::scenarios! { "namespaces":
+    a_claim_that_is_seen_before_its_tenant_gives_no_service_back,
     a_failed_list_of_tenants_gives_no_service_back,
     a_lease_releases_nothing_in_a_namespace_that_has_left,
     a_namespace_that_leaves_while_ebb_is_down_is_given_back,

@@ -45,6 +45,11 @@ impl Membership {
         self.kinds.iter().map(|&kind| kube.freshness(kind, "")).min().unwrap_or(Freshness::Current)
     }
 
+    pub(super) fn may_miss_a_tenant(&self, kube: &Kube) -> bool {
+        self.kinds.contains(&Kind::FissionTenant)
+            && kube.freshness(Kind::FissionTenant, "") < Freshness::Current
+    }
+
     /// Whether some first list has neither arrived nor failed.
     pub(super) fn is_listing(&self, kube: &Kube) -> bool {
         self.kinds.iter().any(|&kind| kube.is_listing(kind, ""))

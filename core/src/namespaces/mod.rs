@@ -56,6 +56,8 @@ pub(crate) struct Scope {
 #[derive(Default)]
 struct Followed {
     scope: Scope,
+    /// It counts as a member only because of its claim.
+    is_presumed: bool,
     departure: Departure,
     /// The other installation whose claim has been reported.
     reported_holder: Option<Name>,
@@ -232,8 +234,7 @@ impl Namespaces {
     ) -> (Scope, Scope) {
         let before = self.scope(name);
         let is_claimed = self.claims.own().contains(name);
-        // A list of tenants that has failed does not say that they have all left.
-        let is_presumed = is_claimed && self.membership.freshness(kube) == Freshness::Unlisted;
+        let is_presumed = is_claimed && self.may_be_unseen_member(kube, name);
         let is_member = self.membership.includes(name) || is_presumed;
         if is_presumed {
             self.unsettled.insert(name.clone());
@@ -261,7 +262,8 @@ impl Namespaces {
             if before == Scope::default() && (after.watches_functions || after.watches_services) {
                 self.listing.insert(name.clone());
             }
-            self.followed.entry(name.clone()).or_default().scope = after;
+            let followed = self.followed.entry(name.clone()).or_default();
+            (followed.scope, followed.is_presumed) = (after, is_presumed);
             self.report_other_holder(env, config, name);
         }
         if let Some(notice) = notice_of_change(name, before, after) {
@@ -329,6 +331,15 @@ impl Namespaces {
             // A list that fails must not keep the named namespaces out of service.
             && (self.membership.freshness(kube) > Freshness::Unlisted || !config.has_no_named_namespace())
             && std::mem::take(&mut self.is_starting)
+    }
+
+    /// A list of tenants that has failed does not say that they have all left. A watch of them that is
+    /// behind may have yet to show the tenant for which another replica has claimed the namespace.
+    fn may_be_unseen_member(&self, kube: &Kube, name: &Name) -> bool {
+        let is_new = !self.is_starting && self.followed.get(name).is_none_or(|it| it.is_presumed);
+        !self.membership.includes(name)
+            && (self.membership.freshness(kube) == Freshness::Unlisted
+                || (is_new && self.membership.may_miss_a_tenant(kube)))
     }
 
     fn has_room(&self, kube: &Kube) -> bool {

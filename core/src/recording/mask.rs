@@ -9,7 +9,7 @@ use crate::api::{Outcome, Response, Verb};
 use crate::etcd::{Change, Reply};
 use crate::sources::fission::{self, FUNCTION_CONTAINER_MARK};
 use crate::sources::service;
-use crate::{Answer, Call, Client, Command, Input, election, policy, yuanrong};
+use crate::{Answer, Call, Client, Command, FollowConfig, Input, election, policy, yuanrong};
 
 /// Replaces environment values, arguments, annotations, and the paths and user agents of requests, with keyed digests.
 pub(super) struct Mask {
@@ -170,6 +170,7 @@ fn is_own_annotation(key: &str) -> bool {
         || fission::is_gateway_switch(key)
         || service::reads_annotation(key)
         || policy::keys::SHARED.contains(&key)
+        || key == FollowConfig::MANAGED_BY
         || [yuanrong::IDLE_PODS, election::ETCD_REVISION, crate::sources::named::ASKS_FOR_SERVICE]
             .contains(&key)
 }
