@@ -1,6 +1,7 @@
 //! The state that the machine shares with the parts that manage Kubernetes objects.
 
 use crate::base::Env;
+use crate::concurrency::{Concurrency, Surroundings};
 use crate::election::{Followers, Role};
 use crate::groups::Groups;
 use crate::kube::Kube;
@@ -21,9 +22,15 @@ pub(crate) struct Context {
     pub(crate) defaults: Defaults,
     pub(crate) groups: Groups,
     pub(crate) namespaces: Namespaces,
+    pub(crate) concurrency: Concurrency,
 }
 
 impl Context {
+    pub(crate) fn concurrency(&mut self) -> (&mut Concurrency, Surroundings<'_>) {
+        let Self { concurrency, env, kube, followers, role, .. } = self;
+        (concurrency, Surroundings { env, kube, followers, may_write: role.writes() })
+    }
+
     pub(crate) fn watches_functions(&self, namespace: &str) -> bool {
         self.config.is_named_for_functions(namespace)
             || self.namespaces.scope(namespace).watches_functions

@@ -40,6 +40,7 @@
 //! ```
 
 mod base;
+mod concurrency;
 mod context;
 mod election;
 mod groups;

@@ -14,7 +14,7 @@ rules:
   # ebb asks for their metadata alone, but RBAC cannot say so.
   - {apiGroups: [""], resources: [secrets, configmaps], verbs: [get, list, watch]}
   # ebb does without these if it must, and `ebb doctor` says at what cost.
-  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [patch, delete]}
   - {apiGroups: [fission.io], resources: [functions/finalizers], verbs: [update]}
   - {apiGroups: [fission.io], resources: [functions/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, list]}

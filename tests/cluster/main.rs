@@ -5,6 +5,7 @@ mod adopt;
 mod causes;
 mod chart;
 mod commands;
+mod concurrency;
 mod conformance;
 mod create;
 mod doctor;

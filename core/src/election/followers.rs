@@ -7,7 +7,7 @@ use crate::api::{Name, ObjectName};
 use crate::{FollowerReport, Time};
 
 /// A replica that has been silent for this long is presumed dead.
-const SILENCE: Duration = Duration::from_secs(12);
+pub(crate) const SILENCE: Duration = Duration::from_secs(12);
 /// An older confirmation does not count, because a follower that hears nothing resumes in the end.
 const FRESH: Duration = Duration::from_secs(2);
 const FOLLOWERS_MAX: usize = 100;
@@ -56,6 +56,7 @@ impl Followers {
         } else if !report.leaving {
             let mut tickets = BTreeSet::from_iter(unused(&report.paused, &report.used));
             tickets.extend(report.services.iter().flat_map(|it| unused(&it.paused, &it.used)));
+            tickets.extend(report.loads.iter().flat_map(|it| &it.drained));
             let open_requests = report.open.iter().cloned().collect();
             self.known
                 .insert(report.replica.clone(), Follower { heard: now, tickets, open_requests });

@@ -12,7 +12,7 @@ mod relay;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-pub(crate) use followers::Followers;
+pub(crate) use followers::{Followers, SILENCE};
 pub(crate) use lease::ETCD_REVISION;
 use lease::{Aim, Election, LEADS_FOR};
 pub(crate) use pause::Pause;

@@ -32,9 +32,11 @@ pub use lease::{LeaseConfig, LeaseOperation, LeaseReport, LeaseState};
 pub use message::{Command, Input};
 pub use namespaces::{FollowConfig, LabelSelector};
 pub use notice::{Notice, Severity};
-pub use policy::{PolicyReport, UseReport};
+pub use policy::{ConcurrencyReport, PolicyReport, UseReport};
+pub(crate) use replica::{
+    DrainRequest, LoadReply, LoadReport, ServicePorts, ServicesReply, ServicesReport,
+};
 pub use replica::{FollowerReport, LeaderReply, ReplicaConfig};
-pub(crate) use replica::{ServicePorts, ServicesReply, ServicesReport};
 pub use service::{PortReport, ServiceReport, ServicesConfig};
 pub use time::Time;
 

@@ -33,6 +33,30 @@ pub struct PolicyReport {
     /// The last few uses that differ from one another, newest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub recent_uses: Vec<UseReport>,
+    /// How it is scaled on its requests, if it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<ConcurrencyReport>,
+}
+
+/// The settings and the state of a workload that has `ebb/concurrency`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ConcurrencyReport {
+    /// How many requests call for one pod.
+    pub target: u32,
+    /// How many a pod may have at most.
+    pub limit: Option<u32>,
+    /// The most pods that it gets.
+    pub max_replicas: u32,
+    /// Those that wait or are in flight, on all replicas of ebb.
+    pub requests: usize,
+    /// When it may lose a pod, if it has more than its requests need.
+    pub scales_down_in_seconds: Option<u64>,
+    /// The pod that gets no new request, and goes once its last one has ended.
+    pub draining: Option<Name>,
+    /// Why the last pod could not be marked for removal.
+    pub error: Option<Name>,
 }
 
 /// The connections from one address, or the requests with one method, path and user agent.

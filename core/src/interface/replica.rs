@@ -50,6 +50,47 @@ pub struct FollowerReport {
     pub(crate) clients: Vec<(ObjectName, Client)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) services: Option<Box<ServicesReport>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) loads: Vec<LoadReport>,
+}
+
+/// A follower's requests for one workload that is scaled on them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct LoadReport {
+    pub(crate) workload: ObjectName,
+    pub(crate) waiting: usize,
+    /// How long the oldest of those have waited, if they need slots.
+    pub(crate) waited_millis: Vec<u32>,
+    /// By the UID of each pod.
+    pub(crate) in_flight: BTreeMap<Name, u32>,
+    pub(crate) unplaced: usize,
+    /// The tickets of the drains at whose pods it has no request, and will send none.
+    pub(crate) drained: Vec<u64>,
+}
+
+/// The leader's answer to that.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct LoadReply {
+    pub(crate) workload: ObjectName,
+    /// The requests on all other replicas.
+    pub(crate) load_elsewhere: usize,
+    /// How many more requests the follower may send to each pod.
+    pub(crate) grants: BTreeMap<Name, u32>,
+    pub(crate) drain: Option<DrainRequest>,
+    /// The ticket of the last drain, and those of its pods that may have requests again.
+    pub(crate) resume: Option<(u64, Vec<Name>)>,
+}
+
+/// Asks a follower to send no request to these pods.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct DrainRequest {
+    pub(crate) ticket: u64,
+    pub(crate) pods: Vec<Name>,
+    /// The scale-down may be sent at any moment, or has been.
+    pub(crate) is_binding: bool,
 }
 
 /// The part of a follower's report that is about managed Services.
@@ -81,6 +122,8 @@ pub struct LeaderReply {
     pub(crate) resume: Vec<(ObjectName, Version)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) services: Option<Box<ServicesReply>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) loads: Vec<LoadReply>,
 }
 
 /// The part of the leader's reply that is about managed Services.

@@ -239,6 +239,10 @@ impl Kube {
         if self.was_just_frozen { freshness.min(Freshness::Stale) } else { freshness }
     }
 
+    pub(crate) fn is_watched(&self, kind: Resource, namespace: &str) -> bool {
+        self.key_of(kind, namespace).is_some()
+    }
+
     /// Whether the first list of the kind has neither arrived nor failed.
     pub(crate) fn is_listing(&self, kind: impl Into<Resource>, namespace: &str) -> bool {
         let kind = kind.into();
@@ -299,7 +303,7 @@ impl Kube {
 
     /// Reports a missing permission, and reports again when it has been granted.
     fn track_permission(&mut self, env: &mut Env, request: &ObjectRequest, outcome: &Outcome) {
-        // ebb can do without writing a status and without deleting pods.
+        // ebb can do without writing a status and without writing to pods.
         let is_optional =
             request.subresource == Some(Subresource::Status) || request.resource.kind == Kind::Pod;
         // While the kind's own reflector is failing, its error is the one to report.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::Core;
 use super::shutdown::Stage;
 use crate::api::RequestId;
+use crate::concurrency::Position;
 use crate::election::{Followers, HeldCall, Replica, Role, no_leader};
 use crate::leases::Leases;
 use crate::{Answer, Call, Cause, FollowerReport, LeaderReply, Notice, Reason, Time};
@@ -28,7 +29,8 @@ impl Core {
             leases.on_overload(cx.env.now);
         }
         let services = self.services.on_follower_report(cx, report);
-        Ok(LeaderReply { services, ..self.functions.on_follower_report(cx, report) })
+        let loads = cx.concurrency.on_report(cx.env.now, report);
+        Ok(LeaderReply { services, loads, ..self.functions.on_follower_report(cx, report) })
     }
 
     pub(super) fn on_leader_answer(&mut self, request: RequestId, answer: Option<Answer>) {
@@ -36,6 +38,8 @@ impl Core {
         match replica.on_reply(&mut self.cx.env, request, answer) {
             _ if self.cx.role.writes() => {}
             Some(Ok(reply)) => {
+                self.cx.concurrency.set_position(Position::Following);
+                self.cx.concurrency.on_reply(self.cx.env.now, &reply.loads);
                 self.functions.on_leader_reply(&reply);
                 self.services.on_leader_reply(reply);
                 self.set_role(Role::Follower);
@@ -63,6 +67,11 @@ impl Core {
             _ => Role::Follower,
         };
         self.set_role(role);
+        self.cx.concurrency.set_position(match role {
+            Role::Leader => Position::Leading(self.role_since),
+            _ if is_orphaned => Position::Alone,
+            _ => Position::Following,
+        });
         if is_orphaned {
             self.functions.resume_all();
             self.services.resume_all();
@@ -123,14 +132,22 @@ impl Core {
         let has_no_writes = self.leases.is_none()
             && !functions.has_requests_in_flight()
             && !services.has_requests_in_flight()
-            && !cx.namespaces.has_requests_in_flight();
+            && !cx.namespaces.has_requests_in_flight()
+            && !cx.concurrency.has_requests_in_flight();
         let has_finished = has_no_writes || cx.env.now - self.role_since >= HANDOVER_MAX;
         replica.elect(&mut cx.env, &mut cx.kube, may_win, has_finished);
         if !cx.role.writes() {
-            let is_urgent = functions.is_report_urgent() || services.is_report_urgent();
+            let is_urgent = functions.is_report_urgent()
+                || services.is_report_urgent()
+                || cx.concurrency.is_report_urgent();
+            let now = cx.env.now;
             let is_cut_off = cx.cut_off;
             replica.report(&mut cx.env, is_urgent, is_leaving, || {
-                services.add_to_report(functions.take_report(), is_cut_off)
+                let report = FollowerReport {
+                    loads: cx.concurrency.take_report(now),
+                    ..functions.take_report()
+                };
+                services.add_to_report(report, is_cut_off)
             });
         }
     }

@@ -14,6 +14,7 @@ use shutdown::Stage;
 
 use crate::api::{Kind, Request};
 use crate::base::{Env, Timer};
+use crate::concurrency::Concurrency;
 use crate::context::Context;
 use crate::election::{Followers, Replica, Role};
 use crate::groups::Groups;
@@ -82,6 +83,7 @@ impl Core {
             defaults,
             groups: Groups::default(),
             namespaces,
+            concurrency: Concurrency::default(),
         };
         let mut core = Self {
             cx,

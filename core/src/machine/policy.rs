@@ -42,6 +42,16 @@ impl Core {
             Event::FreshnessChanged(namespace) => {
                 return self.cx.groups.on_freshness_changed(namespace.as_ref());
             }
+            Event::Finished(id, outcome) => {
+                return self.cx.concurrency.on_outcome(&mut self.cx.env, *id, outcome);
+            }
+            Event::Unfiltered(Kind::HorizontalPodAutoscaler, name, object) => {
+                for workload in self.cx.concurrency.autoscalers.observe(name, object.as_ref()) {
+                    self.functions.reconsider_deployment(&workload);
+                    self.services.reconsider(&workload);
+                }
+                return;
+            }
             _ => return,
         };
         if self.cx.defaults.observe(name, object) {
@@ -59,6 +69,10 @@ impl Core {
     /// Reconciles what is dirty in either source, and sends the requests that follow.
     pub(super) fn work_on_workloads(&mut self) {
         loop {
+            while let Some(workload) = self.cx.concurrency.poll_changed() {
+                self.functions.reconsider(&workload);
+                self.services.reconsider(&workload);
+            }
             self.services.reconcile(&mut self.cx);
             self.functions.reconcile_dirty(&mut self.cx);
             if self.follow_namespaces() {

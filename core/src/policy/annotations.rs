@@ -13,6 +13,8 @@ use crate::api::{Kind, Labels, Metadata, Name, is_dns_label, is_dns_subdomain};
 const SPAN_MAX: Duration = Duration::from_secs(30 * 24 * 3600);
 pub(crate) const SPAN: &str = "a duration from 1s to 30d, such as 90s or 15m";
 const NEEDS_MAX: usize = 20;
+const CONCURRENCY_MAX: u32 = 100_000;
+const REPLICAS_MAX: u32 = 1_000;
 /// Past this many, an object's other mistakes show once these are mended.
 const MISTAKES_MAX: usize = 10;
 const QUOTED_CHARS_MAX: usize = 60;
@@ -28,6 +30,11 @@ pub(crate) struct Annotations {
     pub(super) group: Option<Name>,
     pub(super) needs: Option<Vec<Name>>,
     pub(super) needs_before_start: Option<bool>,
+    /// These three are zero if the annotation is empty.
+    pub(super) concurrency: Option<u32>,
+    pub(super) concurrency_limit: Option<u32>,
+    pub(super) max_replicas: Option<u32>,
+    pub(super) scale_down_delay: Option<Duration>,
     /// The shared keys that the object has, readable or not.
     pub(super) keys: Vec<&'static str>,
     pub(crate) mistakes: Vec<Mistake>,
@@ -73,6 +80,10 @@ impl Annotations {
             needs: reader.get(keys::NEEDS, "up to 20 names, such as db or service/api", needs),
             needs_before_start: reader
                 .get(keys::NEEDS_BEFORE, "start or request", |it| either(it, "start", "request")),
+            concurrency: reader.count(keys::CONCURRENCY, CONCURRENCY_MAX),
+            concurrency_limit: reader.count(keys::CONCURRENCY_LIMIT, CONCURRENCY_MAX),
+            max_replicas: reader.count(keys::MAX_REPLICAS, REPLICAS_MAX),
+            scale_down_delay: reader.get(keys::SCALE_DOWN_DELAY, SPAN, span),
             keys,
             mistakes: reader.mistakes.into_iter().chain(of_keys).take(MISTAKES_MAX).collect(),
         }))
@@ -107,6 +118,14 @@ impl<'a> Reader<'a> {
         self.parse(key, |text| {
             parse(&text.to_lowercase())
                 .ok_or_else(|| format!("it is {}, and must be {expected}", quote(text)))
+        })
+    }
+
+    /// An empty annotation gives zero.
+    fn count(&mut self, key: &'static str, max: u32) -> Option<u32> {
+        self.get(key, &format!("a whole number from 1 to {max}"), |text| match text {
+            "" => Some(0),
+            _ => text.parse().ok().filter(|count| (1..=max).contains(count)),
         })
     }
 

@@ -14,9 +14,27 @@ pub(crate) const GROUP: &str = "ebb/group";
 pub(super) const NEEDS: &str = "ebb/needs";
 pub(super) const NEEDS_BEFORE: &str = "ebb/needs-before";
 
+pub(super) const CONCURRENCY: &str = "ebb/concurrency";
+pub(super) const CONCURRENCY_LIMIT: &str = "ebb/concurrency-limit";
+pub(super) const MAX_REPLICAS: &str = "ebb/max-replicas";
+pub(super) const SCALE_DOWN_DELAY: &str = "ebb/scale-down-delay";
+
 /// The annotations that can stand on any workload, and on a namespace.
-pub(crate) const SHARED: [&str; 9] =
-    [IDLE, IDLE_CONNECTIONS, IGNORE, WAITING_PAGE, AWAKE, AWAKE_UNTIL, GROUP, NEEDS, NEEDS_BEFORE];
+pub(crate) const SHARED: [&str; 13] = [
+    IDLE,
+    IDLE_CONNECTIONS,
+    IGNORE,
+    WAITING_PAGE,
+    AWAKE,
+    AWAKE_UNTIL,
+    GROUP,
+    NEEDS,
+    NEEDS_BEFORE,
+    CONCURRENCY,
+    CONCURRENCY_LIMIT,
+    MAX_REPLICAS,
+    SCALE_DOWN_DELAY,
+];
 
 /// Those that users put on a Service or a Function alone.
 const OF_ONE_KIND: [&str; 7] = [

@@ -3,6 +3,7 @@
 //! This module only parses and evaluates. `sources/directives.rs` applies the result to a workload.
 
 mod annotations;
+mod concurrency;
 mod defaults;
 mod hours;
 mod ignore;
@@ -13,6 +14,7 @@ mod tests;
 use std::time::Duration;
 
 pub(crate) use annotations::{Annotations, Mistake, Reader, SPAN, either, span};
+pub(crate) use concurrency::ConcurrencyPolicy;
 pub(crate) use defaults::Defaults;
 use hours::Hours;
 pub(crate) use hours::Period;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::api::{Outcome, Response, Verb};
+use crate::api::{DELETION_COST, Outcome, Response, Verb};
 use crate::etcd::{Change, Reply};
 use crate::sources::fission::{self, FUNCTION_CONTAINER_MARK};
 use crate::sources::service;
@@ -170,7 +170,7 @@ fn is_own_annotation(key: &str) -> bool {
         || fission::is_gateway_switch(key)
         || service::reads_annotation(key)
         || policy::keys::SHARED.contains(&key)
-        || key == FollowConfig::MANAGED_BY
+        || [FollowConfig::MANAGED_BY, DELETION_COST].contains(&key)
         || [yuanrong::IDLE_PODS, election::ETCD_REVISION, crate::sources::named::ASKS_FOR_SERVICE]
             .contains(&key)
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::endpoint::{CONNECT_TIMEOUT, Connections, Refusing};
-use super::{Endpoint, PodFilter, PreferredPorts, Route, Via};
+use super::{Endpoint, PodFilter, PreferredPorts, Room, Route, Via};
 use crate::api::{Name, Version};
 use crate::{Destination, Dialled, Time};
 
@@ -44,7 +44,12 @@ pub(super) enum EndpointId {
 impl Endpoints {
     /// Picks the destination of one request, and counts the request as in flight there. Of the
     /// pods that may get requests, the one with the fewest in flight is chosen.
-    pub(super) fn choose(&mut self, now: Time, route: &Route) -> Option<(EndpointId, Destination)> {
+    pub(super) fn choose(
+        &mut self,
+        now: Time,
+        route: &Route,
+        room: &mut Room,
+    ) -> Option<(EndpointId, Destination)> {
         let (id, address) = match &route.via {
             Via::Service(host) if self.service.may_try(now) => {
                 (EndpointId::Service, format!("{host}:80"))
@@ -54,10 +59,11 @@ impl Endpoints {
                 let place_in_turn = |index: usize| (index + self.turn) % self.pods.len();
                 let (_, pod, address) = self
                     .routable(*filter)
-                    .filter(|(_, pod, _)| pod.connections.may_try(now))
+                    .filter(|(_, pod, _)| pod.connections.may_try(now) && room.admits(&pod.uid))
                     .min_by_key(|&(index, pod, _)| {
                         (pod.connections.in_flight, place_in_turn(index))
                     })?;
+                room.take(&pod.uid);
                 (EndpointId::Pod(pod.uid.clone()), address.to_string())
             }
         };
@@ -83,6 +89,14 @@ impl Endpoints {
             is_ignored: false,
         };
         Some((id, destination))
+    }
+
+    /// The pods that have requests in flight, with how many.
+    pub(super) fn in_flight(&self) -> impl Iterator<Item = (&Name, u32)> {
+        self.pods
+            .iter()
+            .map(|pod| (&pod.uid, pod.connections.in_flight))
+            .filter(|&(_, count)| count > 0)
     }
 
     /// Whether there is somewhere to send requests, even if it has yet to accept a connection.

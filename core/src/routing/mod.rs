@@ -9,10 +9,12 @@ mod endpoint;
 mod endpoints;
 mod requests;
 mod resend;
+mod room;
 mod route;
 
 pub(crate) use endpoint::Endpoint;
 pub(crate) use endpoints::Endpoints;
 pub(crate) use requests::{Backend, Finished, Requests, Terms};
 pub use resend::{Attempts, Resend, Unanswered};
+pub(crate) use room::{Load, PerPod, Room};
 pub(crate) use route::{PodFilter, PreferredPorts, Route, Via};

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::endpoints::EndpointId;
-use super::{Endpoints, Route};
+use super::{Endpoints, Load, Room, Route};
 use crate::base::{Env, Key, Timer, has_fair_room};
 use crate::{Answer, CallId, Cause, Reason, Time};
 
@@ -39,6 +39,8 @@ pub(crate) struct Terms {
     /// becomes of it says nothing about the endpoint.
     pub(crate) other_port: Option<u16>,
     pub(crate) is_ignored: bool,
+    /// Its workload is scaled on its requests. It joins the queue even if it could go at once, unless it is ignored.
+    pub(crate) is_scaled: bool,
 }
 
 /// One workload's part of the gateway.
@@ -86,6 +88,18 @@ impl Backend {
         self.in_flight
     }
 
+    /// Adds its requests to those of the workload's other ports.
+    pub(crate) fn add_to(&self, load: &mut Load) {
+        load.waiting += self.waiting.len();
+        load.arrivals
+            .extend(self.waiting.iter().take(Load::ARRIVALS_MAX).map(|&(arrived, _)| arrived));
+        load.arrivals.sort_unstable();
+        load.arrivals.truncate(Load::ARRIVALS_MAX);
+        for (pod, count) in self.endpoints.in_flight() {
+            *load.in_flight.entry(pod.clone()).or_default() += count;
+        }
+    }
+
     /// When a waiting request may next try a port that has refused a connection.
     pub(crate) fn next_retry(&self, now: Time) -> Option<Time> {
         if self.waiting.is_empty() { None } else { self.endpoints.next_retry(now) }
@@ -102,15 +116,18 @@ impl Backend {
         env: &mut Env,
         id: CallId,
         request: &mut Request<K>,
-        route: &Route,
+        (route, room): (&Route, &mut Room),
     ) -> bool {
-        let Some((endpoint, mut destination)) = self.endpoints.choose(env.now, route) else {
+        let Some((endpoint, mut destination)) = self.endpoints.choose(env.now, route, room) else {
             return false;
         };
-        destination.cluster_wait = request.budget_wait_before.map(|before| {
-            let for_budget = self.budget_wait.at(env.now).saturating_sub(before);
-            (env.now - request.arrived).saturating_sub(for_budget)
-        });
+        // A request that is sent on in the turn of its arrival has not waited.
+        let has_waited = !request.terms.is_scaled || env.now > request.arrived;
+        destination.cluster_wait =
+            request.budget_wait_before.filter(|_| has_waited).map(|before| {
+                let for_budget = self.budget_wait.at(env.now).saturating_sub(before);
+                (env.now - request.arrived).saturating_sub(for_budget)
+            });
         destination.is_ignored = request.terms.is_ignored;
         if let Some(port) = request.terms.other_port
             && let Ok(address) = destination.address.parse::<SocketAddr>()
@@ -198,14 +215,15 @@ impl<K: Copy + Ord> Requests<K> {
         env: &mut Env,
         id: CallId,
         (workload, backend): (K, &mut Backend),
-        route: Option<&Route>,
+        (route, mut room): (Option<&Route>, Room),
         timeout: Duration,
         terms: Terms,
     ) -> bool {
         let mut request =
             Request { workload, arrived: env.now, budget_wait_before: None, endpoint: None, terms };
-        let is_sent = backend.waiting.is_empty()
-            && route.is_some_and(|route| backend.send(env, id, &mut request, route));
+        let may_go = if terms.is_scaled { terms.is_ignored } else { backend.waiting.is_empty() };
+        let is_sent = may_go
+            && route.is_some_and(|route| backend.send(env, id, &mut request, (route, &mut room)));
         if !is_sent {
             backend.hold(env, id, &mut request, timeout);
         }
@@ -220,11 +238,12 @@ impl<K: Copy + Ord> Requests<K> {
         env: &mut Env,
         backend: &mut Backend,
         route: &Route,
+        room: &mut Room,
     ) -> bool {
         let waiting_before = backend.waiting();
         while let Some(&(_, id)) = backend.waiting.first() {
             let request = self.0.get_mut(&id).expect("a waiting request is in the table");
-            if !backend.send(env, id, request, route) {
+            if !backend.send(env, id, request, (route, room)) {
                 break;
             }
             backend.waiting.pop_first();

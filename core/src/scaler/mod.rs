@@ -44,10 +44,21 @@ pub(crate) struct Scaler {
 pub(crate) enum Decision {
     ScaleUp(u32),
     ScaleDown(u32),
+    /// The workload stays awake, with as many pods as its requests need. The scaler itself never asks for this.
+    Resize(u32),
     /// A scale-down may still take effect, although the target is no longer idle or its traffic is no
     /// longer paused. The source must move the object to a new resource version, so that the
     /// scale-down's precondition fails.
     CancelScaleDown,
+}
+
+impl Decision {
+    pub(crate) fn replicas(self) -> Option<u32> {
+        match self {
+            Self::ScaleUp(count) | Self::ScaleDown(count) | Self::Resize(count) => Some(count),
+            Self::CancelScaleDown => None,
+        }
+    }
 }
 
 /// What the source allows at the moment.

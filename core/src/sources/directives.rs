@@ -11,7 +11,7 @@ use crate::api::{Name, ObjectName};
 use crate::context::Context;
 use crate::election::{Pause, Role};
 use crate::groups::{Activity, Member, Presence, Verdict, short_name};
-use crate::policy::Settings;
+use crate::policy::{ConcurrencyPolicy, Settings};
 use crate::scaler::{Permits, Scaler, Target};
 use crate::{Cause, Hold, Notice, PolicyReport, Reason, StartStage, Time};
 
@@ -97,6 +97,18 @@ impl Wishes {
     pub(super) fn refuse(&mut self, message: &str) {
         self.mistakes.push(message.into());
         self.leave_group();
+    }
+
+    /// Returns the policy by which the workload is scaled on its requests, or else notes why it has none.
+    /// `objection` says why it cannot have one.
+    pub(super) fn check_concurrency(
+        &mut self,
+        asked: Result<Option<ConcurrencyPolicy>, &str>,
+        objection: impl FnOnce() -> Option<String>,
+    ) -> Option<ConcurrencyPolicy> {
+        let asked = asked.transpose()?.map_err(str::to_owned);
+        let granted = asked.and_then(|policy| objection().map_or(Ok(policy), Err));
+        granted.map_err(|mistake| self.mistakes.push(mistake.into())).ok()
     }
 
     pub(super) fn leave_group(&mut self) {
@@ -298,7 +310,10 @@ impl Directives {
     }
 
     pub(super) fn report(&self, cx: &Context, name: &ObjectName, has_pods: bool) -> PolicyReport {
-        let Some(wishes) = self.wishes() else { return PolicyReport::default() };
+        let concurrency = cx.concurrency.report(cx.env.now, name);
+        let Some(wishes) = self.wishes() else {
+            return PolicyReport { concurrency, ..PolicyReport::default() };
+        };
         let waits = self.holds_requests(false, false) && self.reason_to_be_awake().is_some();
         PolicyReport {
             mistakes: wishes.mistakes.clone(),
@@ -312,6 +327,7 @@ impl Directives {
             held_by_members: if has_pods { cx.groups.holders_of(name) } else { Vec::new() },
             waiting_for_members: if waits { cx.groups.unready_needs_of(name) } else { Vec::new() },
             recent_uses: Vec::new(),
+            concurrency,
         }
     }
 

@@ -14,4 +14,5 @@ mod pauses;
 mod pods;
 mod recent_uses;
 mod requests;
+mod scaling;
 pub(crate) mod service;

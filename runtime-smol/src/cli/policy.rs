@@ -1,9 +1,12 @@
 //! The flags that `ebb run` and `ebb manage` share. Each stands for an annotation of the same name.
 
+use std::num::NonZeroU32;
+
 use anyhow::{Result, ensure};
 use ebb_core::api::Labels;
 
 pub(super) const GROUP: &str = "ebb/group";
+pub(super) const SCALING: &str = "Scaling on requests";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sleeping and waking")]
@@ -26,9 +29,22 @@ pub(super) struct PolicyFlags {
     /// With request, it starts beside them, and only its first request waits [default: start]
     #[arg(long, value_name = "WHAT", value_parser = ["start", "request"], requires = "needs")]
     needs_before: Option<String>,
+    /// Give it a pod for every so many requests or connections in flight, in place of an HPA
+    #[arg(long, value_name = "REQUESTS", help_heading = SCALING)]
+    concurrency: Option<NonZeroU32>,
+    /// The most that one pod gets at a time. The rest wait in order
+    #[arg(long, value_name = "REQUESTS", help_heading = SCALING)]
+    concurrency_limit: Option<NonZeroU32>,
+    /// How long a pod must have been needless before it goes [default: 30s]
+    #[arg(long, value_name = "DURATION", help_heading = SCALING)]
+    scale_down_delay: Option<String>,
 }
 
 impl PolicyFlags {
+    pub(super) fn scales_on_requests(&self) -> bool {
+        self.concurrency.or(self.concurrency_limit).is_some()
+    }
+
     pub(super) fn annotations(&self) -> Result<Labels> {
         let joined =
             |values: &[String], separator| (!values.is_empty()).then(|| values.join(separator));
@@ -39,6 +55,9 @@ impl PolicyFlags {
             (GROUP, self.group.clone()),
             ("ebb/needs", joined(&self.needs, ",")),
             ("ebb/needs-before", self.needs_before.clone()),
+            ("ebb/concurrency", self.concurrency.map(|it| it.to_string())),
+            ("ebb/concurrency-limit", self.concurrency_limit.map(|it| it.to_string())),
+            ("ebb/scale-down-delay", self.scale_down_delay.clone()),
         ];
         let annotations =
             pairs.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();

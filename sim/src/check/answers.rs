@@ -39,8 +39,8 @@ fn is_not_overdue(history: &History, model: &Model, by: &Process, call: &OpenCal
         format!("a caller of {} still waits {late:.1?} after its deadline", name())
     })?;
 
-    // In a group, a request may wait for another member.
-    let case = case.filter(|case| !case.is_in_environment);
+    // In a group, a request may wait for another member. C4 says how long one may wait for a slot.
+    let case = case.filter(|it| !it.is_in_environment && !model.ever_scaled.contains(&it.workload));
     // ebb gives out no Service that it has yet to repair.
     let Some(case) = case.filter(|case| case.truth.settled && !case.truth.edits.service) else {
         return Ok(());

@@ -214,6 +214,11 @@ fn is_built(history: &History, model: &Model, case: &Case, function: &Object) ->
 
 fn has_the_autoscaler(model: &Model, case: &Case, min: u64, max: u64) -> Verdict {
     let autoscaler = model.api.get(Kind::HorizontalPodAutoscaler, &case.workload);
+    if model.scaled(&case.workload).is_some() && !model.config.gateway_via_service {
+        return require(!autoscaler.is_some_and(is_visible), || {
+            "it has an HPA, although ebb scales it on its requests".into()
+        });
+    }
     if min == max {
         return require(!autoscaler.is_some_and(is_visible), || {
             "it has an HPA that can do nothing".into()

@@ -6,11 +6,12 @@ use super::history::target;
 use super::{History, Moment, Verdict, require};
 use crate::model::Model;
 
-pub(super) fn only_on_a_direct_read(_: &History, _: &Model, moment: &Moment<'_>) -> Verdict {
+pub(super) fn only_on_a_direct_read(_: &History, model: &Model, moment: &Moment<'_>) -> Verdict {
     let &Moment::Writing(by, request, Some(case)) = moment else { return Ok(()) };
     let deletes = matches!(request.verb, Verb::Delete { .. });
     let is_useless = request.kind == Kind::HorizontalPodAutoscaler
-        && by.told(case).policy.is_some_and(|policy| policy.has_fixed_scale);
+        && (by.told(case).policy.is_some_and(|policy| policy.has_fixed_scale)
+            || model.ever_scaled.contains(&case.workload));
     require(!deletes || is_useless || by.told(case).disowned.is_some(), || {
         let kind = request.kind;
         let name = target(request);
@@ -68,7 +69,9 @@ pub(super) fn only_what_is_ebbs_and_in_sight(
                 format!("a {} of {case} was written, in an unwatched namespace", request.kind)
             })?;
             if let Verb::Patch { patch, .. } = &request.verb {
-                let guarded = patch["metadata"]["resourceVersion"].is_string();
+                let precondition =
+                    if request.kind == Kind::Pod { "uid" } else { "resourceVersion" };
+                let guarded = patch["metadata"][precondition].is_string();
                 require(guarded, || {
                     format!("the {} of {case} was patched with no precondition", request.kind)
                 })?;

@@ -56,6 +56,10 @@ impl History {
                 let case = self.cases.of_object(request.kind, &target(request));
                 let scaling = case
                     .zip(scaling(model, request))
+                    // C1 to C5 say how many pods a function has that is scaled on its requests.
+                    .filter(|(case, (_, to))| {
+                        *to == 0 || !model.ever_scaled.contains(&case.workload)
+                    })
                     .map(|(case, (from, to))| Moment::Scaling { by, case, from, to });
                 [Some(Moment::Writing(by, request, case)), scaling]
             }

@@ -9,6 +9,7 @@ mod answers;
 mod calls;
 mod case;
 mod cases;
+mod concurrency;
 mod convergence;
 mod deletion;
 mod edits;
@@ -98,6 +99,7 @@ pub(crate) struct Checker {
     election: election::ElectionChecker,
     services: services::ServiceChecker,
     environments: environments::EnvironmentChecker,
+    concurrency: concurrency::ConcurrencyChecker,
     namespaces: namespaces::NamespaceChecker,
     /// The first promise that was broken, and how.
     pub(crate) broken: Option<(&'static str, String)>,
@@ -123,6 +125,12 @@ impl Checker {
         }
         if !model.environments.is_empty()
             && let Err(breach) = self.environments.observe(&self.history, model, fact)
+        {
+            self.broken = Some(breach);
+            return;
+        }
+        if !model.ever_scaled.is_empty()
+            && let Err(breach) = self.concurrency.observe(&self.history, model, fact)
         {
             self.broken = Some(breach);
             return;

@@ -163,7 +163,7 @@ fn latest_deadline(
     Some((deadline + drift(model, deadline - used)).max(truth.changed_at).max(confirmed))
 }
 
-pub(super) fn only_to_the_minimum(_: &History, _: &Model, moment: &Moment<'_>) -> Verdict {
+pub(super) fn only_to_the_minimum(_: &History, model: &Model, moment: &Moment<'_>) -> Verdict {
     match *moment {
         Moment::Scaling { by, case, from, to } => {
             let told = by.told(case);
@@ -184,7 +184,9 @@ pub(super) fn only_to_the_minimum(_: &History, _: &Model, moment: &Moment<'_>) -
                 format!("{case} was woken though nothing asked for it")
             })
         }
-        Moment::Landed(Some(by), change, Some(case)) => {
+        Moment::Landed(Some(by), change, Some(case))
+            if !model.ever_scaled.contains(&case.workload) =>
+        {
             let again = change.scaling().is_some_and(|(from, to)| 0 < to && to < from)
                 && by.told(case).scale_down_applied;
             require(!again, || format!("{case} was lowered twice between two uses"))

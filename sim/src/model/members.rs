@@ -176,6 +176,6 @@ pub(crate) fn is_up(kind: Kind, workload: &Object) -> bool {
     if kind == Kind::CronJob { workload.spec["suspend"] != true } else { replicas(workload) > 0 }
 }
 
-fn annotation<'a>(sources: &[Option<&'a Object>], key: &str) -> Option<&'a str> {
+pub(super) fn annotation<'a>(sources: &[Option<&'a Object>], key: &str) -> Option<&'a str> {
     sources.iter().flatten().find_map(|it| it.metadata.annotations.get(key)).map(String::as_str)
 }

@@ -4,6 +4,7 @@
 
 mod annotations;
 mod api_server;
+pub(crate) mod concurrency;
 pub(crate) mod fact;
 pub(crate) mod members;
 mod namespaces;
@@ -18,7 +19,7 @@ use ebb_core::api::{Kind, Name, Object, ObjectName};
 use ebb_core::{Config, Time};
 
 pub(crate) use api_server::{ApiServer, watch_event};
-pub(crate) use pods::{EXIT, Fleet, POD_NETWORK, Pod, Template, pod_at};
+pub(crate) use pods::{DELETION_COST, EXIT, Fleet, POD_NETWORK, Pod, Template, pod_at};
 pub(crate) use troubles::Scope;
 use troubles::Troubles;
 
@@ -33,6 +34,9 @@ pub(crate) struct Model {
     pub(crate) replicated: bool,
     /// The namespaces in which rules, hours or groups have a say at some time.
     pub(crate) environments: BTreeSet<Name>,
+    /// The workloads that ask to be scaled on their requests, and the names of all that ever have.
+    pub(crate) scaled: Vec<concurrency::Scaled>,
+    pub(crate) ever_scaled: BTreeSet<ObjectName>,
     pub(crate) memberships: BTreeMap<Name, namespaces::Membership>,
     pub(crate) api: ApiServer,
     /// The pods of each Deployment or StatefulSet, by its name.
@@ -58,6 +62,8 @@ impl Model {
             environments: scenario.environments(),
             api: ApiServer::new(settings.page_size.map_or(u32::MAX, Into::into))
                 .with_default_phase(scenario.ebb.shows_phases),
+            scaled: Vec::new(),
+            ever_scaled: BTreeSet::new(),
             memberships: BTreeMap::new(),
             fleets: BTreeMap::new(),
             routes: BTreeMap::new(),

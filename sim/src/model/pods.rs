@@ -15,6 +15,8 @@ use crate::scenario::PodFailure;
 
 /// How long a process takes to exit once it is told to.
 pub(crate) const EXIT: Duration = Duration::from_secs(1);
+/// Of its ready pods, a ReplicaSet removes the one with the lowest value first.
+pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// A pod's address is this prefix, followed by the pod's id.
 pub(crate) const POD_NETWORK: u128 = 0xfd00 << 112;
 
@@ -48,6 +50,8 @@ pub(crate) struct Pod {
     /// The controller has chosen it for deletion.
     pub(crate) doomed: bool,
     pub(crate) terminating: bool,
+    /// Its deletion cost, as far as the controller has heard of it.
+    pub(crate) cost: i32,
     /// When it begins to accept connections, once it has started.
     pub(crate) listens_at: Option<Time>,
 }
@@ -145,6 +149,15 @@ impl Template {
 }
 
 impl Model {
+    /// A pod of a Deployment, after the name of that Deployment.
+    pub(crate) fn pod_named(&mut self, pod: &ObjectName) -> Option<(ObjectName, &mut Pod)> {
+        let (fleet, id) = pod.name.rsplit_once('-')?;
+        let name = ObjectName::new(pod.namespace.clone(), fleet);
+        let pod =
+            self.fleets.get_mut(&name)?.pods.iter_mut().find(|pod| id.parse() == Ok(pod.id))?;
+        Some((name, pod))
+    }
+
     /// How long a new pod of this Deployment would take to be ready, or how it would fail.
     pub(crate) fn prospect(&self, deployment: &Object) -> Result<Duration, PodFailure> {
         let template = Template::read(Kind::Deployment, deployment, 0);

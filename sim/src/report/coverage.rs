@@ -71,6 +71,7 @@ enum Path {
     WaitingPageShown,
     CronJobSuspended,
     MistakeNamed,
+    PodMarkedForRemoval,
 }
 
 /// How often each step, API fault and rare path was reached. Its `Display` is a table.
@@ -278,6 +279,7 @@ fn for_services(fact: &Fact<'_>) -> Option<Path> {
         },
         Fact::Changed(change, Actor::Ebb) => match (change.kind, change.scaling()) {
             (Kind::EndpointSlice, _) => change.after.is_none().then_some(Path::ServiceGivenBack),
+            (Kind::Pod, _) if !change.terminates() => Some(Path::PodMarkedForRemoval),
             (Kind::CronJob, _) => change.suspension()?.then_some(Path::CronJobSuspended),
             (Kind::StatefulSet, Some((0, _))) => Some(Path::StatefulSetWoken),
             (_, None) if change.object().metadata.annotations.contains_key("ebb/asleep") => {

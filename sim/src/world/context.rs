@@ -95,6 +95,9 @@ impl<'a> Context<'a> {
                     self.trouble_for(Scope::Namespace(namespace), Duration::ZERO);
                 }
             }
+            if change.bears_on_scaling(!self.model.ever_scaled.is_empty()) {
+                self.model.update_scaled();
+            }
             self.observe(Fact::Changed(&change, by));
             network::broadcast(self, &change);
             deployments::on_change(self, &change, by);

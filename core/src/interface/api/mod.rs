@@ -11,7 +11,8 @@ mod response;
 pub(crate) use field_manager::FIELD_MANAGER;
 pub use kind::Kind;
 pub(crate) use object::{
-    AMBIENT_MESH, COMMAND_NOT_EXECUTABLE, COMMAND_NOT_FOUND, is_dns_label, is_dns_subdomain,
+    AMBIENT_MESH, COMMAND_NOT_EXECUTABLE, COMMAND_NOT_FOUND, DELETION_COST, is_dns_label,
+    is_dns_subdomain,
 };
 pub use object::{Labels, Metadata, Name, Object, ObjectName, Version};
 pub use rejection::{Refusal, Rejection};

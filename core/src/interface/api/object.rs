@@ -121,9 +121,11 @@ impl Object {
         }
         if kind == Kind::Pod {
             self.spec = ports_of_pod(&self.spec).into();
-            let mesh = self.metadata.annotations.get_key_value(AMBIENT_MESH);
-            let kept = mesh.map(|(key, value)| (key.clone(), value.clone()));
-            self.metadata.annotations = Labels::from_iter(kept).into();
+            let kept = [AMBIENT_MESH, DELETION_COST]
+                .into_iter()
+                .filter_map(|key| self.metadata.annotations.get_key_value(key));
+            self.metadata.annotations =
+                Labels::from_iter(kept.map(|(key, value)| (key.clone(), value.clone()))).into();
             drop_container_output(&mut self.status);
         }
         if self.metadata.annotations.contains_key(LAST_APPLIED) {
@@ -157,6 +159,9 @@ impl Object {
 
 /// Istio's ambient mode adds no container to a pod, and marks it with this annotation.
 pub(crate) const AMBIENT_MESH: &str = "ambient.istio.io/redirection";
+
+/// Of its ready pods, a ReplicaSet removes the one with the lowest value first.
+pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 /// A pod's spec with nothing in it but ports. A sidecar can be an init container.
 fn ports_of_pod(spec: &Value) -> Value {

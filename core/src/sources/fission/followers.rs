@@ -73,7 +73,7 @@ impl Coordination {
             }
         }
         let (pause, resume) = self.pauses.on_pauses(workloads, &report.paused);
-        LeaderReply { pause, resume, services: None }
+        LeaderReply { pause, resume, ..LeaderReply::default() }
     }
 
     /// If the report does not get through, it must be given back to [`Self::on_report_lost`].

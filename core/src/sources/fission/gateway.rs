@@ -81,12 +81,14 @@ impl Gateway {
         workload.uncounted += usize::from(!arrival.is_use());
         let route = workload.availability().route(cx, arrival.is_internal());
         let timeout = self.patience(id, workload);
-        let terms = Terms { other_port, is_ignored: arrival.is_ignored() };
+        let is_governed = cx.concurrency.governs(workload.name());
+        let terms = Terms { other_port, is_ignored: arrival.is_ignored(), is_scaled: is_governed };
+        let way = (route.as_ref(), cx.concurrency.room_for_probes(workload.name()));
         let backend = (key, &mut workload.backend);
-        let is_sent = self.requests.add(&mut cx.env, id, backend, route.as_ref(), timeout, terms);
+        let is_sent = self.requests.add(&mut cx.env, id, backend, way, timeout, terms);
         if is_sent && arrival.is_use() {
             workload.scaler.on_use(cx.env.now);
-        } else if !is_sent && !arrival.is_ignored() {
+        } else if is_governed || (!is_sent && !arrival.is_ignored()) {
             workloads.mark_dirty(key);
         }
     }
@@ -150,8 +152,9 @@ impl Gateway {
         let workload = &mut workloads[key];
         let is_use = self.arrival(id).is_use();
         let finished = self.remove(cx, workload, id)?;
+        let is_governed = cx.concurrency.governs(workload.name());
         if !is_use {
-            if finished == Finished::FirstOfItsPod || !workload.has_function() {
+            if is_governed || finished == Finished::FirstOfItsPod || !workload.has_function() {
                 workloads.mark_dirty(key);
             }
             return None;
@@ -165,7 +168,7 @@ impl Gateway {
         if finished != Finished::Waiting && workload.has_function() {
             workload.scaler.on_use(cx.env.now);
         }
-        if !is_routine {
+        if !is_routine || is_governed {
             workloads.mark_dirty(key);
         }
         Some(&workloads[key])
@@ -220,7 +223,8 @@ impl Gateway {
     pub(super) fn send_waiting(&mut self, cx: &mut Context, workload: &mut Workload) {
         if workload.backend.waiting() > 0
             && let Some(route) = workload.availability().route(cx, workload.open_uses() == 0)
-            && self.requests.send_waiting(&mut cx.env, &mut workload.backend, &route)
+            && let mut room = cx.concurrency.room(cx.env.now, workload.name())
+            && self.requests.send_waiting(&mut cx.env, &mut workload.backend, &route, &mut room)
             && workload.open_uses() > 0
         {
             workload.scaler.on_use(cx.env.now);

@@ -165,6 +165,17 @@ impl Functions {
             .for_each(|key| self.workloads.mark_dirty(key));
     }
 
+    /// The same for the function whose Deployment has this name, such as `deployment/web`.
+    pub(crate) fn reconsider_deployment(&mut self, workload: &ObjectName) {
+        let name = workload
+            .name
+            .strip_prefix("deployment/")
+            .map(|it| ObjectName::new(workload.namespace.clone(), it));
+        name.and_then(|name| self.workloads.of_objects(&name))
+            .into_iter()
+            .for_each(|key| self.workloads.mark_dirty(key));
+    }
+
     pub(crate) fn reconsider_namespace(&mut self, namespace: &Name) {
         let after = self.workloads.functions_after(Some(ObjectName::new(namespace.clone(), "")));
         let names = after.map(|(name, _)| name.clone()).take_while(|it| it.namespace == *namespace);
@@ -419,7 +430,9 @@ impl Functions {
         let Some(workload) = self.workloads.get_mut(key) else { return };
         workload.reconcile(cx);
         self.callers.answer_if_decided(cx, workload);
+        workload.observe_load(cx);
         self.gateway.send_waiting(cx, workload);
+        let scaling_deadline = workload.settle_load(cx);
         self.coordination.reconcile(cx, key, workload);
         workload.tell_group(cx);
         self.pod_tasks.reconcile(cx, &mut self.queue, key, workload);
@@ -434,8 +447,11 @@ impl Functions {
         if workload.can_be_forgotten(cx.env.now) {
             return self.workloads.remove(&mut cx.env, key);
         }
-        cx.env.timers.set(Timer::Workload(key), plan.requeue_at);
+        cx.env
+            .timers
+            .set(Timer::Workload(key), plan.requeue_at.into_iter().chain(scaling_deadline).min());
         if workload.resources.awaits_a_watch(cx)
+            || workload.awaits_autoscalers(cx)
             || workload.directives.awaits_defaults()
             || self.status.is_testing_permission(&workload.name().namespace)
         {
@@ -450,6 +466,9 @@ impl Functions {
             && step.priority <= queued_at
             && let Some((request, write)) = Write::begin(workload, cx, step, &mut self.status)
         {
+            if let Some(decision) = step.scaling() {
+                cx.concurrency.on_scale_sent(cx.env.now, workload.name(), decision);
+            }
             self.writes.insert(cx.kube.send(&mut cx.env, request), (key, write));
         }
         self.reconcile(cx, key);

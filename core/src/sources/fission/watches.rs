@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::Config;
 use crate::api::{Kind, Name};
 use crate::context::Context;
+use crate::kube::Resource;
 
 /// The kinds that are watched from the start, each with its namespace. `None` stands for all namespaces.
 pub(crate) fn watches(config: &Config) -> BTreeSet<(Kind, Option<Name>)> {
@@ -29,6 +30,19 @@ pub(super) fn unwatch(cx: &mut Context, namespace: &Name) {
     let kept = BTreeSet::from_iter(sharers.flat_map(|it| needed_by(&cx.config, Some(it))));
     for (kind, place) in needed_by(&cx.config, Some(namespace)).filter(|it| !kept.contains(it)) {
         cx.kube.unwatch(&mut cx.env, kind, place.as_deref());
+        if kind == Kind::HorizontalPodAutoscaler
+            && place.as_ref().is_some_and(|it| !cx.watches_services(it))
+        {
+            cx.kube.unwatch(&mut cx.env, Resource::unfiltered(kind), place.as_deref());
+        }
+    }
+}
+
+/// ebb looks at other people's HPAs only where a Function asks to be scaled on its requests.
+pub(super) fn watch_other_autoscalers(cx: &mut Context, namespace: &Name) {
+    let resource = Resource::unfiltered(Kind::HorizontalPodAutoscaler);
+    if !cx.kube.is_watched(resource, namespace) {
+        cx.kube.watch(&mut cx.env, resource, Some(namespace.clone()));
     }
 }
 

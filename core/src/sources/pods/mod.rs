@@ -19,7 +19,7 @@ pub(super) use probe::Probes;
 
 use crate::api::{Name, Object, Version};
 use crate::routing::{Endpoint, Endpoints};
-use crate::{Cause, Time};
+use crate::{Cause, Time, concurrency};
 
 /// How long the quota controller may take to count a pod as gone.
 const QUOTA_LAG: Duration = Duration::from_secs(5);
@@ -162,6 +162,16 @@ impl Pods {
     /// The name and the UID of each pod that is not terminating.
     pub(super) fn identities(&self) -> Vec<(Name, Name)> {
         self.live.iter().map(|pod| (pod.name.clone(), pod.uid.clone())).collect()
+    }
+
+    pub(super) fn for_scaling(&self) -> Vec<concurrency::Pod> {
+        let describe = |pod: &Pod| concurrency::Pod {
+            name: pod.name.clone(),
+            uid: pod.uid.clone(),
+            is_ready: pod.is_ready(),
+            deletion_cost: pod.deletion_cost,
+        };
+        self.live.iter().map(describe).collect()
     }
 
     /// When the newest pod that has never been ready was first seen.

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{ContainerPort, ContainerStatus, PodStatus};
 use serde::Deserialize;
 
 use super::container::{Failure, failure, is_transient};
-use crate::api::{Name, Object, Version};
+use crate::api::{DELETION_COST, Name, Object, Version};
 use crate::routing::Endpoint;
 use crate::{Cause, Reason, Time};
 
@@ -30,6 +30,7 @@ pub(crate) struct Pod {
     pub(super) created: Option<Name>,
     /// The resource version at which it was first seen.
     pub(super) first_version: Version,
+    pub(super) deletion_cost: i32,
     pub(super) stage: Stage,
     pub(super) stage_since: Time,
     /// When the pod was first seen. This is `None` once it has been ready.
@@ -136,6 +137,11 @@ impl Pod {
             template: template.as_str().into(),
             created: metadata.creation_timestamp.clone(),
             first_version: metadata.resource_version,
+            deletion_cost: metadata
+                .annotations
+                .get(DELETION_COST)
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(0),
             stage,
             stage_since: now,
             starting_since: (!is_ready).then_some(now),

@@ -102,13 +102,15 @@ impl Connections {
         let demand =
             Demand::Connection { service: way.service_name.clone(), port: way.port.number };
         let key = way.workload_key;
+        let is_governed = cx.concurrency.governs(&way.workload.name);
+        let room = cx.concurrency.room_for_probes(&way.workload.name);
         let is_sent = self.requests.add(
             &mut cx.env,
             id,
             (number, &mut port.backend),
-            route.as_ref(),
+            (route.as_ref(), room),
             timeout,
-            Terms { other_port: None, is_ignored: arrival.is_ignored() },
+            Terms { other_port: None, is_ignored: arrival.is_ignored(), is_scaled: is_governed },
         );
         self.open.insert(id, (key, arrival));
         let workload = &mut table.workloads[key];
@@ -124,7 +126,7 @@ impl Connections {
                 has_news |= workload.on_demand(&mut cx.env, demand, trace);
             }
         }
-        if has_news {
+        if has_news || is_governed {
             table.mark_workload(key);
         }
         Ok(())
@@ -194,6 +196,9 @@ impl Connections {
             .find(ports, id)
             .and_then(|(.., port)| self.requests.finish(&mut cx.env, id, &mut port.backend));
         let (key, arrival) = self.open.remove(&id)?;
+        if cx.concurrency.governs(&table.workloads[key].name) {
+            table.mark_workload(key);
+        }
         if !arrival.is_use() {
             // A workload that has been deleted is remembered until its last connection ends.
             if table.workloads[key].object.is_none() {
@@ -251,7 +256,9 @@ impl Connections {
         if arrival.is_use() {
             workload.open += 1;
             workload.scaler.on_use(cx.env.now);
-            if !workload.scaler.is_use_routine(workload.replicas()) {
+            if !workload.scaler.is_use_routine(workload.replicas())
+                || cx.concurrency.governs(&workload.name)
+            {
                 table.mark_workload(key);
             }
         }
@@ -274,12 +281,16 @@ impl Connections {
         let workload = &table.workloads[key];
         let cause = match Way::of(table, port) {
             Some(way) if port.backend.endpoints.is_any_refusing() => way.not_listening(),
-            _ => workload.pod_fault(Time::NEVER).unwrap_or_else(|| {
-                Cause::new(
-                    Reason::StartTimedOut,
-                    format!("no pod of {} became ready in time", workload.name.name),
-                )
-            }),
+            _ => cx
+                .concurrency
+                .why_queued(&workload.name)
+                .or_else(|| workload.pod_fault(Time::NEVER))
+                .unwrap_or_else(|| {
+                    Cause::new(
+                        Reason::StartTimedOut,
+                        format!("no pod of {} became ready in time", workload.name.name),
+                    )
+                }),
         };
         self.fail(cx, table, ports, id, &cause);
     }
@@ -307,6 +318,7 @@ impl Connections {
         deadlines: &mut Deadlines,
     ) {
         let mut waiting = 0;
+        let mut room = cx.concurrency.room(cx.env.now, &table.workloads[key].name);
         for number in std::mem::take(&mut table.workloads[key].ports_with_waiting) {
             let Some(port) = ports.get_mut(number) else { continue };
             let way = Way::of(table, port);
@@ -319,7 +331,7 @@ impl Connections {
             let are_all_internal = self.uses_among(&port.backend.waiting_calls()) == 0;
             if let Some(route) = way.as_ref().and_then(|way| way.route(cx, port, are_all_internal))
             {
-                self.requests.send_waiting(&mut cx.env, &mut port.backend, &route);
+                self.requests.send_waiting(&mut cx.env, &mut port.backend, &route, &mut room);
             }
             let calls = port.backend.waiting_calls();
             match way.map_or(Some(leads_nowhere()), |way| way.hopeless(cx, port)) {

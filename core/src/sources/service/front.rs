@@ -26,6 +26,7 @@ pub(super) struct Front {
     pub(super) proxied_since: Option<Time>,
     pub(super) idle: Duration,
     pub(super) start_timeout: Duration,
+    pub(super) concurrency: Option<policy::ConcurrencyPolicy>,
 }
 
 impl Default for Front {
@@ -36,6 +37,7 @@ impl Default for Front {
             proxied_since: None,
             idle: IDLE_DEFAULT,
             start_timeout: Settings::default().start_timeout,
+            concurrency: None,
         }
     }
 }
@@ -54,9 +56,13 @@ pub(super) fn read(cx: &Context, table: &Table, key: Key) -> (Front, Wishes) {
     let annotations = workload.object.as_ref().and_then(|it| it.annotations.as_deref());
     let of_workload = policy::Settings { own: annotations, ..policy::Settings::default() };
     let mut idle = Duration::ZERO;
+    let mut asked = Ok(None);
     for (service, object) in own() {
         let settings = cx.defaults.settings(namespace, object.annotations.as_deref());
         wishes.add(cx, settings, Some(&service.log_name().name));
+        if asked == Ok(None) {
+            asked = policy::Settings { of_workload: annotations, ..settings }.concurrency(None);
+        }
         idle = idle.max(settings.idle_or(of_workload.idle()).unwrap_or(IDLE_DEFAULT));
     }
     wishes.add(cx, of_workload, Some(&workload.name.name));
@@ -64,7 +70,19 @@ pub(super) fn read(cx: &Context, table: &Table, key: Key) -> (Front, Wishes) {
     let since: Option<Vec<_>> =
         ways_in.map(|it| if is_own(&it) { it.path.proxied_since } else { None }).collect();
     let proxied_since = since.and_then(|all| all.into_iter().max());
-    (Front { is_managed: true, is_worker: false, proxied_since, idle, start_timeout }, wishes)
+    let concurrency =
+        wishes.check_concurrency(asked, || cx.concurrency.autoscalers.objection_to(&workload.name));
+    (
+        Front {
+            is_managed: true,
+            is_worker: false,
+            proxied_since,
+            idle,
+            start_timeout,
+            concurrency,
+        },
+        wishes,
+    )
 }
 
 /// A workload that has not asked to join a group may have meant to, and is told of its misspelt key.

@@ -23,6 +23,7 @@ mod reconcile;
 mod refusal;
 mod relays;
 mod report;
+mod scaling;
 mod settings;
 mod state;
 mod table;

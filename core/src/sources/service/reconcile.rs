@@ -14,7 +14,7 @@ use super::table::Table;
 use super::view::{self, View};
 use super::workload::Demand;
 use super::writes::{Job, Writes};
-use super::{front, named};
+use super::{front, named, scaling};
 use crate::api::Kind;
 use crate::base::{Key, Timer};
 use crate::context::Context;
@@ -218,7 +218,9 @@ impl Reconciler<'_> {
         }
         workload.reconcile(cx, self.config.proxy_lag, &mut deadlines);
         workload.is_reported |= was_managed;
+        scaling::observe_load(cx, (self.table, self.ports), key, view);
         self.connections.reconcile(cx, self.table, self.ports, key, &mut deadlines);
+        deadlines.wake_at(scaling::settle_load(cx, (self.table, self.ports), key));
 
         let workload = &mut self.table.workloads[key];
         let scaler = &workload.scaler;
@@ -237,6 +239,7 @@ impl Reconciler<'_> {
         self.report_workload(cx, key);
         cx.env.timers.set(Timer::ServiceWorkload(key), deadlines.next);
         if self.table.workloads[key].can_be_forgotten() && !self.connections.leads_to(key) {
+            cx.concurrency.forget(&self.table.workloads[key].name);
             self.table.remove_workload(&mut cx.env, key);
         }
     }

@@ -25,10 +25,10 @@ pub(super) fn check(cluster: &Cluster, config: &Config) -> Result<Finding> {
     match namespaces(config).into_iter().find_map(function_in_need) {
         Some(function) => bail!(
             "no metrics server answers, so the HPA of function {function} cannot scale it out\n\
-             install metrics-server, or set the function's maximum to its minimum"
+             install metrics-server, give the function ebb/concurrency, or set its maximum to its minimum"
         ),
         None => Ok(Finding::Doubtful(
-            "no metrics server answers; a function with --max above 1 will need one".into(),
+            "no metrics server answers; a function with --max above 1 will need one, or --concurrency".into(),
         )),
     }
 }

@@ -55,7 +55,10 @@ const EXTRAS_WHERE_FUNCTIONS_ARE: [(Rule, &str); 3] = [
         "a cluster like OpenShift refuses what ebb creates",
     ),
 ];
-const EXTRAS_WHERE_THEY_RUN: [(Rule, &str); 2] = [
+const FOR_CONCURRENCY: (Rule, &str) =
+    (("", "pods", "patch"), "a Deployment with ebb/concurrency keeps its pods until it sleeps");
+const EXTRAS_WHERE_THEY_RUN: [(Rule, &str); 3] = [
+    FOR_CONCURRENCY,
     (("", "pods", "delete"), "an idle pod waits out its drain hook"),
     (("", "events", "list"), "a volume that cannot be mounted goes unnamed"),
 ];
@@ -79,8 +82,8 @@ pub(super) fn check(cluster: &Cluster, settings: &Settings) -> Result<Finding> {
         let listed = services.namespaces.iter().flatten().map(|namespace| &**namespace);
         for namespace in listed.chain(services.namespaces.is_none().then_some("")) {
             needed.extend(FOR_SERVICES.map(|rule| (namespace, rule)));
-            extras
-                .insert((namespace, (("", "events", "create"), "a sleep or a wake gets no Event")));
+            let for_events = (("", "events", "create"), "a sleep or a wake gets no Event");
+            extras.extend([for_events, FOR_CONCURRENCY].map(|extra| (namespace, extra)));
         }
     }
     needed.extend(config.leases.iter().filter(|leases| leases.pats).map(|_| ("", FOR_PATS)));

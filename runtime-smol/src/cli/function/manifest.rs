@@ -50,7 +50,7 @@ pub(super) struct FunctionFlags {
     #[arg(long, value_name = "PODS", default_value_t = 0)]
     min: u16,
     /// The most pods that it is scaled out to [default: --min, or 1]
-    #[arg(long, value_name = "PODS", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, alias = "max-replicas", value_name = "PODS", value_parser = clap::value_parser!(u16).range(1..))]
     max: Option<u16>,
     /// A variable; repeat it for several
     #[arg(long, short, value_name = "NAME=VALUE")]
@@ -64,7 +64,7 @@ pub(super) struct FunctionFlags {
     /// A path that answers with success once it is ready
     #[arg(long, value_name = "PATH")]
     ready_path: Option<String>,
-    /// The CPU that it requests, such as 250m [default: 100m, if --max is above 1]
+    /// The CPU that it requests, such as 250m [default: 100m, if an HPA scales it]
     #[arg(long, value_name = "QUANTITY", value_parser = cpu)]
     cpu: Option<String>,
     /// The memory that it requests and is limited to, such as 256Mi
@@ -107,7 +107,9 @@ impl FunctionFlags {
         let max = self.max.unwrap_or(self.min.max(1));
         ensure!(max >= self.min, "--max is below --min");
         ensure!(self.timeout > 0, "--timeout must be 1s or more");
-        let cpu = self.cpu.as_deref().or((max > 1).then_some(CPU_DEFAULT));
+        let is_scaled = self.policy.scales_on_requests();
+        ensure!(!is_scaled || self.max.is_some(), "scaling on requests needs --max");
+        let cpu = self.cpu.as_deref().or((max > 1 && !is_scaled).then_some(CPU_DEFAULT));
         let exit_seconds = match self.exit_time {
             ..=HURRIED_EXIT_SECONDS => EXIT_SECONDS,
             seconds => seconds.max(EXIT_SECONDS + 1),

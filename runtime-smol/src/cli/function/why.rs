@@ -41,6 +41,9 @@ pub(crate) fn explain(report: &Value) -> String {
         "Wakes:",
         report["wakesAt"].as_str().map(|time| format!("at {time}, when its hours begin")),
     );
+    for (label, line) in super::scaling::lines(report) {
+        add(label, Some(line));
+    }
     for (label, line) in
         super::uses::lines(report["recentUses"].as_array().map_or(&[], Vec::as_slice))
     {
@@ -52,12 +55,6 @@ pub(crate) fn explain(report: &Value) -> String {
         report["lease"].as_str().map(|lease| {
             format!("{lease}, {}", lease_state_in_words(text(&report["leaseStanding"])))
         }),
-    );
-    add(
-        "HPA:",
-        report["autoscalerProblem"]
-            .as_str()
-            .map(|problem| format!("cannot scale it out. {problem}")),
     );
     add("Workload:", report["workload"].as_str().filter(|it| *it != name).map(str::to_owned));
     add(

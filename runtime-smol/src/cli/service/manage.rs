@@ -18,7 +18,7 @@ use crate::cli::function::place::Place;
 use crate::cli::function::subject::{PROXIED, describe_service};
 use crate::cli::function::why::explain;
 use crate::cli::output::{print, text};
-use crate::cli::policy::{GROUP, PolicyFlags};
+use crate::cli::policy::{GROUP, PolicyFlags, SCALING};
 
 const POLL: Duration = Duration::from_millis(200);
 /// ebb may have yet to see the last of the labels, so a refusal is believed only once it has lasted.
@@ -66,10 +66,15 @@ pub(crate) struct Arguments {
     place: Place,
     #[command(flatten)]
     policy: PolicyFlags,
+    /// The most pods that its requests get it
+    #[arg(long, value_name = "PODS", help_heading = SCALING, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    max_replicas: Option<u16>,
 }
 
 impl Arguments {
     pub(super) fn run(self) -> Result<()> {
+        let lacks_maximum = self.policy.scales_on_requests() && self.max_replicas.is_none();
+        ensure!(!lacks_maximum, "scaling on requests needs --max-replicas");
         match services_or_namespace(&self.names)? {
             Ok(services) => self.manage_services(&services),
             Err(namespace) => self.manage_namespace(&namespace),
@@ -139,7 +144,9 @@ impl Arguments {
     }
 
     fn metadata(&self) -> Result<ObjectMeta> {
+        let max_replicas = self.max_replicas.map(|it| it.to_string());
         let annotations = [
+            ("ebb/max-replicas", max_replicas.as_deref()),
             ("ebb/idle", self.idle.as_deref()),
             ("ebb/start-timeout", self.start_timeout.as_deref()),
             ("ebb/target", self.target.as_deref()),

@@ -8,7 +8,7 @@ use ebb_core::api::{Kind, Object, ObjectName};
 
 use crate::check::{Breach, promise};
 use crate::model::fact::{Actor, Change, Fact, is_workload};
-use crate::model::{Model, services};
+use crate::model::{DELETION_COST, Model, services};
 
 #[derive(Default)]
 pub(super) struct Changes {
@@ -30,7 +30,7 @@ impl Changes {
             promise(model.has_ever_watched(&name.namespace), "W3", || {
                 format!("{kind} {name} was written, in an unwatched namespace")
             })?;
-            promise(is_allowed(change), "W3", || {
+            promise(is_allowed(model, change), "W3", || {
                 format!("ebb has changed more of {kind} {name} than it may")
             })?;
         }
@@ -41,6 +41,13 @@ impl Changes {
                     format!("a sleep has deleted the volume claims of {name}")
                 })?;
                 self.owed.insert(name.clone(), from);
+            }
+            // C1 to C5 say how many pods a workload has that is scaled on its requests.
+            Some((from, _)) if is_ebb && model.ever_scaled.contains(name) => {
+                let has_record = change.before.as_ref().is_some_and(services::is_asleep);
+                promise(self.owed.remove(name).is_some() || from > 0 || has_record, "W3", || {
+                    format!("ebb has woken {name} from a zero that it had not written")
+                })?;
             }
             Some((from, to)) if is_ebb => {
                 let owed = self.owed.remove(name);
@@ -67,7 +74,7 @@ impl Changes {
     }
 }
 
-fn is_allowed(change: &Change) -> bool {
+fn is_allowed(model: &Model, change: &Change) -> bool {
     match (change.kind, &change.before, &change.after) {
         (Kind::EndpointSlice, ..) => {
             change.before.iter().chain(&change.after).all(services::is_ebbs)
@@ -80,6 +87,9 @@ fn is_allowed(change: &Change) -> bool {
             Some(before),
             Some(after),
         ) => users_part(before) == users_part(after),
+        (Kind::Pod, Some(before), Some(after)) => {
+            !model.ever_scaled.is_empty() && users_part(before) == users_part(after)
+        }
         _ => false,
     }
 }
@@ -90,7 +100,7 @@ fn users_part(object: &Object) -> Object {
     object.metadata.generation = 0;
     object.metadata.manager = None;
     Arc::make_mut(&mut object.metadata.annotations).retain(|key, _| {
-        !["ebb/asleep", "ebb/added-key", "ebb/managed-by"].contains(&key.as_str())
+        !["ebb/asleep", "ebb/added-key", "ebb/managed-by", DELETION_COST].contains(&key.as_str())
     });
     if let Some(spec) = Arc::make_mut(&mut object.spec).as_object_mut() {
         spec.remove("replicas");

@@ -1,6 +1,7 @@
 //! Makes a world from a seed. The seed also switches kinds of step off and sets their rates, since a
 //! world with every fault in it never gets far enough to reach the rare paths.
 
+mod bursts;
 mod environments;
 mod leases;
 mod namespaces;
@@ -65,6 +66,7 @@ pub(super) fn generate(seed: u64) -> Scenario {
     let mut dice = Dice { random: fastrand::Rng::with_seed(seed), functions: Vec::new() };
     let mut scenario = match seed % 8 {
         3 => dice.world_of_services(seed),
+        5 if seed % 16 == 13 => dice.world_of_bursts(seed),
         7 => dice.environment(seed),
         _ => world_of_functions(&mut dice, seed),
     };

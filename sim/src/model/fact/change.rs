@@ -30,6 +30,20 @@ impl Change {
         after.filter(|&after| before == Some(!after))
     }
 
+    /// Whether it may change which workloads are scaled on their requests. `is_any_scaled` is whether some ever were.
+    pub(crate) fn bears_on_scaling(&self, is_any_scaled: bool) -> bool {
+        let mut keys = self.object().metadata.annotations.keys();
+        (is_any_scaled && !matches!(self.kind, Kind::Pod | Kind::EndpointSlice | Kind::Lease))
+            || keys.any(|key| key.starts_with("ebb/concurrency"))
+    }
+
+    /// Whether a pod has been marked as being deleted.
+    pub(crate) fn terminates(&self) -> bool {
+        let [before, after] = [&self.before, &self.after]
+            .map(|it| it.as_ref().map(|it| it.metadata.deletion_timestamp.is_some()));
+        self.kind == Kind::Pod && (before, after) == (Some(false), Some(true))
+    }
+
     /// Whether a workload got another pod template.
     pub(crate) fn rolls(&self) -> bool {
         match (self.kind, &self.before, &self.after) {

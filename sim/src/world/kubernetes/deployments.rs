@@ -11,17 +11,27 @@ use serde_json::json;
 
 use super::{kubelet, stateful_sets};
 use crate::model::fact::{Actor, Change, is_workload, replicas};
-use crate::model::{Fleet, Pod, Template};
+use crate::model::{DELETION_COST, Fleet, Pod, Template};
 use crate::world::Context;
 
 const SYNC_MILLIS: u64 = 10;
+/// The watch of pods can lag that of Deployments.
+const POD_WATCH_MILLIS: u64 = 200;
 pub(super) const DELETE_MILLIS: u64 = 20;
 /// Stands for the cluster's capacity. Pods past it are refused, as by a quota.
 const PODS_MAX: usize = 250;
 
-pub(in crate::world) struct Event(ObjectName);
+pub(in crate::world) enum Event {
+    Sync(ObjectName),
+    /// The controller's watch of pods shows this one's deletion cost.
+    LearnCost(ObjectName, i32),
+}
 
 pub(in crate::world) fn on_change(cx: &mut Context<'_>, change: &Change, by: Actor) {
+    let cost = change.object().metadata.annotations.get(DELETION_COST);
+    if let Some(cost) = cost.and_then(|it| it.parse().ok()).filter(|_| by != Actor::Cluster) {
+        cx.after_about(POD_WATCH_MILLIS, Event::LearnCost(change.name.clone(), cost));
+    }
     if !is_workload(change.kind) || (by == Actor::Cluster && change.after.is_some()) {
         return;
     }
@@ -37,15 +47,24 @@ pub(in crate::world) fn on_change(cx: &mut Context<'_>, change: &Change, by: Act
 pub(in crate::world) fn sync_soon(cx: &mut Context<'_>, name: &ObjectName) {
     let Some(fleet) = cx.model.fleets.get_mut(name) else { return };
     if !std::mem::replace(&mut fleet.sync_pending, true) {
-        cx.after_about(SYNC_MILLIS, Event(name.clone()));
+        cx.after_about(SYNC_MILLIS, Event::Sync(name.clone()));
     }
 }
 
-pub(in crate::world) fn on_event(cx: &mut Context<'_>, Event(name): Event) {
+pub(in crate::world) fn on_event(cx: &mut Context<'_>, event: Event) {
+    match event {
+        Event::Sync(name) => sync(cx, name),
+        Event::LearnCost(name, cost) => {
+            cx.model.pod_named(&name).into_iter().for_each(|(_, pod)| pod.cost = cost)
+        }
+    }
+}
+
+fn sync(cx: &mut Context<'_>, name: ObjectName) {
     let now = cx.model.now;
     let stalled_until = cx.faults.controller_stalled_until;
     if now < stalled_until {
-        return cx.agenda.add(stalled_until, Event(name));
+        return cx.agenda.add(stalled_until, Event::Sync(name));
     }
     if let Some(set) = cx.model.api.get(Kind::StatefulSet, &name).cloned() {
         return stateful_sets::sync(cx, set);
@@ -66,7 +85,7 @@ pub(in crate::world) fn on_event(cx: &mut Context<'_>, Event(name): Event) {
     let Some((deployment, template)) = deployment.zip(template) else { return };
     (0..missing.min(room)).for_each(|_| kubelet::create_pod(cx, &name, template.clone(), None));
     if missing > room && now < cx.faults.quota_until {
-        cx.agenda.add(cx.faults.quota_until + Duration::from_secs(1), Event(name));
+        cx.agenda.add(cx.faults.quota_until + Duration::from_secs(1), Event::Sync(name));
     }
     write_status(cx, deployment, &template, missing > room);
 }
@@ -105,9 +124,9 @@ impl Fleet {
             owned(pod) && template.is_some_and(|template| template.hash == pod.template.hash)
         };
 
-        // Unready pods go first, then the youngest.
+        // Unready pods go first, then the cheapest, then the youngest.
         let mut live: Vec<_> = self.pods.iter_mut().filter(|pod| !pod.doomed).collect();
-        live.sort_by_key(|pod| (pod.is_ready(), std::cmp::Reverse(pod.id)));
+        live.sort_by_key(|pod| (pod.is_ready(), pod.cost, std::cmp::Reverse(pod.id)));
         let mut updated = live.iter().filter(|pod| current(pod)).count();
         let mut ready = live.iter().filter(|pod| owned(pod) && pod.is_ready()).count();
         let mut doomed = Vec::new();

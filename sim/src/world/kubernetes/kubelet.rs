@@ -92,6 +92,7 @@ pub(in crate::world) fn create_pod(
         outcome: None,
         doomed: false,
         terminating: false,
+        cost: 0,
         listens_at: None,
     };
     let mut object = Object::default();
@@ -132,10 +133,7 @@ pub(in crate::world) fn set_image(cx: &mut Context<'_>, name: &str, image: Image
 
 /// ebb has deleted a pod with a short grace period, before the ReplicaSet did.
 fn hurry(cx: &mut Context<'_>, pod: &ObjectName) {
-    let Some((fleet, id)) = pod.name.rsplit_once('-') else { return };
-    let name = ObjectName::new(pod.namespace.clone(), fleet);
-    let mut pods = cx.model.fleets.get_mut(&name).into_iter().flat_map(|it| &mut it.pods);
-    let Some(pod) = pods.find(|pod| id.parse() == Ok(pod.id)) else { return };
+    let Some((name, pod)) = cx.model.pod_named(pod) else { return };
     pod.doomed = true;
     pod.terminating = true;
     let removal = Event::Remove(name.clone(), pod.id);
@@ -144,7 +142,7 @@ fn hurry(cx: &mut Context<'_>, pod: &ObjectName) {
 }
 
 pub(in crate::world) fn on_change(cx: &mut Context<'_>, change: &Change, by: Actor) {
-    if change.kind == Kind::Pod && matches!(by, Actor::Ebb | Actor::DeadEbb) {
+    if change.terminates() && matches!(by, Actor::Ebb | Actor::DeadEbb) {
         hurry(cx, &change.name);
     }
     if matches!(change.kind, Kind::Secret | Kind::ConfigMap) && change.before.is_none() {

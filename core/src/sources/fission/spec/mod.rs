@@ -54,6 +54,7 @@ pub(super) struct Blueprint {
     pub(super) autoscaler: Packed,
     /// The one count at which an HPA would keep it, if its bounds leave no choice.
     pub(super) fixed_scale: Option<u32>,
+    pub(super) max_scale: u32,
     pub(super) references: Vec<Reference>,
 }
 
@@ -149,6 +150,7 @@ fn blueprint(
         pod,
         autoscaler: Packed::new(&autoscaler),
         fixed_scale: (max == min.max(1)).then_some(max),
+        max_scale: max,
         references: environment.references,
     })
 }

@@ -182,7 +182,10 @@ impl<'a> Availability<'a> {
 
     /// What to tell a request at the gateway whose time has run out.
     pub(in crate::sources::fission) fn request_timed_out(self, cx: &Context) -> Cause {
-        self.refusing_port().map_or_else(|| self.timed_out(cx), not_listening)
+        let of_pods = self.refusing_port().map(not_listening);
+        of_pods
+            .or_else(|| cx.concurrency.why_queued(self.0.name()))
+            .unwrap_or_else(|| self.timed_out(cx))
     }
 
     /// If the function is known to have the wrong port, this returns the cause, and the time from which

@@ -10,6 +10,7 @@ mod plan;
 mod report;
 mod resources;
 mod rollback;
+mod scaling;
 mod summary;
 mod tasks;
 mod write;
@@ -48,6 +49,8 @@ pub(super) struct Workload {
     pub(super) resources: Resources,
     pub(super) scaler: Scaler,
     pub(super) directives: Directives,
+    /// This is set if it asks to be scaled on its requests.
+    scaling: Option<Box<scaling::Scaling>>,
     pub(super) backend: Backend,
     /// How many of the backend's requests are not use.
     pub(super) uncounted: usize,
@@ -73,6 +76,7 @@ impl Workload {
             resources: Resources::new(name, config),
             scaler: Scaler::new(started + config.router_address_ttl),
             directives: Directives::default(),
+            scaling: None,
             backend: Backend::default(),
             uncounted: 0,
             recent_uses: RecentUses::default(),
@@ -232,6 +236,7 @@ impl Workload {
             }
             _ => wishes.leave_group(),
         }
+        self.scaling = self.read_scaling(cx, &mut wishes);
         self.directives.read(cx, name, wishes);
         if cx.groups.take_request_to_sleep(name) {
             self.scaler.on_asked_to_sleep();
@@ -285,6 +290,8 @@ impl Workload {
 
     pub(super) fn on_function_gone(&mut self, cx: &mut Context) {
         self.directives.read(cx, self.resources.function_name(), Wishes::default());
+        self.scaling = None;
+        cx.concurrency.forget(self.resources.function_name());
         self.recent_uses = RecentUses::default();
         self.resources.remove_function();
         self.scaler.on_unmanaged();

@@ -30,6 +30,12 @@ pub(in crate::sources::fission) struct Step {
     pub(in crate::sources::fission) priority: Priority,
 }
 
+impl Step {
+    pub(in crate::sources::fission) fn scaling(self) -> Option<Decision> {
+        if let Action::Scale(decision) = self.action { Some(decision) } else { None }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Action {
     Read,
@@ -156,7 +162,12 @@ fn function_need(
         Task::Autoscaler
             if is_valid && resources.autoscaler_freshness(cx) > Freshness::Unlisted =>
         {
-            autoscaler_need(resources, cx, freshness)
+            let is_replaced = workload.scaling.as_ref().is_some_and(|it| it.replaces_the_hpa);
+            let need = autoscaler_need(resources, cx, freshness, is_replaced);
+            // The namespace's defaults may ask for scaling on requests.
+            need.filter(|&action| {
+                action != Action::Create || !workload.directives.awaits_defaults()
+            })
         }
         Task::Function if resources.may_lag_its_deployment() => Some(Action::Read),
         Task::Function => function_write_need(workload, cx, freshness, status),
@@ -211,17 +222,21 @@ fn scale_need(workload: &Workload, cx: &Context, freshness: Freshness) -> Option
         may_scale_up: resources.is_decodable() && !hpa_would_undo && !is_minimum_unknown,
     };
     let permits = workload.directives.restrict_permits(permits, replicas);
-    workload.scaler.decide(cx.env.now, &workload.target(), permits)
+    let decision = workload.scaler.decide(cx.env.now, &workload.target(), permits);
+    cx.concurrency.decide(cx.env.now, workload.name(), decision, workload.may_resize(cx))
 }
 
 /// An HPA whose minimum and maximum are equal would only slow the cluster's one HPA controller. Such an
-/// HPA is kept just for as long as there are too many pods.
+/// HPA is kept just for as long as there are too many pods. One that `is_replaced` by ebb's own scaling goes at once.
 fn autoscaler_need(
     resources: &mut Resources,
     cx: &Context,
     freshness: Freshness,
+    is_replaced: bool,
 ) -> Option<Action> {
-    if resources.blueprint()?.fixed_scale.is_none_or(|count| resources.replicas() > count) {
+    if !is_replaced
+        && resources.blueprint()?.fixed_scale.is_none_or(|count| resources.replicas() > count)
+    {
         let may_create = resources.deployment.is_some();
         return object_need(resources, Task::Autoscaler, &cx.config, may_create);
     }

@@ -140,9 +140,14 @@ impl Write {
                 self.path = Some(repair.path);
                 (None, repair.patch)
             }
-            (_, Action::Scale(Decision::ScaleUp(replicas) | Decision::ScaleDown(replicas))) => {
-                (Some(Subresource::Scale), requests::scale_patch(version, replicas))
-            }
+            (
+                _,
+                Action::Scale(
+                    Decision::ScaleUp(replicas)
+                    | Decision::ScaleDown(replicas)
+                    | Decision::Resize(replicas),
+                ),
+            ) => (Some(Subresource::Scale), requests::scale_patch(version, replicas)),
             (_, Action::Scale(Decision::CancelScaleDown)) => {
                 (None, requests::annotation_patch(version, FENCE, version.0.to_string()))
             }
@@ -234,6 +239,13 @@ impl Write {
                     replicas,
                 );
                 None
+            }
+            (Action::Scale(Decision::Resize(replicas)), Some(scale)) => {
+                self.on_scaled(workload, cx, replicas, scale);
+                Some(format!(
+                    "scaled to {replicas}, because {}",
+                    cx.concurrency.reason_to_resize(workload.name())
+                ))
             }
             (Action::Update, _) if self.task == Task::Revisions => None,
             (Action::Create | Action::Update, Some(object)) => {
@@ -369,6 +381,9 @@ impl Write {
                 workload.scaler.on_scale_down_rejected()
             }
             Action::Scale(Decision::ScaleDown(_)) => workload.scaler.on_scale_down_unanswered(),
+            Action::Scale(Decision::Resize(replicas)) if refusal.is_some() => {
+                cx.concurrency.on_resize_rejected(cx.env.now, resources.function_name(), replicas)
+            }
             // A deletion that is tried again must rest on a fresh read of the Function.
             Action::Delete => resources.is_confirmed_orphan = false,
             _ => {}

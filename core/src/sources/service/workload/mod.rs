@@ -171,6 +171,11 @@ impl Workload {
         Some(Cause::new(Reason::SwitchedOff, message))
     }
 
+    /// Whether every connection has passed through ebb for so long that no older one can be in use.
+    pub(super) fn is_proxied_for_long(&self) -> bool {
+        self.may_sleep
+    }
+
     pub(super) fn is_waking(&self) -> bool {
         self.cold_start.is_running()
     }

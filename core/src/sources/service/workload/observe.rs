@@ -47,9 +47,9 @@ impl Workload {
         before.as_ref().map(|it| &it.labels) != self.object.as_ref().map(|it| &it.labels)
     }
 
-    /// The scale subresource does not return the workload. Since the wake had a precondition, the
+    /// The scale subresource does not return the workload. Since the write had a precondition, the
     /// workload must be as it was at `version_before`, but for its count.
-    pub(in crate::sources::service) fn on_woken(
+    pub(in crate::sources::service) fn on_scaled(
         &mut self,
         now: Time,
         version_before: Version,
@@ -59,9 +59,9 @@ impl Workload {
         if let Some(object) = self.object.as_mut().filter(|it| it.version == version_before) {
             object.version = version;
             object.manager = Some(FIELD_MANAGER.into());
-            object.controller.replicas = replicas;
+            let before = std::mem::replace(&mut object.controller.replicas, replicas);
             object.controller.generation += 1;
-            self.on_scale_change(now, 0, false, true);
+            self.on_scale_change(now, before, false, before == 0);
         }
     }
 

@@ -22,6 +22,7 @@ const REMOVAL_PATIENCE: Duration = Duration::from_secs(60);
 pub(in crate::sources::service) enum Step {
     Sleep,
     Wake(u32),
+    Resize(u32),
     CancelSleep,
     RemoveRecord,
 }
@@ -126,7 +127,14 @@ impl Workload {
             may_scale_up: self.owed_replicas().is_some(),
         };
         let permits = self.directives.restrict_permits(permits, self.replicas());
-        match self.scaler.decide(cx.env.now, &target, permits) {
+        let decision = self.scaler.decide(cx.env.now, &target, permits);
+        // Connections that pass ebb by are not counted, and an HPA may be about to show.
+        let may_resize = self.front.proxied_since.is_some() && view.whole > Freshness::Unlisted;
+        match cx.concurrency.decide(cx.env.now, &self.name, decision, may_resize) {
+            Some(Decision::Resize(replicas)) => Some((Step::Resize(replicas), Priority::Wake)),
+            Some(Decision::ScaleUp(replicas)) if may_resize && self.front.concurrency.is_some() => {
+                Some((Step::Wake(replicas), Priority::Wake))
+            }
             Some(Decision::ScaleDown(_)) => Some((Step::Sleep, Priority::Sleep)),
             Some(Decision::ScaleUp(_)) => Some((Step::Wake(self.owed_replicas()?), Priority::Wake)),
             Some(Decision::CancelScaleDown) => Some((Step::CancelSleep, Priority::Wake)),

@@ -75,7 +75,7 @@ pub(super) fn for_workload(object: &WorkloadObject, step: workload::Step) -> Ver
             body["spec"] = json!({"suspend": suspends});
             patch(name, body)
         }
-        workload::Step::Wake(replicas) => Verb::Patch {
+        workload::Step::Wake(replicas) | workload::Step::Resize(replicas) => Verb::Patch {
             name,
             subresource: Some(Subresource::Scale),
             patch: scale_patch(object.version, replicas),

@@ -17,6 +17,7 @@ use crate::api::{Kind, Name, ObjectName, Outcome, Request, RequestId, Verb, Vers
 use crate::base::{Env, Key, Timer};
 use crate::context::Context;
 use crate::kube::{Priority, Resource, WorkQueue};
+use crate::scaler::Decision;
 use crate::sources::requests::{Event, Subject};
 
 /// An Event is a courtesy, and the log has the same words. Past this many unsent, the oldest are dropped.
@@ -136,8 +137,12 @@ impl Writes {
             Some((kind, name)) => (None, (kind, Verb::Get { name })),
             None => (Some(step), (object.kind, bodies::for_workload(object, step))),
         };
-        if step == Some(workload::Step::Sleep) {
-            workload.on_sleep_sent();
+        match step {
+            Some(workload::Step::Sleep) => workload.on_sleep_sent(),
+            Some(workload::Step::Resize(count)) => {
+                cx.concurrency.on_scale_sent(cx.env.now, &workload.name, Decision::Resize(count))
+            }
+            _ => {}
         }
         workload.writer.on_sent();
         self.send(cx, Purpose::Workload(key, step), &workload.name.namespace, request);
@@ -174,7 +179,7 @@ impl Writes {
                 let workload = table.change_workload(*key);
                 workload.writer.on_outcome(cx, &workload.name, &sent, outcome);
                 if let Some(step) = *step {
-                    self.on_workload_step(&cx.env, workload, step, (&sent, outcome));
+                    self.on_workload_step(cx, workload, step, (&sent, outcome));
                 }
             }
         }
@@ -241,7 +246,7 @@ impl Writes {
 
     fn on_workload_step(
         &mut self,
-        env: &Env,
+        cx: &mut Context,
         workload: &mut Workload,
         step: workload::Step,
         (sent, outcome): (&Sent, &Outcome),
@@ -262,20 +267,38 @@ impl Writes {
             (workload::Step::Wake(_), Outcome::Applied(_)) if sent.kind == Kind::CronJob => {
                 ("Waking", format!("Resumed, because {}", workload.demand()))
             }
-            (workload::Step::Wake(replicas), Outcome::Applied(Some(scale))) => {
-                workload.on_woken(
-                    env.now,
-                    sent.version.unwrap_or_default(),
+            (workload::Step::Resize(replicas), Outcome::Rejected(_)) => {
+                return cx.concurrency.on_resize_rejected(cx.env.now, &workload.name, replicas);
+            }
+            (
+                workload::Step::Wake(replicas) | workload::Step::Resize(replicas),
+                Outcome::Applied(Some(scale)),
+            ) => {
+                let version_before = sent.version.unwrap_or_default();
+                workload.on_scaled(
+                    cx.env.now,
+                    version_before,
                     scale.metadata.resource_version,
                     replicas,
                 );
+                if step == workload::Step::Resize(replicas) {
+                    let what = format!(
+                        "scaled to {replicas}, because {}",
+                        cx.concurrency.reason_to_resize(&workload.name)
+                    );
+                    return cx.env.report(Notice::Wrote {
+                        function: workload.name.clone(),
+                        kind: sent.kind,
+                        what,
+                    });
+                }
                 ("Waking", format!("Scaled to {replicas}, because {}", workload.demand()))
             }
             _ => return,
         };
         if let Some(object) = &workload.object {
             let subject = Subject { kind: object.kind, name: &object.name, uid: &object.uid };
-            self.queue_event(env, subject, Event::normal(reason, &message));
+            self.queue_event(&cx.env, subject, Event::normal(reason, &message));
         }
     }
 }

@@ -1,0 +1,107 @@
+//! Checks the promises about workloads that are scaled on their requests (C1 to C5).
+//!
+//! What must never happen is checked once ebb must know the annotations. What must happen soon, and what
+//! takes the help of followers, is checked while the world is [calm](Calm).
+
+mod counts;
+mod pods;
+mod requests;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use ebb_core::Time;
+use ebb_core::api::{Kind, Name, ObjectName};
+use requests::{Request, Requests};
+
+use super::services::Calm;
+use super::{Breach, History};
+use crate::model::Model;
+use crate::model::concurrency::Scaled;
+use crate::model::fact::{Actor, Fact};
+use crate::scenario::ApiFault;
+
+/// After this long without a fault, every replica has heard of an edit.
+const NEWS_SPREADS: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(super) struct ConcurrencyChecker {
+    calm: Calm,
+    requests: Requests,
+    /// When a user last changed something in each namespace, for as long as some replica may not know of that.
+    doubts: BTreeMap<Name, Time>,
+    workloads: BTreeMap<ObjectName, (counts::Counts, pods::Pods)>,
+}
+
+/// All that a promise about one workload is a function of.
+struct Situation<'a> {
+    model: &'a Model,
+    history: &'a History,
+    workload: &'a Scaled,
+    requests: &'a Requests,
+    /// Since when neither a fault nor an edit has had an effect. This may lie in the future.
+    calm_from: Time,
+}
+
+impl ConcurrencyChecker {
+    pub(super) fn observe(&mut self, history: &History, model: &Model, fact: &Fact<'_>) -> Breach {
+        self.calm.observe(history, model, fact);
+        self.requests.observe(model, fact);
+        self.follow_edits(model, fact);
+        for workload in &model.scaled {
+            let namespace = &workload.entrance.namespace;
+            if self.doubts.contains_key(namespace) || !model.watches(namespace) {
+                self.workloads.remove(&workload.name);
+                continue;
+            }
+            let (requests, calm_from) = (&self.requests, self.calm.end_in(namespace));
+            let situation = Situation { model, history, workload, requests, calm_from };
+            let (counts, pods) = self
+                .workloads
+                .entry(workload.name.clone())
+                .or_insert_with(|| (counts::Counts::new(model.now), pods::Pods::new(model.now)));
+            counts.observe(&situation, fact)?;
+            pods.observe(&situation, fact)?;
+        }
+        Ok(())
+    }
+
+    fn follow_edits(&mut self, model: &Model, fact: &Fact<'_>) {
+        let calm_from = self.calm.from;
+        self.doubts.retain(|_, edited_at| model.now < calm_from.max(*edited_at + NEWS_SPREADS));
+        match *fact {
+            // ebb must list what exists from the start before it acts.
+            Fact::Changed(change, Actor::User | Actor::GitOps | Actor::Autoscaler)
+                if model.now > Time::ZERO =>
+            {
+                let namespace = match change.object().spec["namespace"].as_str() {
+                    Some(of_tenant) if change.kind == Kind::FissionTenant => of_tenant.into(),
+                    _ => change.name.namespace.clone(),
+                };
+                self.doubts.insert(namespace, model.now);
+            }
+            // ebb does without what it may not read.
+            Fact::Hit(ApiFault::Forbidden | ApiFault::MissingCrd, _) => {
+                let namespaces = model.scaled.iter().map(|it| it.entrance.namespace.clone());
+                self.doubts.extend(namespaces.map(|it| (it, model.now)));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl<'a> Situation<'a> {
+    fn is_calm(&self) -> bool {
+        self.calm_from <= self.model.now
+    }
+
+    /// The workload's requests that wait or are in flight.
+    fn open(&self) -> impl Iterator<Item = &'a Request> + Clone {
+        self.requests.open.values().filter(|it| it.entrance == self.workload.entrance)
+    }
+
+    /// Whether ebb alone sets the workload's replica count.
+    fn is_ebbs_to_scale(&self) -> bool {
+        !self.workload.has_rival
+    }
+}
