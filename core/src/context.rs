@@ -7,6 +7,7 @@ use crate::groups::Groups;
 use crate::kube::Kube;
 use crate::namespaces::Namespaces;
 use crate::policy::Defaults;
+use crate::prober::Prober;
 use crate::{Cause, Config, Reason, Time};
 
 pub(crate) struct Context {
@@ -23,6 +24,7 @@ pub(crate) struct Context {
     pub(crate) groups: Groups,
     pub(crate) namespaces: Namespaces,
     pub(crate) concurrency: Concurrency,
+    pub(crate) prober: Prober,
 }
 
 impl Context {

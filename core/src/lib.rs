@@ -50,6 +50,7 @@ mod leases;
 mod machine;
 mod namespaces;
 mod policy;
+mod prober;
 pub mod recording;
 mod routing;
 mod scaler;

@@ -22,8 +22,12 @@ fn burst(urls: impl Iterator<Item = String>) -> BTreeMap<String, usize> {
 
 fn two_replicas(site: &Site) -> [Ebb; 2] {
     let lease = format!("{}/ebb", site.namespace);
-    let variables =
-        [("EBB_LEADER_ELECT", "true"), ("EBB_LEADER_LEASE", &lease), ("EBB_START_ASLEEP", "true")];
+    let variables = [
+        ("EBB_LEADER_ELECT", "true"),
+        ("EBB_LEADER_LEASE", &lease),
+        ("EBB_API_TOKEN", "token"),
+        ("EBB_START_ASLEEP", "true"),
+    ];
     let leader = site.start(&variables);
     until("a leader", || leader.metric("ebb_leading ") == 1);
     [leader, site.start(&variables)]
@@ -36,16 +40,16 @@ fn two_hundred_slow_requests_on_two_replicas_take_a_function_to_its_maximum_and_
     spec["idletimeout"] = 2.into();
     site.expose("web", &spec, &json!({"ebb/concurrency": "40"}));
     let replicas = two_replicas(&site);
+    let workload = site.name_of("deployments", "web");
     for round in 0..5 {
-        replicas[0].await_phase("web", "asleep");
-        until("its pods to go", || site.pods().is_empty());
         let urls = replicas.iter().map(|it| it.url("web/slow?3000")).cycle().take(200);
         let counts = burst(urls);
         println!("round {round}: {:?}", Vec::from_iter(counts.values()));
-        assert_eq!(site.list("deployments")[0]["spec"]["replicas"], 5);
+        assert_eq!(site.get("deployments", &workload)["spec"]["replicas"], 5);
         assert!(counts.len() > 1, "{counts:?}");
+        site.await_replicas("deployments", &workload, 0);
+        until("its pods to go", || site.pods().is_empty());
     }
-    replicas[0].await_phase("web", "asleep");
     assert_eq!(site.list("horizontalpodautoscalers"), [Value::Null; 0]);
 }
 

@@ -27,6 +27,7 @@ mod pats;
 mod phases;
 mod plan;
 mod portability;
+mod probes;
 mod record;
 mod released;
 mod replicas;

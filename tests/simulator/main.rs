@@ -10,6 +10,7 @@ mod jobs;
 mod leases;
 mod namespaces;
 mod pats;
+mod probes;
 mod promises;
 mod reading;
 mod replicas;

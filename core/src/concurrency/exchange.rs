@@ -101,7 +101,7 @@ impl Workload {
         drained.iter().for_each(|&ticket| self.exclusions.bind_once(now, ticket));
         let Load { waiting, arrivals, in_flight, unplaced } = self.load.clone();
         let needs_slots = self.policy.is_some_and(|it| it.limit.is_some())
-            && self.snapshot.ready().next().is_some();
+            && self.snapshot.serving().next().is_some();
         let waited = |arrived: &Time| (now - *arrived).as_millis().try_into().unwrap_or(u32::MAX);
         let waited_millis = arrivals.iter().filter(|_| needs_slots).map(waited).collect();
         Some(LoadReport {

@@ -78,6 +78,8 @@ pub(crate) struct Pod {
     pub(crate) name: Name,
     pub(crate) uid: Name,
     pub(crate) is_ready: bool,
+    /// It is ready, or has passed its probes ahead of the kubelet.
+    pub(crate) is_serving: bool,
     pub(crate) deletion_cost: i32,
 }
 
@@ -90,8 +92,8 @@ pub(crate) struct Surroundings<'a> {
 }
 
 impl Snapshot {
-    fn ready(&self) -> impl Iterator<Item = &Pod> {
-        self.pods.iter().filter(|pod| pod.is_ready)
+    fn serving(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.iter().filter(|pod| pod.is_serving)
     }
 }
 
@@ -222,7 +224,7 @@ impl Concurrency {
     /// The cause for a request whose time has run out, if it has been waiting for a slot.
     pub(crate) fn why_queued(&self, name: &ObjectName) -> Option<Cause> {
         let workload =
-            self.workloads.get(name).filter(|it| it.snapshot.ready().next().is_some())?;
+            self.workloads.get(name).filter(|it| it.snapshot.serving().next().is_some())?;
         let limit = workload.policy?.limit?;
         let message = format!("no pod had room in time, within ebb/concurrency-limit of {limit}");
         Some(Cause::new(Reason::Overloaded, message))

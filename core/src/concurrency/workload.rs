@@ -61,9 +61,9 @@ impl Workload {
         self.load = load;
         self.exclusions.expire(now);
         self.leader.loads.retain(|_, (heard, _)| now - *heard < SILENCE);
-        let is_short = self.pods_needed() as usize > self.snapshot.ready().count();
+        let is_short = self.pods_needed() as usize > self.snapshot.serving().count();
         let has_grown = self.snapshot.replicas > before.replicas
-            || self.snapshot.ready().count() > before.ready().count();
+            || self.snapshot.serving().count() > before.serving().count();
         if !std::mem::replace(&mut self.was_short, is_short) || has_grown {
             self.progressed_at = now;
         }
@@ -250,6 +250,6 @@ impl Workload {
 
     fn usable_pods(&self) -> Vec<&Name> {
         let excluded = self.exclusions.pods();
-        self.snapshot.ready().map(|pod| &pod.uid).filter(|uid| !excluded.contains(uid)).collect()
+        self.snapshot.serving().map(|pod| &pod.uid).filter(|uid| !excluded.contains(uid)).collect()
     }
 }

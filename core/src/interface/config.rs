@@ -68,6 +68,9 @@ pub struct Config {
     /// Whether the annotations of a namespace are the defaults for its workloads.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub namespace_defaults: bool,
+    /// Whether the runtime performs [`Command::Probe`](crate::Command::Probe).
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub early_probes: bool,
     /// Makes this one of several replicas.
     pub replica: Option<ReplicaConfig>,
     /// Seeds the jitter of retries, and names the process in etcd. No two processes may share one.
@@ -102,6 +105,7 @@ impl Default for Config {
             leases: None,
             services: None,
             namespace_defaults: false,
+            early_probes: false,
             replica: None,
             seed: 0,
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{Name, ObjectName, Request, RequestId, Response};
-use crate::{Answer, Call, CallId, Dialled, Notice, etcd};
+use crate::{Answer, Call, CallId, Check, Dialled, Notice, etcd};
 
 /// Something that happened. Any input is legal at any time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +78,13 @@ pub enum Input {
     /// The connection of this call has carried no byte for its [`silent_after`](crate::Destination::silent_after).
     /// It no longer counts as use, and must pass nothing on before a [`Call::Resume`] has been answered.
     Silent(CallId),
+    /// A [`Command::Probe`] has ended.
+    Probed {
+        /// The command's id.
+        request: RequestId,
+        /// This is false for any failure, and when its time has run out.
+        passed: bool,
+    },
 }
 
 /// Something for the runtime to do.
@@ -163,4 +170,16 @@ pub enum Command {
     StopListening(u16),
     /// Close the connection of this call, which is silent.
     Close(CallId),
+    /// Run one of a starting pod's own probes. This is commanded only with
+    /// [`Config::early_probes`](crate::Config::early_probes).
+    Probe {
+        /// Names the request in its reply.
+        id: RequestId,
+        /// The pod's IP address, with the port.
+        address: Name,
+        /// What to ask there.
+        check: Check,
+        /// When to give up.
+        timeout: Duration,
+    },
 }

@@ -14,6 +14,7 @@ mod message;
 mod namespaces;
 mod notice;
 mod policy;
+mod probe;
 mod replica;
 mod service;
 mod time;
@@ -32,7 +33,8 @@ pub use lease::{LeaseConfig, LeaseOperation, LeaseReport, LeaseState};
 pub use message::{Command, Input};
 pub use namespaces::{FollowConfig, LabelSelector};
 pub use notice::{Notice, Severity};
-pub use policy::{ConcurrencyReport, PolicyReport, UseReport};
+pub use policy::{ConcurrencyReport, PolicyReport, Slowdown, UseReport, WakeReport};
+pub use probe::Check;
 pub(crate) use replica::{
     DrainRequest, LoadReply, LoadReport, ServicePorts, ServicesReply, ServicesReport,
 };

@@ -36,6 +36,43 @@ pub struct PolicyReport {
     /// How it is scaled on its requests, if it is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<ConcurrencyReport>,
+    /// Where the time of its last wake has gone, if this leader has seen one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_wake: Option<WakeReport>,
+}
+
+/// The phases of one wake, from the request for a pod until that can serve.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct WakeReport {
+    /// Until ebb had raised the replica count.
+    pub scaling_millis: u32,
+    /// From then until Kubernetes reported a running container.
+    pub starting_millis: u32,
+    /// From then until the pod had passed its probes.
+    pub probing_millis: u32,
+    /// ebb has run those probes itself, ahead of the kubelet.
+    pub is_probed_early: bool,
+    /// What in the pod's spec makes its start slower.
+    pub slowdowns: Box<[Slowdown]>,
+}
+
+/// Something in a pod's spec that makes its start slower.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Slowdown {
+    /// A container has `imagePullPolicy: Always`.
+    PullsAlways,
+    /// The kubelet must first mount volumes, if only the service account's token.
+    Volumes,
+    /// Init containers run before the others.
+    InitContainers,
+    /// It has a probe that ebb cannot run.
+    KubeletsProbe,
+    /// It has readiness gates, so ebb does not probe it.
+    ReadinessGates,
 }
 
 /// The settings and the state of a workload that has `ebb/concurrency`.

@@ -56,16 +56,9 @@ impl Core {
             || Cause::new(Reason::BadCall, "leases are off; start ebb with --etcd");
         match call {
             _ if self.stage == Stage::Exited => return Err(shutting_down()),
-            Call::List { limit, .. }
-            | Call::Leases { limit, .. }
-            | Call::ListServices { limit, .. }
-            | Call::ListWorkers { limit, .. }
-                if !(1..=PAGE_MAX).contains(&limit) =>
-            {
-                return Err(Cause::new(
-                    Reason::BadCall,
-                    format!("limit must be from 1 to {PAGE_MAX}"),
-                ));
+            _ if page_size(&call).is_some_and(|size| !(1..=PAGE_MAX).contains(&size)) => {
+                let message = format!("limit must be from 1 to {PAGE_MAX}");
+                return Err(Cause::new(Reason::BadCall, message));
             }
             Call::Reroute if services.has_call(id) => services.on_call(cx, id, call)?,
             Call::Connect { port, client, trace } => match services.named_way(port) {
@@ -147,6 +140,16 @@ impl Core {
             return Err(Cause::still_listing());
         }
         Ok(())
+    }
+}
+
+fn page_size(call: &Call) -> Option<usize> {
+    match *call {
+        Call::List { limit, .. }
+        | Call::Leases { limit, .. }
+        | Call::ListServices { limit, .. }
+        | Call::ListWorkers { limit, .. } => Some(limit),
+        _ => None,
     }
 }
 

@@ -22,6 +22,7 @@ use crate::kube::{Event, Kube};
 use crate::leases::Leases;
 use crate::namespaces::Namespaces;
 use crate::policy::Defaults;
+use crate::prober::Prober;
 use crate::sources::fission::{self, Functions};
 use crate::sources::service::Services;
 use crate::yuanrong::Yuanrong;
@@ -84,6 +85,7 @@ impl Core {
             groups: Groups::default(),
             namespaces,
             concurrency: Concurrency::default(),
+            prober: Prober::default(),
         };
         let mut core = Self {
             cx,
@@ -204,6 +206,12 @@ impl Core {
             Input::Silent(id) => services.on_silence(cx, id),
             Input::Listening { port, error } => services.on_listening(cx, port, error),
             Input::Dialled { request, outcome } => functions.on_dialled(cx, request, outcome),
+            Input::Probed { request, passed } => {
+                if let Some(workload) = cx.prober.on_probed(request, passed) {
+                    functions.reconsider(&workload);
+                    services.reconsider(&workload);
+                }
+            }
             Input::Overloaded => match (leases, replica) {
                 (Some(leases), _) => leases.on_overload(cx.env.now),
                 // A follower has no leases, so it tells the leader in its next report.

@@ -30,6 +30,7 @@ pub(crate) struct Annotations {
     pub(super) group: Option<Name>,
     pub(super) needs: Option<Vec<Name>>,
     pub(super) needs_before_start: Option<bool>,
+    pub(super) early_probes: Option<bool>,
     /// These three are zero if the annotation is empty.
     pub(super) concurrency: Option<u32>,
     pub(super) concurrency_limit: Option<u32>,
@@ -80,6 +81,8 @@ impl Annotations {
             needs: reader.get(keys::NEEDS, "up to 20 names, such as db or service/api", needs),
             needs_before_start: reader
                 .get(keys::NEEDS_BEFORE, "start or request", |it| either(it, "start", "request")),
+            early_probes: reader
+                .get(keys::EARLY_PROBES, "true or false", |it| either(it, "true", "false")),
             concurrency: reader.count(keys::CONCURRENCY, CONCURRENCY_MAX),
             concurrency_limit: reader.count(keys::CONCURRENCY_LIMIT, CONCURRENCY_MAX),
             max_replicas: reader.count(keys::MAX_REPLICAS, REPLICAS_MAX),

@@ -14,13 +14,14 @@ pub(crate) const GROUP: &str = "ebb/group";
 pub(super) const NEEDS: &str = "ebb/needs";
 pub(super) const NEEDS_BEFORE: &str = "ebb/needs-before";
 
+pub(super) const EARLY_PROBES: &str = "ebb/early-probes";
 pub(super) const CONCURRENCY: &str = "ebb/concurrency";
 pub(super) const CONCURRENCY_LIMIT: &str = "ebb/concurrency-limit";
 pub(super) const MAX_REPLICAS: &str = "ebb/max-replicas";
 pub(super) const SCALE_DOWN_DELAY: &str = "ebb/scale-down-delay";
 
 /// The annotations that can stand on any workload, and on a namespace.
-pub(crate) const SHARED: [&str; 13] = [
+pub(crate) const SHARED: [&str; 14] = [
     IDLE,
     IDLE_CONNECTIONS,
     IGNORE,
@@ -30,6 +31,7 @@ pub(crate) const SHARED: [&str; 13] = [
     GROUP,
     NEEDS,
     NEEDS_BEFORE,
+    EARLY_PROBES,
     CONCURRENCY,
     CONCURRENCY_LIMIT,
     MAX_REPLICAS,

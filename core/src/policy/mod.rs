@@ -60,6 +60,10 @@ impl<'a> Settings<'a> {
         self.find(|it| it.closes_idle_connections) == Some(true)
     }
 
+    pub(crate) fn allows_early_probes(self) -> bool {
+        self.find(|it| it.early_probes) != Some(false)
+    }
+
     /// Whether its hours include `now`, and when that changes.
     pub(crate) fn hours_at(self, now: Timestamp) -> Option<Period> {
         self.find(|it| it.awake.as_ref()).and_then(|hours: &Hours| hours.period_at(now))

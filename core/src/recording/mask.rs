@@ -9,7 +9,9 @@ use crate::api::{DELETION_COST, Outcome, Response, Verb};
 use crate::etcd::{Change, Reply};
 use crate::sources::fission::{self, FUNCTION_CONTAINER_MARK};
 use crate::sources::service;
-use crate::{Answer, Call, Client, Command, FollowConfig, Input, election, policy, yuanrong};
+use crate::{
+    Answer, Call, Check, Client, Command, FollowConfig, Input, election, policy, yuanrong,
+};
 
 /// Replaces environment values, arguments, annotations, and the paths and user agents of requests, with keyed digests.
 pub(super) struct Mask {
@@ -68,6 +70,9 @@ impl Mask {
         }
         match &mut command {
             Command::Relay { call, .. } => self.call(call),
+            Command::Probe { check: Check::Http { headers, .. }, .. } => {
+                headers.iter_mut().for_each(|(_, value)| self.text(value))
+            }
             Command::Answer { answer, .. } => self.answer(answer),
             _ => {}
         }

@@ -21,6 +21,8 @@ pub(crate) struct Endpoint {
     pub(crate) ports: Box<[u16]>,
     /// When the pod was seen to become ready. This is `None` while it is not ready.
     pub(crate) ready_since: Option<Time>,
+    /// It is not ready yet, but has passed its probes when ebb ran them.
+    pub(super) is_probed: bool,
     /// The pod existed while the replica count was zero, so it may be about to terminate.
     pub(super) predates_wake: bool,
     pub(super) connections: Connections,
@@ -56,6 +58,7 @@ impl Endpoint {
             ip,
             ports,
             ready_since,
+            is_probed: false,
             predates_wake: false,
             connections: Connections::default(),
         }

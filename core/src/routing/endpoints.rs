@@ -144,6 +144,18 @@ impl Endpoints {
         self.wake_generation = workload.wake_generation;
     }
 
+    pub(crate) fn set_probed(&mut self, uid: &str, has_passed: bool) {
+        self.pods
+            .iter_mut()
+            .filter(|pod| *pod.uid == *uid)
+            .for_each(|pod| pod.is_probed = has_passed);
+    }
+
+    /// Whether a pod gets requests ahead of the kubelet's verdict.
+    pub(crate) fn is_any_probed(&self) -> bool {
+        self.pods.iter().any(|pod| pod.is_probed && !pod.predates_wake)
+    }
+
     pub(crate) fn remove(&mut self, uid: &str) {
         self.pods.retain(|pod| *pod.uid != *uid);
         self.departures += 1;
@@ -240,7 +252,7 @@ impl Endpoints {
         }
     }
 
-    /// The ready pods that are not being scaled away, each with its index and its address.
+    /// The pods that can serve and are not being scaled away, each with its index and its address.
     fn routable(&self, filter: PodFilter) -> impl Iterator<Item = (usize, &Endpoint, SocketAddr)> {
         // A pod from before the last wake counts only if the controller reports more ready pods
         // than the new ones account for.
@@ -248,7 +260,11 @@ impl Endpoints {
         let trusts_old_pods = self.is_reported_since_wake(filter.observed_generation)
             && filter.ready_replicas as usize > new_pods;
         let pods = self.pods.iter().enumerate();
-        pods.filter(move |(_, pod)| pod.is_ready() && (trusts_old_pods || !pod.predates_wake))
+        let serves = move |pod: &Endpoint| match pod.predates_wake {
+            true => pod.is_ready() && trusts_old_pods,
+            false => pod.is_ready() || pod.is_probed,
+        };
+        pods.filter(move |(_, pod)| serves(pod))
             .filter_map(move |(index, pod)| Some((index, pod, pod.address(filter.ports)?)))
     }
 

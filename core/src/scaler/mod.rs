@@ -12,7 +12,7 @@ mod tests;
 
 use std::time::Duration;
 
-pub(crate) use cold_start::{ColdStart, Progress};
+pub(crate) use cold_start::{ColdStart, Milestone, Progress};
 use life_cycle::{Event, ScaleDown, State};
 pub(crate) use target::{Policy, Scale, Target};
 

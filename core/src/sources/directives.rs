@@ -328,6 +328,7 @@ impl Directives {
             waiting_for_members: if waits { cx.groups.unready_needs_of(name) } else { Vec::new() },
             recent_uses: Vec::new(),
             concurrency,
+            last_wake: None,
         }
     }
 

@@ -4,3 +4,4 @@ pub(crate) mod etcd;
 pub(crate) mod frontend;
 pub(crate) mod kubernetes;
 pub(crate) mod peers;
+pub(crate) mod probe;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use async_channel::{Receiver, Sender};
 use ebb_core::api::{Name, Request, RequestId, Response};
-use ebb_core::{Answer, Call, CallId, Command, Config, Core, Dialled, Input, Time, etcd};
+use ebb_core::{Answer, Call, CallId, Check, Command, Config, Core, Dialled, Input, Time, etcd};
 use smol::future::{FutureExt, yield_now};
 use smol::{LocalExecutor, Task};
 use tracing::Instrument;
@@ -16,6 +16,7 @@ use crate::clients::etcd::Etcd;
 use crate::clients::frontend::Frontend;
 use crate::clients::kubernetes::Kubernetes;
 use crate::clients::peers::Peers;
+use crate::clients::probe;
 use crate::net::dial::{DialError, dial};
 use crate::server::recording::Recording;
 use crate::telemetry::{Metrics, NoticeLog, Spans};
@@ -216,6 +217,9 @@ impl Driver {
             Command::Dial { id, address, timeout } => {
                 self.executor.spawn(self.clone().dial(id, address, timeout)).detach()
             }
+            Command::Probe { id, address, check, timeout } => {
+                self.executor.spawn(self.clone().probe(id, address, check, timeout)).detach()
+            }
             command @ (Command::Listen { .. } | Command::StopListening(_)) => {
                 self.ports.get().expect("the core manages Services")(command)
             }
@@ -244,6 +248,11 @@ impl Driver {
             Err(_) => Dialled::Unknown,
         };
         self.handle(Input::Dialled { request: id, outcome });
+    }
+
+    async fn probe(self: Rc<Self>, id: RequestId, address: Name, check: Check, timeout: Duration) {
+        let passed = probe::passes(&address, &check, timeout).await;
+        self.handle(Input::Probed { request: id, passed });
     }
 
     async fn ask_etcd(self: Rc<Self>, id: RequestId, request: etcd::Request) {

@@ -138,7 +138,7 @@ fn is_a_lasting_pod(by: &Process, model: &Model, case: &Case, id: u64) -> Verdic
         .get(&case.workload)
         .and_then(|fleet| fleet.pods.iter().find(|pod| pod.id == id));
     let emptied = model.api.get(Kind::Deployment, &case.workload).map(replicas) == Some(0);
-    let lasts = !emptied && pod.is_some_and(|pod| pod.is_ready() && !pod.doomed);
+    let lasts = !emptied && pod.is_some_and(|pod| pod.is_healthy(model.now) && !pod.doomed);
     // After a wake, a watch that lags shows old pods and not new ones, and the controller vouches for those.
     let excused = is_behind(by, model, case)
         && (!has_put_to_sleep(by, model, case) || can_serve(model, case));

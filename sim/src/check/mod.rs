@@ -20,9 +20,11 @@ mod jobs;
 mod leases;
 mod namespaces;
 mod pats;
+mod probes;
 mod process;
 mod process_view;
 mod reports;
+mod requests;
 mod scaling;
 mod services;
 #[cfg(test)]
@@ -99,6 +101,9 @@ pub(crate) struct Checker {
     election: election::ElectionChecker,
     services: services::ServiceChecker,
     environments: environments::EnvironmentChecker,
+    /// These two are kept only in a world that scales on requests, or has a slow kubelet.
+    calm: services::Calm,
+    requests: requests::Requests,
     concurrency: concurrency::ConcurrencyChecker,
     namespaces: namespaces::NamespaceChecker,
     /// The first promise that was broken, and how.
@@ -129,9 +134,7 @@ impl Checker {
             self.broken = Some(breach);
             return;
         }
-        if !model.ever_scaled.is_empty()
-            && let Err(breach) = self.concurrency.observe(&self.history, model, fact)
-        {
+        if let Err(breach) = self.follow_requests(model, fact) {
             self.broken = Some(breach);
             return;
         }
@@ -156,6 +159,17 @@ impl Checker {
             .and_then(|()| self.pats.observe(history, model, fact))
             .err();
         self.history.note(model, fact);
+    }
+
+    fn follow_requests(&mut self, model: &Model, fact: &Fact<'_>) -> Breach {
+        if model.ever_scaled.is_empty() && model.images.values().all(|it| it.probed_every.is_none())
+        {
+            return Ok(());
+        }
+        self.calm.observe(&self.history, model, fact);
+        self.requests.observe(model, fact);
+        probes::observe(model, &self.calm, &self.requests, fact)?;
+        self.concurrency.observe(&self.history, model, (&self.calm, &self.requests), fact)
     }
 }
 

@@ -20,6 +20,8 @@ pub(crate) struct Scaled {
     pub(crate) limit: Option<u64>,
     /// The fewest pods that it has while it is awake.
     pub(crate) min: u64,
+    /// A Function with a `MinScale` keeps that many pods when it sleeps.
+    pub(crate) sleeps_at: u64,
     pub(crate) max: u64,
     pub(crate) delay: Duration,
     /// Someone else's HPA has the same target.
@@ -43,10 +45,11 @@ impl Model {
 impl Scaled {
     fn of_function(model: &Model, function: &Object) -> Option<Self> {
         let strategy = &function.spec["InvokeStrategy"]["ExecutionStrategy"];
-        let min = strategy["MinScale"].as_u64().unwrap_or(0).max(1);
+        let sleeps_at = strategy["MinScale"].as_u64().unwrap_or(0);
+        let min = sleeps_at.max(1);
         let max = strategy["MaxScale"].as_u64().unwrap_or(0).max(min);
         let workload = (Kind::Deployment, model.workload_of(function));
-        Some(Self { min, ..Self::read(model, function, workload, Some(max))? })
+        Some(Self { min, sleeps_at, ..Self::read(model, function, workload, Some(max))? })
     }
 
     fn of_service(model: &Model, service: &Object) -> Option<Self> {
@@ -84,6 +87,7 @@ impl Scaled {
             target: count(&sources[..], "ebb/concurrency").into_iter().chain(limit).min()?,
             limit,
             min: 1,
+            sleeps_at: 0,
             max: max.or(count(&sources[..], "ebb/max-replicas"))?,
             delay: humantime::parse_duration(delay).ok()?,
             has_rival: model.api.all(Kind::HorizontalPodAutoscaler).any(is_rival),

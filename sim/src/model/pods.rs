@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Model;
-use crate::scenario::PodFailure;
+use crate::scenario::{Image, PodFailure};
 
 /// How long a process takes to exit once it is told to.
 pub(crate) const EXIT: Duration = Duration::from_secs(1);
@@ -54,6 +54,8 @@ pub(crate) struct Pod {
     pub(crate) cost: i32,
     /// When it begins to accept connections, once it has started.
     pub(crate) listens_at: Option<Time>,
+    /// When it begins to pass its probes. This is set only if the kubelet learns of that later.
+    pub(crate) healthy_at: Option<Time>,
 }
 
 /// What the model reads of a pod template.
@@ -80,6 +82,11 @@ impl Pod {
 
     pub(crate) fn is_starting(&self) -> bool {
         self.outcome != Some(Ok(())) && !self.doomed
+    }
+
+    /// Whether it passes its probes, which the kubelet may have yet to find out.
+    pub(crate) fn is_healthy(&self, now: Time) -> bool {
+        self.is_ready() || (self.healthy_at.is_some_and(|at| at <= now) && !self.terminating)
     }
 
     /// Whether a connection to this port, or through the Service, would be accepted.
@@ -133,14 +140,18 @@ impl Template {
             |value: &Value| Duration::from_secs(value.as_u64().unwrap_or(0).min(u32::MAX.into()));
         Self {
             kind,
-            ports: containers().filter_map(|it| it["ports"].as_array()).flatten().cloned().collect(),
+            ports: containers()
+                .filter_map(|it| it["ports"].as_array())
+                .flatten()
+                .cloned()
+                .collect(),
             owner: deployment.metadata.uid.clone(),
             hash,
             namespace: deployment.metadata.namespace.clone(),
             labels: labels.into(),
             image: container["image"].as_str().unwrap_or_default().to_owned(),
             port: container["ports"][0]["containerPort"].clone(),
-            spec: json!({"containers": Vec::from_iter(containers().map(|it| json!({"ports": it["ports"]})))}).into(),
+            spec: shown_spec(pod).into(),
             references: references.collect(),
             stop: (seconds(&container["lifecycle"]["preStop"]["sleep"]["seconds"]) + EXIT)
                 .min(seconds(&pod["terminationGracePeriodSeconds"])),
@@ -148,7 +159,31 @@ impl Template {
     }
 }
 
+/// A pod's ports, and what says when it is ready.
+fn shown_spec(pod: &Value) -> Value {
+    let container = |it: &Value| match it.get("readinessProbe") {
+        Some(probe) => {
+            json!({"name": it["name"].as_str().unwrap_or_default(), "ports": it["ports"], "readinessProbe": probe})
+        }
+        None => json!({"name": it["name"].as_str().unwrap_or_default(), "ports": it["ports"]}),
+    };
+    let containers = pod["containers"].as_array().into_iter().flatten().map(container);
+    let mut shown = json!({"containers": Vec::from_iter(containers)});
+    if let Some(gates) = pod.get("readinessGates") {
+        shown["readinessGates"] = gates.clone();
+    }
+    shown
+}
+
 impl Model {
+    /// That pod, after the name of its workload.
+    pub(crate) fn pod_with_id(&self, id: u64) -> Option<(&ObjectName, &Pod)> {
+        let mut fleets = self.fleets.iter();
+        fleets.find_map(|(workload, fleet)| {
+            Some((workload, fleet.pods.iter().find(|it| it.id == id)?))
+        })
+    }
+
     /// A pod of a Deployment, after the name of that Deployment.
     pub(crate) fn pod_named(&mut self, pod: &ObjectName) -> Option<(ObjectName, &mut Pod)> {
         let (fleet, id) = pod.name.rsplit_once('-')?;
@@ -161,14 +196,14 @@ impl Model {
     /// How long a new pod of this Deployment would take to be ready, or how it would fail.
     pub(crate) fn prospect(&self, deployment: &Object) -> Result<Duration, PodFailure> {
         let template = Template::read(Kind::Deployment, deployment, 0);
-        self.fate(&template).map(|()| self.start_time(&template))
+        let probing = self.images.get(&template.image).map(Image::until_ready).unwrap_or_default();
+        self.fate(&template).map(|()| self.start_time(&template) + probing)
     }
 
     pub(crate) fn longest_start(&self) -> Duration {
-        self.images
-            .values()
-            .filter_map(|image| image.start)
-            .fold(self.pod_start, |longest, start| longest.max(start.0))
+        let until_ready =
+            |it: &Image| it.start.map_or(self.pod_start, |start| start.0) + it.until_ready();
+        self.images.values().map(until_ready).fold(self.pod_start, Duration::max)
     }
 
     pub(crate) fn start_time(&self, template: &Template) -> Duration {

@@ -72,6 +72,7 @@ enum Path {
     CronJobSuspended,
     MistakeNamed,
     PodMarkedForRemoval,
+    PodProbedEarly,
 }
 
 /// How often each step, API fault and rare path was reached. Its `Display` is a table.
@@ -263,6 +264,7 @@ fn for_services(fact: &Fact<'_>) -> Option<Path> {
         Fact::Told(_, Input::Call { call: Call::Resume, .. }, _) => {
             Some(Path::SilentConnectionResumed)
         }
+        Fact::Told(_, Input::Probed { passed: true, .. }, _) => Some(Path::PodProbedEarly),
         Fact::AnsweredByEbb { is_page: true, .. } => Some(Path::WaitingPageShown),
         Fact::AnsweredByEbb { .. } => Some(Path::RequestIgnored),
         Fact::Commanded(_, Command::Report(Notice::Misconfigured { .. })) => {

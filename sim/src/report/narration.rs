@@ -251,6 +251,7 @@ fn describe_pod(change: &Change) -> Option<String> {
         _ if pod.metadata.deletion_timestamp.is_some() => None,
         (Some("Ready"), _) => Some("a pod is ready".to_owned()),
         (Some(_), _) => Some("a pod cannot be scheduled".to_owned()),
+        _ if pod.status["podIP"].is_string() => Some("a pod runs, and is not ready yet".to_owned()),
         _ if pod.status["phase"] == "Running" => Some("a pod fails its probe".to_owned()),
         (_, reason) => reason.map(|reason| format!("a pod is in {reason}")),
     }

@@ -43,6 +43,12 @@ pub(super) fn tell(fact: &Fact<'_>) -> Option<Said> {
         Fact::AnsweredByEbb { entrance, is_page: true } => {
             Some(Some((Some(entrance.clone()), "a browser gets the waiting page".into())))
         }
+        Fact::Changed(change, Actor::Ebb | Actor::DeadEbb)
+            if change.kind == Kind::Pod && !change.terminates() =>
+        {
+            let subject = super::owner(change).or_else(|| subject(change));
+            Some(Some((subject, "ebb marks a drained pod as the next to go".into())))
+        }
         Fact::Changed(change, by)
             if !services::is_a_functions(change.object()) && change.scaling().is_none() =>
         {

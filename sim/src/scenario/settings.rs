@@ -97,6 +97,7 @@ impl EbbSettings {
         config.api_rate = self.api_rate.map_or(config.api_rate, Into::into);
         config.api_burst = self.api_burst.map_or(config.api_burst, Into::into);
         config.shows_phases = self.shows_phases;
+        config.early_probes = true;
         config.namespace_defaults = self.namespace_defaults || self.services;
         config.services = self.services.then(|| {
             let mut services = ServicesConfig::default();
@@ -168,9 +169,31 @@ pub(crate) struct Image {
     pub(crate) start: Option<Span>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) fails: Option<PodFailure>,
-    /// For so long after it is ready, a pod refuses the gateway's connections.
+    /// For so long after it runs, a pod refuses the gateway's connections.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) listens_after: Span,
+    /// For so long after it listens, a pod fails its probes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) warms_up_for: Span,
+    /// If this is set, the kubelet probes a running pod only so often. Otherwise the pod is ready at once.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) probed_every: Option<Span>,
+}
+
+impl Image {
+    /// How long after it runs a pod passes its probes.
+    pub(crate) fn until_healthy(&self) -> Duration {
+        self.listens_after.0 + self.warms_up_for.0
+    }
+
+    /// How long after it runs the kubelet finds that out.
+    pub(crate) fn until_ready(&self) -> Duration {
+        let Some(period) = self.probed_every.filter(|it| !it.0.is_zero()) else {
+            return Duration::ZERO;
+        };
+        let probes = self.until_healthy().as_nanos().div_ceil(period.0.as_nanos());
+        period.0.saturating_mul(probes.try_into().unwrap_or(u32::MAX))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

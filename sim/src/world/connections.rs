@@ -229,8 +229,5 @@ impl Connection {
 
 fn find_pod(model: &Model, address: IpAddr) -> Option<(&ObjectName, &Pod)> {
     let (id, _) = pod_at(&SocketAddr::new(address, 0).to_string())?;
-    model
-        .fleets
-        .iter()
-        .find_map(|(workload, fleet)| Some((workload, fleet.pods.iter().find(|pod| pod.id == id)?)))
+    model.pod_with_id(id)
 }

@@ -41,6 +41,12 @@ pub(super) enum Event {
         request: RequestId,
         address: Name,
     },
+    /// The same for one of a pod's own probes.
+    Probe {
+        life: u32,
+        request: RequestId,
+        address: Name,
+    },
 }
 
 pub(super) fn send_request(cx: &mut Context<'_>, process: &mut Process, wanted: &GatewayRequest) {
@@ -101,6 +107,13 @@ pub(super) fn on_event(cx: &mut Context<'_>, replicas: &mut Replicas, event: Eve
                 process.tell(cx, Input::Dialled { request, outcome });
             }
         }
+        Event::Probe { life, request, address } => {
+            let pod = pod_at(&address).and_then(|(id, _)| cx.model.pod_with_id(id));
+            let passed = pod.is_some_and(|(_, pod)| pod.is_healthy(cx.model.now));
+            if let Some(process) = replicas.running(cx, life) {
+                process.tell(cx, Input::Probed { request, passed });
+            }
+        }
         Event::Connect(request, destination) => {
             let Some(process) = replicas.running(cx, request.life) else {
                 return request.fail(cx, "ebb is down");
@@ -152,9 +165,6 @@ fn accepting_pod(model: &Model, address: &str) -> Option<(ObjectName, u64)> {
         let pod = model.endpoints(&workload).find(|pod| pod.listens(model.now, None))?.id;
         return Some((workload, pod));
     };
-    let mut fleets = model.fleets.iter();
-    let found = fleets.find(|(_, fleet)| {
-        fleet.pods.iter().any(|pod| pod.id == id && pod.listens(model.now, Some(port)))
-    });
+    let found = model.pod_with_id(id).filter(|(_, pod)| pod.listens(model.now, Some(port)));
     found.map(|(workload, _)| (workload.clone(), id))
 }

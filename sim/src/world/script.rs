@@ -103,7 +103,8 @@ fn perform(world: &mut World<'_>, replica: usize, action: &Action) {
         Action::Tap(function) => routers::tap(cx, process, &function.0),
         Action::Load { function, pods } => autoscaler::set_load(cx, &function.0, *pods),
         &Action::Image { ref name, start, fails, listens_after } => {
-            kubelet::set_image(cx, name, Image { start, fails, listens_after })
+            let before = cx.model.images.get(name).copied().unwrap_or_default();
+            kubelet::set_image(cx, name, Image { start, fails, listens_after, ..before })
         }
         Action::KillPod(function) => kubelet::kill_pod(cx, &function.0),
         Action::Hold(holding) => world.clients.hold(cx, holding),

@@ -1,14 +1,12 @@
 //! What rules, groups and many namespaces add to a request or a wake, each against the same without them.
 
-use std::time::Instant;
-
 use serde_json::{Value, json};
 
 use crate::harness::shop::{PAGE, Shop};
 use crate::harness::{Ebb, Site, request, until};
 use crate::load::{self, Until, of_each};
-use crate::meter::Process;
-use crate::report::{Samples, Target, compare};
+use crate::meter::{Process, millis};
+use crate::report::{Samples, Target, columns, compare};
 
 const ROUNDS: usize = 7;
 const ROUNDS_OF_LOAD: usize = 31;
@@ -102,14 +100,4 @@ fn group() {
         slowest,
         Target::AtMost(1.3),
     );
-}
-
-fn millis(work: impl FnOnce()) -> f64 {
-    let began = Instant::now();
-    work();
-    began.elapsed().as_secs_f64() * 1e3
-}
-
-fn columns(rounds: &[[f64; 2]]) -> [Samples; 2] {
-    [0, 1].map(|index| rounds.iter().map(|round| round[index]).collect())
 }

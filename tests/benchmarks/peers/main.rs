@@ -21,6 +21,7 @@ mod report;
 mod router;
 mod services;
 mod soak;
+mod starts;
 mod wakes;
 mod yuanrong;
 
@@ -28,6 +29,7 @@ fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("executor") => executor::run(),
         Some("wakes") => wakes::run(),
+        Some("starts") => starts::run(),
         Some("gateway") => gateway::run(),
         Some("services") => services::run(),
         Some("environments") => environments::run(),

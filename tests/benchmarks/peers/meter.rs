@@ -1,6 +1,7 @@
 //! What a process uses, as the kernel counts it.
 
 use std::fs;
+use std::time::Instant;
 
 use crate::harness::pause;
 
@@ -52,4 +53,10 @@ impl Process {
         status.split(key).nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap()
             / 1024.0
     }
+}
+
+pub(crate) fn millis(work: impl FnOnce()) -> f64 {
+    let began = Instant::now();
+    work();
+    began.elapsed().as_secs_f64() * 1e3
 }

@@ -46,6 +46,11 @@ impl fmt::Display for Samples {
     }
 }
 
+/// The samples of two sides that have taken turns.
+pub(crate) fn columns(rounds: &[[f64; 2]]) -> [Samples; 2] {
+    [0, 1].map(|index| rounds.iter().map(|round| round[index]).collect())
+}
+
 pub(crate) fn figure(value: f64) -> String {
     let decimals = match value.abs() {
         _ if value.fract() == 0.0 => 0,

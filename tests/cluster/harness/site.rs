@@ -222,10 +222,16 @@ impl Site {
     /// The name of a function's objects, once the last of them exists.
     #[track_caller]
     pub(crate) fn workload(&self, function: &str) -> String {
+        self.name_of("horizontalpodautoscalers", function)
+    }
+
+    /// The name of one of a function's objects, once that exists.
+    #[track_caller]
+    pub(crate) fn name_of(&self, resource: &str, function: &str) -> String {
         let is_its = |object: &Value| object["metadata"]["labels"]["functionName"] == function;
-        let autoscaler =
-            find("the HPA", || self.list("horizontalpodautoscalers").into_iter().find(is_its));
-        autoscaler["metadata"]["name"].as_str().unwrap().to_owned()
+        let what = format!("{function} to have {resource}");
+        let object = find(&what, || self.list(resource).into_iter().find(is_its));
+        object["metadata"]["name"].as_str().unwrap().to_owned()
     }
 }
 

@@ -1,11 +1,12 @@
 //! The function behind the gateway's tests. It speaks HTTP/1.1 and h2c on `PORT` or 8080, from
-//! `LISTEN_AFTER_MS` after its start.
+//! `LISTEN_AFTER_MS` after its start, and passes its probes from `HEALTHY_AFTER_MS`.
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
 mod odd;
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -24,8 +25,10 @@ use tokio_tungstenite::tungstenite::protocol::Role;
 type Body = UnsyncBoxBody<Bytes, hyper::Error>;
 
 static CHUNK: [u8; 1 << 16] = [b'x'; 1 << 16];
+static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 fn main() {
+    LazyLock::force(&STARTED);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
         println!("starting");
@@ -63,6 +66,14 @@ async fn answer(request: Request<Incoming>) -> Result<Response<Body>, hyper::Err
         }
         "/socket" => echo_socket(request),
         "/echo.Echo/Say" => echo_grpc(request),
+        "/grpc.health.v1.Health/Check" => grpc_health(),
+        "/healthz" if !variable("HEALTHY_AFTER_MS").is_empty() => {
+            let passes = is_healthy() && request.headers().contains_key("x-probe");
+            Response::builder()
+                .status(if passes { 200 } else { 503 })
+                .body(whole(String::new()))
+                .unwrap()
+        }
         "/download" => {
             let chunks = stream::iter(0..number / CHUNK.len() as u64)
                 .map(move |_| data(Bytes::from_static(&CHUNK)));
@@ -93,7 +104,7 @@ async fn describe(request: Request<Incoming>) -> Result<Value, hyper::Error> {
         head.headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap())).collect();
     Ok(json!({
         "line": format!("{} {} {:?}", head.method, head.uri, head.version), "headers": headers, "length": length,
-        "pod": variable("HOSTNAME"), "greeting": variable("GREETING"),
+        "pod": variable("HOSTNAME"), "greeting": variable("GREETING"), "isHealthy": is_healthy(),
     }))
 }
 
@@ -125,6 +136,18 @@ fn echo_grpc(request: Request<Incoming>) -> Response<Body> {
         .collect();
     let body = request.into_body().with_trailers(async { Some(Ok(trailers)) }).boxed_unsync();
     Response::builder().header("content-type", "application/grpc").body(body).unwrap()
+}
+
+/// The message is one field, in which 1 is `SERVING` and 2 is `NOT_SERVING`.
+fn grpc_health() -> Response<Body> {
+    let message = format!("\0\0\0\0\x02\x08{}", if is_healthy() { '\x01' } else { '\x02' });
+    let trailers = HeaderMap::from_iter([("grpc-status".parse().unwrap(), 0.into())]);
+    let body = whole(message).with_trailers(async { Some(Ok(trailers)) }).boxed_unsync();
+    Response::builder().header("content-type", "application/grpc").body(body).unwrap()
+}
+
+fn is_healthy() -> bool {
+    STARTED.elapsed().as_millis() >= variable("HEALTHY_AFTER_MS").parse().unwrap_or(0)
 }
 
 fn whole(text: String) -> Body {

@@ -3,8 +3,8 @@ duration: 4m
 ebb: {gatewayOnly: true, startAsleep: true, replicas: 2}
 files: [../render.yaml]
 steps:
-  - {at: 30s, every: 1ms, until: 30s 3ms, gateway: {function: render, lasting: 10s}}
-  - {at: 30s, every: 1ms, until: 30s 3ms, follower: {gateway: {function: render, lasting: 10s}}}
+  - {at: 30s, every: 1ms, until: 30s 4ms, gateway: {function: render, lasting: 10s}}
+  - {at: 30s, every: 1ms, until: 30s 4ms, follower: {gateway: {function: render, lasting: 10s}}}
 expect:
   - {event: scaleUp, times: 1}
   - {event: scaleUp, with: 4, until: 30s 200ms}

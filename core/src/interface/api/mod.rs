@@ -3,6 +3,7 @@
 mod field_manager;
 mod kind;
 mod object;
+mod pod;
 mod pod_events;
 mod rejection;
 mod request;

@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 use super::Kind;
 
@@ -120,7 +120,7 @@ impl Object {
             self.metadata.namespace = self.metadata.name.clone();
         }
         if kind == Kind::Pod {
-            self.spec = ports_of_pod(&self.spec).into();
+            self.spec = super::pod::narrowed_spec(&self.spec, &self.status).into();
             let kept = [AMBIENT_MESH, DELETION_COST]
                 .into_iter()
                 .filter_map(|key| self.metadata.annotations.get_key_value(key));
@@ -162,19 +162,6 @@ pub(crate) const AMBIENT_MESH: &str = "ambient.istio.io/redirection";
 
 /// Of its ready pods, a ReplicaSet removes the one with the lowest value first.
 pub(crate) const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
-
-/// A pod's spec with nothing in it but ports. A sidecar can be an init container.
-fn ports_of_pod(spec: &Value) -> Value {
-    let ports = |list: &str| -> Vec<Value> {
-        let containers = spec[list].as_array().into_iter().flatten();
-        containers.map(|container| json!({"ports": container["ports"]})).collect()
-    };
-    let mut kept = json!({"containers": ports("containers")});
-    if spec["initContainers"].is_array() {
-        kept["initContainers"] = ports("initContainers").into();
-    }
-    kept
-}
 
 /// Leaves room below serde_json's own limit, for a part that is embedded in more JSON and read back.
 const DEPTH_MAX: usize = 100;
@@ -250,6 +237,7 @@ fn is_dns_part(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
 
     use super::*;
 
@@ -275,7 +263,10 @@ mod tests {
     fn a_pod_loses_its_command_and_whatever_quotes_it() {
         let pod = json!({
             "metadata": {"name": "p", "annotations": {"a": "MARKER"}},
-            "spec": {"containers": [{"args": ["MARKER"]}]},
+            "spec": {
+                "containers": [{"args": ["MARKER"], "readinessProbe": {"exec": {"command": ["MARKER"]}}}],
+                "volumes": [{"name": "MARKER"}],
+            },
             "status": {"containerStatuses": [{
                 "state": {"waiting": {"reason": "RunContainerError", "message": "exec: MARKER"}},
                 "lastState": {"terminated": {"exitCode": 128, "message": "MARKER"}},

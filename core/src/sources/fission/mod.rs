@@ -428,6 +428,7 @@ impl Functions {
 
     fn reconcile(&mut self, cx: &mut Context, key: Key) {
         let Some(workload) = self.workloads.get_mut(key) else { return };
+        let next_probe = workload.probe_early(cx);
         workload.reconcile(cx);
         self.callers.answer_if_decided(cx, workload);
         workload.observe_load(cx);
@@ -447,9 +448,8 @@ impl Functions {
         if workload.can_be_forgotten(cx.env.now) {
             return self.workloads.remove(&mut cx.env, key);
         }
-        cx.env
-            .timers
-            .set(Timer::Workload(key), plan.requeue_at.into_iter().chain(scaling_deadline).min());
+        let deadlines = [plan.requeue_at, scaling_deadline, next_probe];
+        cx.env.timers.set(Timer::Workload(key), deadlines.into_iter().flatten().min());
         if workload.resources.awaits_a_watch(cx)
             || workload.awaits_autoscalers(cx)
             || workload.directives.awaits_defaults()

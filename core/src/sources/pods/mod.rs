@@ -6,8 +6,10 @@
 mod container;
 mod controller;
 mod diagnosis;
+mod early;
 mod pod;
 mod probe;
+mod spec;
 
 use std::time::Duration;
 
@@ -17,8 +19,10 @@ use pod::Pod;
 pub(super) use pod::PodState;
 pub(super) use probe::Probes;
 
-use crate::api::{Name, Object, Version};
+use crate::api::{Name, Object, ObjectName, Version};
+use crate::context::Context;
 use crate::routing::{Endpoint, Endpoints};
+use crate::scaler::Milestone;
 use crate::{Cause, Time, concurrency};
 
 /// How long the quota controller may take to count a pod as gone.
@@ -55,9 +59,12 @@ impl Pods {
                 let known = &mut self.live[index];
                 if known.uid != pod.uid {
                     endpoints.remove(&known.uid);
+                    known.early_probes = None;
+                    known.starting_since = pod.starting_since;
                 }
                 known.update(pod);
                 endpoints.insert(endpoint, false);
+                endpoints.set_probed(&known.uid, known.has_passed_early_probes());
             }
             (None, PodState::Live(reading)) => {
                 let (mut pod, endpoint) = *reading;
@@ -103,6 +110,35 @@ impl Pods {
                 self.quota_reused_by = now + QUOTA_LAG + backoff;
             }
             _ => {}
+        }
+    }
+
+    /// Probes the starting pods if requests `wait` for one, and returns when that is next due.
+    pub(super) fn probe_early(
+        &mut self,
+        cx: &mut Context,
+        (workload, endpoints): (&ObjectName, &mut Endpoints),
+        wait: bool,
+    ) -> Option<Time> {
+        let wait = wait && cx.config.early_probes;
+        let advance = |pod: &mut Pod| {
+            let probes = pod.early_probes.as_mut()?;
+            let due = probes.advance((&mut cx.env, &mut cx.prober), workload, wait);
+            endpoints.set_probed(&pod.uid, probes.has_passed());
+            due
+        };
+        self.live.iter_mut().filter_map(advance).min()
+    }
+
+    /// How far a wake has come.
+    pub(super) fn milestone(&self, replicas: u32) -> Milestone<'_> {
+        match self.live.iter().rev().find(|pod| pod.running_since.is_some() || pod.is_ready()) {
+            _ if replicas == 0 => Milestone::Asleep,
+            None => Milestone::Scaled,
+            Some(pod) => Milestone::Running {
+                is_probed_early: self.live.iter().any(Pod::has_passed_early_probes),
+                slowdowns: &pod.slowdowns,
+            },
         }
     }
 
@@ -169,6 +205,7 @@ impl Pods {
             name: pod.name.clone(),
             uid: pod.uid.clone(),
             is_ready: pod.is_ready(),
+            is_serving: pod.is_ready() || pod.has_passed_early_probes(),
             deletion_cost: pod.deletion_cost,
         };
         self.live.iter().map(describe).collect()

@@ -2,13 +2,15 @@
 
 use std::mem::discriminant;
 
-use k8s_openapi::api::core::v1::{ContainerPort, ContainerStatus, PodStatus};
+use k8s_openapi::api::core::v1::{ContainerStatus, PodStatus};
 use serde::Deserialize;
 
 use super::container::{Failure, failure, is_transient};
+use super::early::EarlyProbes;
+use super::spec::Spec;
 use crate::api::{DELETION_COST, Name, Object, Version};
 use crate::routing::Endpoint;
-use crate::{Cause, Reason, Time};
+use crate::{Cause, Reason, Slowdown, Time};
 
 /// What a pod's object shows.
 pub(crate) enum PodState {
@@ -47,6 +49,9 @@ pub(crate) struct Pod {
     pub(super) events_read_at: Option<Time>,
     /// The pod belongs to a failed update that ebb has since undone.
     pub(super) is_superseded: bool,
+    /// This is set while a pod that has never been ready waits only for probes that ebb can run.
+    pub(super) early_probes: Option<Box<EarlyProbes>>,
+    pub(super) slowdowns: Box<[Slowdown]>,
 }
 
 /// How far a pod has come.
@@ -62,18 +67,6 @@ pub(super) enum Stage {
     Ready,
 }
 
-/// The part of a pod's spec that reaches the core.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    containers: Vec<Container>,
-}
-
-#[derive(Deserialize)]
-struct Container {
-    ports: Option<Vec<ContainerPort>>,
-}
-
 impl PodState {
     pub(crate) fn read(object: &Object, now: Time) -> Self {
         let status = PodStatus::deserialize(&*object.status).unwrap_or_default();
@@ -86,28 +79,22 @@ impl PodState {
             }
             (Some("Succeeded" | "Failed"), _) => Self::Gone,
             _ if is_deleted => Self::Terminating,
-            _ => match Pod::read(object, &status, now) {
-                Some(pod) => {
-                    let endpoint = endpoint(object, &status, pod.is_ready().then_some(now));
-                    Self::Live(Box::new((pod, endpoint)))
-                }
-                None => Self::Gone,
-            },
+            _ => {
+                let spec = Spec::deserialize(&*object.spec).unwrap_or_default();
+                let Some(pod) = Pod::read(object, &spec, &status, now) else { return Self::Gone };
+                let ip = status.pod_ip.as_ref().and_then(|ip| ip.parse().ok());
+                let (version, ready_since) = (pod.first_version, pod.is_ready().then_some(now));
+                let endpoint =
+                    Endpoint::new(pod.uid.clone(), version, ip, spec.ports(), ready_since);
+                Self::Live(Box::new((pod, endpoint)))
+            }
         }
     }
 }
 
-fn endpoint(pod: &Object, status: &PodStatus, ready_since: Option<Time>) -> Endpoint {
-    let spec = Spec::deserialize(&*pod.spec).unwrap_or_default();
-    let ports = spec.containers.into_iter().flat_map(|container| container.ports).flatten();
-    let ports = ports.filter_map(|port| port.container_port.try_into().ok()).collect();
-    let ip = status.pod_ip.as_ref().and_then(|ip| ip.parse().ok());
-    Endpoint::new(pod.metadata.uid.clone(), pod.metadata.resource_version, ip, ports, ready_since)
-}
-
 impl Pod {
     /// This returns `None` for a pod that no ReplicaSet or StatefulSet has made.
-    fn read(object: &Object, status: &PodStatus, now: Time) -> Option<Self> {
+    fn read(object: &Object, spec: &Spec, status: &PodStatus, now: Time) -> Option<Self> {
         let condition = |name: &str| status.conditions.iter().flatten().find(|it| it.type_ == name);
         let main_containers = || status.container_statuses.iter().flatten();
         let all_containers =
@@ -155,11 +142,17 @@ impl Pod {
             warning: None,
             events_read_at: None,
             is_superseded: false,
+            early_probes: spec.early_probes(status, now).map(Box::new),
+            slowdowns: spec.slowdowns(),
         })
     }
 
     pub(super) fn is_ready(&self) -> bool {
         matches!(self.stage, Stage::Ready)
+    }
+
+    pub(super) fn has_passed_early_probes(&self) -> bool {
+        self.early_probes.as_ref().is_some_and(|it| it.has_passed())
     }
 
     /// A fault that waiting is unlikely to mend, from the pod's status or from its Events.
@@ -204,6 +197,14 @@ impl Pod {
         if !newer.is_ready() {
             newer.starting_since = self.starting_since;
         }
+        newer.early_probes = match (self.early_probes.take(), newer.early_probes.take()) {
+            (Some(mut known), Some(reading)) => {
+                known.update(*reading);
+                Some(known)
+            }
+            (_, reading) => reading.filter(|_| newer.starting_since.is_some()),
+        };
+        newer.slowdowns = std::mem::take(&mut self.slowdowns);
         newer.is_superseded = self.is_superseded;
         newer.first_version = self.first_version;
         *self = newer;

@@ -51,7 +51,7 @@ impl Probes {
 }
 
 /// The seconds until a probe has run so many times.
-fn longest_wait(probe: &Probe, tries: i32) -> u64 {
+pub(super) fn longest_wait(probe: &Probe, tries: i32) -> u64 {
     let period = i64::from(probe.period_seconds.unwrap_or(10));
     let seconds = i64::from(probe.initial_delay_seconds.unwrap_or(0)) + period * i64::from(tries);
     seconds.clamp(0, u32::MAX.into()).cast_unsigned()

@@ -54,7 +54,8 @@ impl Spec {
             for probe in container.pending_probes(status)? {
                 let successes = probe.success_threshold.unwrap_or(1);
                 seconds += longest_wait(probe, successes.saturating_add(1));
-                let successes = usize::try_from(successes).ok().filter(|&it| it <= SUCCESSES_MAX)?;
+                let successes =
+                    usize::try_from(successes).ok().filter(|&it| it <= SUCCESSES_MAX)?;
                 for _ in 0..successes {
                     probes.push(container.probe_at(ip, probe)?);
                 }
@@ -66,7 +67,8 @@ impl Spec {
 
     pub(super) fn slowdowns(&self) -> Box<[Slowdown]> {
         let mut all = self.containers.iter().chain(&self.init_containers);
-        let probes = self.lasting_containers().flat_map(|it| [&it.startup_probe, &it.readiness_probe]);
+        let probes =
+            self.lasting_containers().flat_map(|it| [&it.startup_probe, &it.readiness_probe]);
         let found = [
             (Slowdown::PullsAlways, all.any(|it| it.image_pull_policy == "Always")),
             (Slowdown::Volumes, !self.volumes.is_empty()),
@@ -120,7 +122,8 @@ fn check_of(probe: &v1::Probe) -> Option<(Check, IntOrString)> {
         let headers = get.http_headers.iter().flatten();
         let headers = headers.map(|it| (it.name.as_str().into(), it.value.clone())).collect();
         let is_plain = get.scheme.as_deref().is_none_or(|it| it == "HTTP");
-        (is_plain && is_of_the_pod(&get.host)).then(|| (Check::Http { path, headers }, get.port.clone()))
+        (is_plain && is_of_the_pod(&get.host))
+            .then(|| (Check::Http { path, headers }, get.port.clone()))
     } else if let Some(socket) = &probe.tcp_socket {
         is_of_the_pod(&socket.host).then(|| (Check::Tcp, socket.port.clone()))
     } else {
@@ -138,9 +141,9 @@ mod tests {
 
     fn is_probed(spec: &Value, statuses: &Value) -> bool {
         let mut status = json!({"podIP": "10.0.0.7", "containerStatuses": [running("app")]});
-        json_patch::merge(&mut status, statuses);
+        status.as_object_mut().unwrap().extend(statuses.as_object().cloned().unwrap());
         let mut whole = json!({"containers": [app(&json!({"tcpSocket": {"port": "web"}}))]});
-        json_patch::merge(&mut whole, spec);
+        whole.as_object_mut().unwrap().extend(spec.as_object().cloned().unwrap());
         let status = PodStatus::deserialize(status).unwrap();
         Spec::deserialize(whole).unwrap().early_probes(&status, Time::ZERO).is_some()
     }

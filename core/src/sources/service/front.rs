@@ -27,6 +27,7 @@ pub(super) struct Front {
     pub(super) idle: Duration,
     pub(super) start_timeout: Duration,
     pub(super) concurrency: Option<policy::ConcurrencyPolicy>,
+    pub(super) allows_early_probes: bool,
 }
 
 impl Default for Front {
@@ -38,6 +39,7 @@ impl Default for Front {
             idle: IDLE_DEFAULT,
             start_timeout: Settings::default().start_timeout,
             concurrency: None,
+            allows_early_probes: false,
         }
     }
 }
@@ -57,11 +59,14 @@ pub(super) fn read(cx: &Context, table: &Table, key: Key) -> (Front, Wishes) {
     let of_workload = policy::Settings { own: annotations, ..policy::Settings::default() };
     let mut idle = Duration::ZERO;
     let mut asked = Ok(None);
+    let mut allows_early_probes = true;
     for (service, object) in own() {
         let settings = cx.defaults.settings(namespace, object.annotations.as_deref());
         wishes.add(cx, settings, Some(&service.log_name().name));
+        let with_workloads = policy::Settings { of_workload: annotations, ..settings };
+        allows_early_probes &= with_workloads.allows_early_probes();
         if asked == Ok(None) {
-            asked = policy::Settings { of_workload: annotations, ..settings }.concurrency(None);
+            asked = with_workloads.concurrency(None);
         }
         idle = idle.max(settings.idle_or(of_workload.idle()).unwrap_or(IDLE_DEFAULT));
     }
@@ -80,6 +85,7 @@ pub(super) fn read(cx: &Context, table: &Table, key: Key) -> (Front, Wishes) {
             idle,
             start_timeout,
             concurrency,
+            allows_early_probes,
         },
         wishes,
     )

@@ -184,6 +184,7 @@ fn of_workload(
     };
     let policy = |it: &Workload| PolicyReport {
         recent_uses: it.recent_uses.report(now),
+        last_wake: it.cold_start.last(),
         ..it.directives.report(cx, &it.name, it.replicas() > 0)
     };
     ServiceReport {

@@ -11,7 +11,7 @@ const CONTAINER: &str = "/spec/podspec/containers/0";
 const STRATEGY: &str = "/spec/InvokeStrategy/ExecutionStrategy";
 
 /// The settings whose values may be printed: a name, and a JSON pointer in two parts.
-const SHOWN: [(&str, &str, &str); 11] = [
+const SHOWN: [(&str, &str, &str); 12] = [
     ("--image", CONTAINER, "/image"),
     ("--port", CONTAINER, "/ports/0/containerPort"),
     ("--ready-path", CONTAINER, "/readinessProbe/httpGet/path"),
@@ -21,6 +21,7 @@ const SHOWN: [(&str, &str, &str); 11] = [
     ("--max", STRATEGY, "/MaxScale"),
     ("--cpu", "/spec/resources", "/requests/cpu"),
     ("--memory", "/spec/resources", "/limits/memory"),
+    ("--service-account-token", "/spec/podspec", "/automountServiceAccountToken"),
     ("--lease", "/metadata/labels", "/ebb~1lease"),
     ("ebb/expose", "/metadata/annotations", "/ebb~1expose"),
 ];

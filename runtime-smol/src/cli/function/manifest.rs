@@ -17,6 +17,7 @@ use crate::cli::policy::PolicyFlags;
 use crate::cli::values::name;
 
 pub(super) const TOKEN: &str = "ebb/token-sha256";
+pub(super) const MOUNTS_TOKEN: &str = "automountServiceAccountToken";
 pub(super) const SERVICE: &str = "ebb/service";
 /// The HPA measures use against a request.
 const CPU_DEFAULT: &str = "100m";
@@ -70,6 +71,9 @@ pub(super) struct FunctionFlags {
     /// The memory that it requests and is limited to, such as 256Mi
     #[arg(long, value_name = "QUANTITY", value_parser = memory)]
     memory: Option<String>,
+    /// Give its pods their service account's token, with which they can call Kubernetes. That slows their start
+    #[arg(long)]
+    service_account_token: bool,
     /// Delete it when this lease ends
     #[arg(long, value_name = "ID")]
     pub(super) lease: Option<String>,
@@ -116,6 +120,7 @@ impl FunctionFlags {
         };
         let pod = PodSpec {
             containers: vec![self.container()?],
+            automount_service_account_token: Some(self.service_account_token),
             image_pull_secrets: unless_empty(
                 self.pull_secret
                     .iter()

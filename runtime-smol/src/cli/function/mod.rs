@@ -14,6 +14,7 @@ mod run;
 mod scaling;
 pub(super) mod subject;
 mod uses;
+mod wake_phases;
 pub(super) mod why;
 
 use anyhow::Result;

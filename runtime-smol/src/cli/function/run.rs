@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use ebb_core::api::ObjectName;
 use serde_json::Value;
 
-use super::manifest::{FunctionFlags, SERVICE, TOKEN};
+use super::manifest::{FunctionFlags, MOUNTS_TOKEN, SERVICE, TOKEN};
 use super::outcome::Waiting;
 use super::place::Place;
 use super::{Format, differences};
@@ -93,6 +93,12 @@ impl Arguments {
             && manifest["metadata"]["annotations"][TOKEN].is_null()
         {
             manifest["metadata"]["annotations"][TOKEN] = token.clone();
+        }
+        // Kubernetes mounts the token if the field is absent, and the function may depend on that.
+        if before.as_ref().is_some_and(|it| it["spec"]["podspec"][MOUNTS_TOKEN].is_null())
+            && let Some(pod) = manifest["spec"]["podspec"].as_object_mut()
+        {
+            pod.remove(MOUNTS_TOKEN);
         }
         let has_service = match before {
             _ if self.flags.no_service => false,

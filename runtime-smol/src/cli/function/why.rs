@@ -41,7 +41,9 @@ pub(crate) fn explain(report: &Value) -> String {
         "Wakes:",
         report["wakesAt"].as_str().map(|time| format!("at {time}, when its hours begin")),
     );
-    for (label, line) in super::scaling::lines(report) {
+    for (label, line) in
+        super::scaling::lines(report).chain(super::wake_phases::lines(&report["lastWake"]))
+    {
         add(label, Some(line));
     }
     for (label, line) in

@@ -10,8 +10,8 @@ use ebb_core::api::{Request, Verb};
 use ebb_core::{Command, Notice, Time};
 
 use super::Situation;
-use super::requests::MEMORY;
 use crate::check::history::target;
+use crate::check::requests::MEMORY;
 use crate::check::services::REPORTING;
 use crate::check::{Breach, promise};
 use crate::model::fact::{Fact, replicas};
@@ -49,7 +49,9 @@ impl Counts {
                         })
                     }
                     Some((from, to)) if to > from => is_called_for(situation, by, from, to),
-                    Some((_, to @ 1..)) => self.has_waited(situation, by, to),
+                    // A sleep follows the idle time, and not the delay.
+                    Some((_, to)) if to == workload.sleeps_at && situation.is_idle(by) => Ok(()),
+                    Some((_, to @ 1..)) if to < workload.max => self.has_waited(situation, by, to),
                     _ => Ok(()),
                 }
             }

@@ -5,15 +5,14 @@
 
 mod counts;
 mod pods;
-mod requests;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ebb_core::Time;
 use ebb_core::api::{Kind, Name, ObjectName};
-use requests::{Request, Requests};
 
+use super::requests::{Request, Requests};
 use super::services::Calm;
 use super::{Breach, History};
 use crate::model::Model;
@@ -26,8 +25,6 @@ const NEWS_SPREADS: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct ConcurrencyChecker {
-    calm: Calm,
-    requests: Requests,
     /// When a user last changed something in each namespace, for as long as some replica may not know of that.
     doubts: BTreeMap<Name, Time>,
     workloads: BTreeMap<ObjectName, (counts::Counts, pods::Pods)>,
@@ -44,17 +41,21 @@ struct Situation<'a> {
 }
 
 impl ConcurrencyChecker {
-    pub(super) fn observe(&mut self, history: &History, model: &Model, fact: &Fact<'_>) -> Breach {
-        self.calm.observe(history, model, fact);
-        self.requests.observe(model, fact);
-        self.follow_edits(model, fact);
+    pub(super) fn observe(
+        &mut self,
+        history: &History,
+        model: &Model,
+        (calm, requests): (&Calm, &Requests),
+        fact: &Fact<'_>,
+    ) -> Breach {
+        self.follow_edits(model, calm.from, fact);
         for workload in &model.scaled {
             let namespace = &workload.entrance.namespace;
             if self.doubts.contains_key(namespace) || !model.watches(namespace) {
                 self.workloads.remove(&workload.name);
                 continue;
             }
-            let (requests, calm_from) = (&self.requests, self.calm.end_in(namespace));
+            let calm_from = calm.end_in(namespace);
             let situation = Situation { model, history, workload, requests, calm_from };
             let (counts, pods) = self
                 .workloads
@@ -66,8 +67,7 @@ impl ConcurrencyChecker {
         Ok(())
     }
 
-    fn follow_edits(&mut self, model: &Model, fact: &Fact<'_>) {
-        let calm_from = self.calm.from;
+    fn follow_edits(&mut self, model: &Model, calm_from: Time, fact: &Fact<'_>) {
         self.doubts.retain(|_, edited_at| model.now < calm_from.max(*edited_at + NEWS_SPREADS));
         match *fact {
             // ebb must list what exists from the start before it acts.
@@ -98,6 +98,16 @@ impl<'a> Situation<'a> {
     /// The workload's requests that wait or are in flight.
     fn open(&self) -> impl Iterator<Item = &'a Request> + Clone {
         self.requests.open.values().filter(|it| it.entrance == self.workload.entrance)
+    }
+
+    /// Whether the workload is a function whose idle time has passed, as far as that process knows.
+    fn is_idle(&self, by: u32) -> bool {
+        let case = self.history.cases.of_object(Kind::Deployment, &self.workload.name);
+        self.history.processes.get(&by).zip(case).is_some_and(|(process, case)| {
+            let told = process.told(case);
+            told.policy.is_some_and(|policy| self.model.now - told.used_at >= policy.idle)
+                && told.waiting + told.carrying == 0
+        })
     }
 
     /// Whether ebb alone sets the workload's replica count.

@@ -2,6 +2,7 @@
 //! and then gives the checker the facts of an ebb that misbehaves.
 
 mod answers;
+mod concurrency;
 mod convergence;
 mod deletion;
 mod election;
@@ -9,10 +10,12 @@ mod environments;
 mod jobs;
 mod leases;
 mod pats;
+mod probes;
 mod scaling;
 mod services;
 mod updates;
 
+use std::net::Ipv6Addr;
 use std::time::Duration;
 
 use ebb_core::api::{Kind, ObjectName, Request, RequestId, Subresource, Verb};
@@ -20,7 +23,8 @@ use ebb_core::{Answer, Call, CallId, Command, Input};
 use serde_json::{Value, json};
 
 use crate::Scenario;
-use crate::model::fact::{Actor, Fact, Stage, Writer};
+use crate::model::POD_NETWORK;
+use crate::model::fact::{Actor, Fact, Stage, Visit, Writer};
 use crate::report::Journal;
 use crate::world::World;
 
@@ -133,6 +137,18 @@ impl Rig {
 
     fn takes(&mut self, call: Call) -> &mut Self {
         self.is_told(&Input::Call { id: CALL, call })
+    }
+
+    fn gets_a_request(&mut self) -> &mut Self {
+        let (entrance, client) = (&hello(), &Default::default());
+        let visit = Visit { call: CALL, entrance, client, is_http: true, pod_of: None };
+        self.observe(Fact::Visit(&visit)).takes(forward(hello()))
+    }
+
+    /// Its address, with the port.
+    fn first_pod(&self) -> String {
+        let id = self.world.cx.model.fleets[&self.workload].pods[0].id;
+        format!("[{}]:80", Ipv6Addr::from(POD_NETWORK | u128::from(id)))
     }
 
     fn is_asked_for_the_address(&mut self) -> &mut Self {

@@ -5,6 +5,7 @@ mod bursts;
 mod environments;
 mod leases;
 mod namespaces;
+mod probes;
 mod replicas;
 mod services;
 
@@ -70,6 +71,9 @@ pub(super) fn generate(seed: u64) -> Scenario {
         7 => dice.environment(seed),
         _ => world_of_functions(&mut dice, seed),
     };
+    if seed % 7 == 2 {
+        dice.slow_down_the_kubelet(&mut scenario);
+    }
     if seed % 5 == 1 {
         dice.follow_namespaces(&mut scenario);
     }

@@ -362,6 +362,9 @@ impl Process {
             Command::Dial { id, address, .. } => {
                 cx.after_about(1, gateway::Event::Dial { life: self.life, request: id, address })
             }
+            Command::Probe { id, address, .. } => {
+                cx.after_about(1, gateway::Event::Probe { life: self.life, request: id, address })
+            }
             Command::Listen { port, http, .. } => {
                 self.ports.insert(port, http);
                 cx.after(

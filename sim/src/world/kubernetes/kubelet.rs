@@ -33,8 +33,8 @@ pub(in crate::world) fn on_event(cx: &mut Context<'_>, event: Event) {
     let Some(mut object) = cx.model.api.get(Kind::Pod, &name).cloned() else { return };
     let template = pods[index].template.clone();
     let fate = cx.model.fate(&template);
-    let delay =
-        cx.model.images.get(&template.image).map(|image| image.listens_after.0).unwrap_or_default();
+    let image = cx.model.images.get(&template.image).copied().unwrap_or_default();
+    let (now, ip) = (cx.model.now, Ipv6Addr::from(POD_NETWORK | u128::from(id)));
     let pods = &mut cx.model.fleets.get_mut(&fleet).expect("it was just read").pods;
     let after = match event {
         Event::Start(..)
@@ -45,6 +45,17 @@ pub(in crate::world) fn on_event(cx: &mut Context<'_>, event: Event) {
             return;
         }
         Event::Terminate(..) if pods[index].terminating => return,
+        Event::Start(..)
+            if fate.is_ok()
+                && pods[index].healthy_at.is_none()
+                && !image.until_ready().is_zero() =>
+        {
+            pods[index].listens_at = Some(now + image.listens_after.0);
+            pods[index].healthy_at = Some(now + image.until_healthy());
+            cx.after(image.until_ready(), Event::Start(fleet.clone(), id));
+            object.status = probing_status(&template, ip).into();
+            Some(object)
+        }
         Event::Start(..) => {
             pods[index].outcome = Some(fate);
             if fate == Err(PodFailure::MissingVolume) {
@@ -52,16 +63,17 @@ pub(in crate::world) fn on_event(cx: &mut Context<'_>, event: Event) {
             } else {
                 cx.model.api.pod_events.remove(&object.metadata.uid);
             }
-            pods[index].listens_at = fate.ok().map(|()| cx.model.now + delay);
+            pods[index].listens_at =
+                fate.ok().map(|()| pods[index].listens_at.unwrap_or(now + image.listens_after.0));
             object.status = fate.map_or_else(
                     |failure| failure_status(failure, &template).into(),
-                    |()| json!({"phase": "Running", "podIP": Ipv6Addr::from(POD_NETWORK | u128::from(id)), "conditions": [{"type": "Ready", "status": "True"}]}).into(),
+                    |()| json!({"phase": "Running", "podIP": ip, "conditions": [{"type": "Ready", "status": "True"}]}).into(),
                 );
             Some(object)
         }
         Event::Terminate(..) => {
             pods[index].terminating = true;
-            let stop = if pods[index].outcome == Some(Ok(())) { template.stop } else { EXIT };
+            let stop = if pods[index].listens_at.is_some() { template.stop } else { EXIT };
             cx.after(stop, Event::Remove(fleet.clone(), id));
             object.metadata.deletion_timestamp = Some(cx.model.api.stamp());
             Some(object)
@@ -94,6 +106,7 @@ pub(in crate::world) fn create_pod(
         terminating: false,
         cost: 0,
         listens_at: None,
+        healthy_at: None,
     };
     let mut object = Object::default();
     let name = pod_name(fleet, &pod);
@@ -164,6 +177,13 @@ fn retry_failed_pods(cx: &mut Context<'_>) {
 fn pod_name(fleet: &ObjectName, pod: &Pod) -> ObjectName {
     let number = pod.ordinal.map_or(pod.id, |ordinal| ordinal as u64);
     ObjectName::new(fleet.namespace.clone(), format!("{}-{number}", fleet.name))
+}
+
+/// A container without a probe is ready as soon as it runs.
+fn probing_status(template: &Template, ip: Ipv6Addr) -> Value {
+    let status = |it: &Value| json!({"name": it["name"], "ready": it["readinessProbe"].is_null(), "state": {"running": {}}});
+    let containers = template.spec["containers"].as_array().into_iter().flatten().map(status);
+    json!({"phase": "Running", "podIP": ip, "containerStatuses": Vec::from_iter(containers)})
 }
 
 fn failed_mount() -> Object {

@@ -500,6 +500,18 @@ impl Workload {
         }
     }
 
+    /// This returns when the function must next be reconciled for the sake of its starting pods.
+    pub(super) fn probe_early(&mut self, cx: &mut Context) -> Option<Time> {
+        let wait = self.backend.waiting() > 0
+            && !cx.config.gateway_via_service
+            && self.resources.settings(cx).allows_early_probes();
+        self.pods.probe_early(
+            cx,
+            (self.resources.function_name(), &mut self.backend.endpoints),
+            wait,
+        )
+    }
+
     /// Starts the clock on a function that has no pod and can be given one.
     fn begin_cold_start(&mut self, env: &mut Env, trace: Option<&Name>) {
         let resources = &self.resources;
@@ -529,7 +541,8 @@ impl Workload {
         } else {
             Progress::Pending
         };
-        self.cold_start.update(&mut cx.env, self.resources.function_name(), progress);
+        let milestone = self.pods.milestone(self.resources.replicas());
+        self.cold_start.update(&mut cx.env, self.resources.function_name(), progress, milestone);
     }
 }
 

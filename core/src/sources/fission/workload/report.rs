@@ -71,6 +71,7 @@ pub(in crate::sources::fission) fn report(
         held_by: holds.map(|(hold, _)| hold).chain(directed).collect(),
         policy: PolicyReport {
             recent_uses: workload.recent_uses.report(now),
+            last_wake: workload.cold_start.last(),
             ..workload.directives.report(cx, workload.name(), target.replicas() > 0)
         },
     })

@@ -51,8 +51,10 @@ pub(super) struct Workload {
     pub(super) directives: Directives,
     pub(super) recent_uses: RecentUses,
     pub(super) pause: Pause,
-    cold_start: ColdStart,
+    pub(super) cold_start: ColdStart,
     sleep: Sleep,
+    /// Every connection has passed through ebb for so long that no older one can be in use.
+    pub(super) is_proxied_for_long: bool,
     may_sleep: bool,
     pub(super) contest: Contest,
     pub(super) writer: Writer,
@@ -95,6 +97,7 @@ impl Workload {
             pause: Pause::default(),
             cold_start: ColdStart::default(),
             sleep: Sleep::default(),
+            is_proxied_for_long: false,
             may_sleep: false,
             contest: Contest::default(),
             writer: Writer::default(),
@@ -169,11 +172,6 @@ impl Workload {
             self.name.name
         );
         Some(Cause::new(Reason::SwitchedOff, message))
-    }
-
-    /// Whether every connection has passed through ebb for so long that no older one can be in use.
-    pub(super) fn is_proxied_for_long(&self) -> bool {
-        self.may_sleep
     }
 
     pub(super) fn is_waking(&self) -> bool {

@@ -40,9 +40,9 @@ impl Workload {
             self.scaler.on_asked_to_sleep();
         }
         deadlines.wake_at(self.directives.next_change(cx));
-        self.may_sleep = deadlines
-            .has_lasted(self.front.proxied_since, self.proxied_time_needed(proxy_lag))
-            && deadlines.has_passed(self.contest.until);
+        self.is_proxied_for_long =
+            deadlines.has_lasted(self.front.proxied_since, self.proxied_time_needed(proxy_lag));
+        self.may_sleep = self.is_proxied_for_long && deadlines.has_passed(self.contest.until);
         if let Some(scale) = self.target().scale
             && !self.writer.is_busy()
             && let Some(ran) = self.scaler.resolve_scale_down(now, scale)
@@ -53,6 +53,8 @@ impl Workload {
             self.scaler.adopt(now, &self.target(), true);
         }
         self.pods.time_starts(now, &self.endpoints, |_| true);
+        let wait = self.front.allows_early_probes && !self.ports_with_waiting.is_empty();
+        deadlines.wake_at(self.pods.probe_early(cx, (&self.name, &mut self.endpoints), wait));
         if !cx.role.writes() {
             return;
         }
@@ -171,7 +173,9 @@ impl Workload {
         if self.owed_replicas().is_some() && self.scaler.wants_pod(self.target().policy) {
             self.cold_start.begin(env, &self.name, None);
         }
-        let progress = if self.has_ready_pod() {
+        let progress = if self.has_ready_pod()
+            || (self.replicas() > 0 && self.endpoints.is_any_probed())
+        {
             Progress::Serving
         } else if !self.scaler.is_awake() || self.object.is_none() || self.switched_off().is_some()
         {
@@ -181,6 +185,7 @@ impl Workload {
         } else {
             Progress::Pending
         };
-        self.cold_start.update(env, &self.name, progress);
+        let milestone = self.pods.milestone(self.replicas());
+        self.cold_start.update(env, &self.name, progress, milestone);
     }
 }
