@@ -35,7 +35,7 @@ impl Autoscalers {
     pub(crate) fn objection_to(&self, workload: &ObjectName) -> Option<String> {
         let (scaled, rival) =
             self.by_workload.range((workload.clone(), Name::default())..).next()?;
-        (scaled == workload).then(|| format!("ebb/concurrency has no effect, because {rival} scales it too; remove one of the two"))
+        (scaled == workload).then(|| format!("ebb/concurrency and ebb/concurrency-limit have no effect, because {rival} scales it too; remove one of the two"))
     }
 }
 

@@ -19,14 +19,13 @@ impl Concurrency {
     }
 
     pub(crate) fn take_report(&mut self, now: Time) -> Vec<LoadReport> {
-        self.is_report_urgent = false;
         let busy = std::mem::take(&mut self.busy);
         let reports =
             busy.iter().filter_map(|name| self.workloads.get_mut(name)?.take_report(now, name));
         let reports = Vec::from_iter(reports);
         self.busy = reports.iter().map(|report| report.workload.clone()).collect();
         // A request that waits for a slot needs the next reply too.
-        self.is_report_urgent = reports.iter().any(|report| !report.waited_millis.is_empty());
+        self.is_report_urgent = self.busy.iter().any(|name| self.workloads[name].awaits_slots());
         reports
     }
 
@@ -80,10 +79,18 @@ impl Concurrency {
 impl Workload {
     /// Whether the leader should hear from this follower at once.
     pub(super) fn has_news(&self) -> bool {
-        let Some(policy) = self.policy else { return false };
         let (load, reported) = (self.load.total(), self.follower.reported_load);
         (load > reported && self.pods_needed() > self.snapshot.replicas)
-            || (policy.limit.is_some() && load != reported)
+            || (self.has_limit() && load != reported)
+            || self.awaits_slots()
+    }
+
+    fn awaits_slots(&self) -> bool {
+        self.has_limit() && self.load.waiting > 0 && self.snapshot.serving().next().is_some()
+    }
+
+    fn has_limit(&self) -> bool {
+        self.policy.is_some_and(|it| it.limit.is_some())
     }
 
     fn take_report(&mut self, now: Time, name: &ObjectName) -> Option<LoadReport> {
@@ -100,10 +107,9 @@ impl Workload {
         });
         drained.iter().for_each(|&ticket| self.exclusions.bind_once(now, ticket));
         let Load { waiting, arrivals, in_flight, unplaced } = self.load.clone();
-        let needs_slots = self.policy.is_some_and(|it| it.limit.is_some())
-            && self.snapshot.serving().next().is_some();
         let waited = |arrived: &Time| (now - *arrived).as_millis().try_into().unwrap_or(u32::MAX);
-        let waited_millis = arrivals.iter().filter(|_| needs_slots).map(waited).collect();
+        // The leader may be the first to see a pod serve, and must know the order by then.
+        let waited_millis = arrivals.iter().filter(|_| self.has_limit()).map(waited).collect();
         Some(LoadReport {
             workload: name.clone(),
             waiting,

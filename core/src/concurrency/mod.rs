@@ -184,11 +184,9 @@ impl Concurrency {
         else {
             return decision;
         };
-        let sizer = &workload.leader.sizer;
         match decision {
-            Some(Decision::ScaleUp(floor)) => {
-                (now >= sizer.gathers_until()).then(|| Decision::ScaleUp(floor.max(sizer.needed())))
-            }
+            Some(Decision::ScaleUp(floor)) => (now >= workload.leader.sizer.gathers_until())
+                .then(|| Decision::ScaleUp(floor.max(workload.count_wanted()))),
             None if workload.snapshot.replicas > 0 => {
                 workload.count_to_write(now).map(Decision::Resize)
             }

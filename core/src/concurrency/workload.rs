@@ -153,13 +153,18 @@ impl Workload {
         self.leader.resumed = Some((drain.ticket, remaining));
     }
 
+    /// How many pods it should have while it is awake, if it has no more than that.
+    pub(super) fn count_wanted(&self) -> u32 {
+        self.leader.sizer.needed().max(self.policy.map_or(0, |policy| policy.min_replicas))
+    }
+
     /// The count to write for a workload that has pods, if that differs from the one that it has.
     pub(super) fn count_to_write(&self, now: Time) -> Option<u32> {
         let Self { snapshot, leader: LeaderState { sizer, drain, .. }, .. } = self;
         let lowest = self.lowest_count(now);
-        if sizer.needed() > snapshot.replicas {
+        if self.count_wanted() > snapshot.replicas {
             return (now >= sizer.gathers_until().max(sizer.paused_until()))
-                .then(|| sizer.needed());
+                .then(|| self.count_wanted());
         }
         // Pods that could not be created need no drain.
         let existing = u32::try_from(snapshot.pods.len()).unwrap_or(u32::MAX);

@@ -31,9 +31,10 @@ pub(crate) struct Annotations {
     pub(super) needs: Option<Vec<Name>>,
     pub(super) needs_before_start: Option<bool>,
     pub(super) early_probes: Option<bool>,
-    /// These three are zero if the annotation is empty.
+    /// These four are zero if the annotation is empty.
     pub(super) concurrency: Option<u32>,
     pub(super) concurrency_limit: Option<u32>,
+    pub(super) min_replicas: Option<u32>,
     pub(super) max_replicas: Option<u32>,
     pub(super) scale_down_delay: Option<Duration>,
     /// The shared keys that the object has, readable or not.
@@ -85,6 +86,7 @@ impl Annotations {
                 .get(keys::EARLY_PROBES, "true or false", |it| either(it, "true", "false")),
             concurrency: reader.count(keys::CONCURRENCY, CONCURRENCY_MAX),
             concurrency_limit: reader.count(keys::CONCURRENCY_LIMIT, CONCURRENCY_MAX),
+            min_replicas: reader.count(keys::MIN_REPLICAS, REPLICAS_MAX),
             max_replicas: reader.count(keys::MAX_REPLICAS, REPLICAS_MAX),
             scale_down_delay: reader.get(keys::SCALE_DOWN_DELAY, SPAN, span),
             keys,

@@ -12,6 +12,8 @@ pub(crate) struct ConcurrencyPolicy {
     pub(crate) target: u32,
     /// How many a pod may have at most.
     pub(crate) limit: Option<u32>,
+    /// The fewest pods that the workload has while it is awake.
+    pub(crate) min_replicas: u32,
     pub(crate) max_replicas: u32,
     pub(crate) scale_down_delay: Duration,
 }
@@ -23,10 +25,10 @@ impl ConcurrencyPolicy {
 }
 
 impl Settings<'_> {
-    /// `in_spec` is a maximum that the object states in another way. It goes before the namespace's.
+    /// `max_scale` is a Function's own maximum, which goes before the namespace's. Its minimum is the scaler's business.
     pub(crate) fn concurrency(
         self,
-        in_spec: Option<u32>,
+        max_scale: Option<u32>,
     ) -> Result<Option<ConcurrencyPolicy>, &'static str> {
         // Zero stands for an empty annotation, which turns the namespace's default off.
         let is_set = |count: &u32| *count > 0;
@@ -37,12 +39,15 @@ impl Settings<'_> {
             return Ok(None);
         };
         let own_max = Self { defaults: None, ..self }.find(|it| it.max_replicas);
-        let max_replicas = own_max.or(in_spec).or(self.find(|it| it.max_replicas)).filter(is_set);
+        let max_replicas = own_max.or(max_scale).or(self.find(|it| it.max_replicas)).filter(is_set);
+        let max_replicas =
+            max_replicas.ok_or("ebb/concurrency has no effect without ebb/max-replicas")?;
+        let min_replicas = self.find(|it| it.min_replicas).filter(|_| max_scale.is_none());
         Ok(Some(ConcurrencyPolicy {
             target,
             limit,
-            max_replicas: max_replicas
-                .ok_or("ebb/concurrency has no effect without ebb/max-replicas")?,
+            min_replicas: min_replicas.unwrap_or(1).clamp(1, max_replicas),
+            max_replicas,
             scale_down_delay: self
                 .find(|it| it.scale_down_delay)
                 .unwrap_or(SCALE_DOWN_DELAY_DEFAULT),

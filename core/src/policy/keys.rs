@@ -17,11 +17,12 @@ pub(super) const NEEDS_BEFORE: &str = "ebb/needs-before";
 pub(super) const EARLY_PROBES: &str = "ebb/early-probes";
 pub(super) const CONCURRENCY: &str = "ebb/concurrency";
 pub(super) const CONCURRENCY_LIMIT: &str = "ebb/concurrency-limit";
+pub(super) const MIN_REPLICAS: &str = "ebb/min-replicas";
 pub(super) const MAX_REPLICAS: &str = "ebb/max-replicas";
 pub(super) const SCALE_DOWN_DELAY: &str = "ebb/scale-down-delay";
 
 /// The annotations that can stand on any workload, and on a namespace.
-pub(crate) const SHARED: [&str; 14] = [
+pub(crate) const SHARED: [&str; 15] = [
     IDLE,
     IDLE_CONNECTIONS,
     IGNORE,
@@ -34,6 +35,7 @@ pub(crate) const SHARED: [&str; 14] = [
     EARLY_PROBES,
     CONCURRENCY,
     CONCURRENCY_LIMIT,
+    MIN_REPLICAS,
     MAX_REPLICAS,
     SCALE_DOWN_DELAY,
 ];

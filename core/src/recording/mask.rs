@@ -25,6 +25,8 @@ enum Zone {
     /// Variables or headers, whose names stay readable.
     Pairs,
     Annotations,
+    /// A probe's path, which can have a secret in its query.
+    Path,
     Secret,
 }
 
@@ -70,7 +72,8 @@ impl Mask {
         }
         match &mut command {
             Command::Relay { call, .. } => self.call(call),
-            Command::Probe { check: Check::Http { headers, .. }, .. } => {
+            Command::Probe { check: Check::Http { path, headers }, .. } => {
+                *path = self.path(path).into();
                 headers.iter_mut().for_each(|(_, value)| self.text(value))
             }
             Command::Answer { answer, .. } => self.answer(answer),
@@ -129,10 +132,10 @@ impl Mask {
                         (Zone::Plain, "env" | "httpHeaders") => Zone::Pairs,
                         (Zone::Plain, "args" | "command") => Zone::Secret,
                         (Zone::Plain, "annotations") => Zone::Annotations,
+                        (Zone::Plain, "path") if value.is_string() => Zone::Path,
                         // A label can be called `env`, and must still match a pod's.
                         (Zone::Plain, "labels" | "matchLabels" | "selector") => continue,
                         (Zone::Plain, _) | (Zone::Pairs, "name" | "valueFrom") => Zone::Plain,
-
                         _ => Zone::Secret,
                     };
                     self.value(value, zone);
@@ -140,6 +143,7 @@ impl Mask {
             }
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(item, zone)),
             _ if zone == Zone::Plain => {}
+            Value::String(text) if zone == Zone::Path => *text = self.path(text),
             Value::String(text) => self.text(text),
             // A number here is a mistake, which any other number is too.
             Value::Number(number) => *number = 1.into(),
@@ -157,6 +161,13 @@ impl Mask {
         } else if !is_own_annotation(key) {
             self.text(text);
         }
+    }
+
+    fn path(&self, whole: &str) -> String {
+        let Some((path, query)) = whole.split_once('?') else { return whole.into() };
+        let mut query = query.to_owned();
+        self.text(&mut query);
+        format!("{path}?{query}")
     }
 
     /// An empty value stays so, because the API server drops it.
@@ -196,6 +207,7 @@ mod tests {
         for spec in [
             json!({"containers": [{"env": [{"name": "A", "value": "MARKER"}], "args": ["MARKER"], "command": ["MARKER"]}]}),
             json!({"readinessProbe": {"httpGet": {"httpHeaders": [{"name": "authorization", "value": "MARKER"}]}}}),
+            json!({"readinessProbe": {"httpGet": {"path": "/healthz?token=MARKER"}}}),
             json!({"template": {"metadata": {"annotations": {"note": "MARKER"}}}}),
             json!({"env": {"A": "MARKER"}, "args": "MARKER"}),
             json!({"env": ["A=MARKER", {"name": "PIN", "value": 31337}]}),

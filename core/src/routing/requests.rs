@@ -75,6 +75,10 @@ impl Backend {
         self.waiting.len()
     }
 
+    pub(crate) fn oldest_waiting(&self) -> Option<(Time, CallId)> {
+        self.waiting.first().copied()
+    }
+
     pub(crate) fn waiting_calls(&self) -> Vec<CallId> {
         self.waiting_since(Time::ZERO)
     }
@@ -241,15 +245,26 @@ impl<K: Copy + Ord> Requests<K> {
         room: &mut Room,
     ) -> bool {
         let waiting_before = backend.waiting();
-        while let Some(&(_, id)) = backend.waiting.first() {
-            let request = self.0.get_mut(&id).expect("a waiting request is in the table");
-            if !backend.send(env, id, request, (route, room)) {
-                break;
-            }
+        while self.send_oldest(env, backend, route, room) {}
+        backend.waiting() < waiting_before
+    }
+
+    /// The same for one request.
+    pub(crate) fn send_oldest(
+        &mut self,
+        env: &mut Env,
+        backend: &mut Backend,
+        route: &Route,
+        room: &mut Room,
+    ) -> bool {
+        let Some((_, id)) = backend.oldest_waiting() else { return false };
+        let request = self.0.get_mut(&id).expect("a waiting request is in the table");
+        let is_sent = backend.send(env, id, request, (route, room));
+        if is_sent {
             backend.waiting.pop_first();
             env.timers.set(Timer::Request(id), None);
         }
-        backend.waiting() < waiting_before
+        is_sent
     }
 
     /// The request's connection was refused, so it waits again. One for another port stays in flight

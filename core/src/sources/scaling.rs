@@ -16,7 +16,6 @@ pub(super) fn snapshot(
     Snapshot {
         replicas: controller.replicas,
         generation: controller.generation,
-        min_replicas: 1,
         is_steady: is_current
             && !controller.is_rolling()
             && controller.status.pods as usize == pods.len(),

@@ -75,6 +75,7 @@ impl Scaled {
         let count = |sources, key| annotation(sources, key)?.parse::<u64>().ok();
         let limit = count(&sources[..], "ebb/concurrency-limit");
         let max = count(&sources[..2], "ebb/max-replicas").or(max_in_spec);
+        let max = max.or(count(&sources[..], "ebb/max-replicas"))?;
         let delay = annotation(&sources, "ebb/scale-down-delay").unwrap_or("30s");
         let is_rival = |it: &Object| {
             it.metadata.namespace == name.namespace
@@ -86,9 +87,9 @@ impl Scaled {
             entrance: entrance.name(),
             target: count(&sources[..], "ebb/concurrency").into_iter().chain(limit).min()?,
             limit,
-            min: 1,
+            min: count(&sources[..], "ebb/min-replicas").unwrap_or(1).min(max),
             sleeps_at: 0,
-            max: max.or(count(&sources[..], "ebb/max-replicas"))?,
+            max,
             delay: humantime::parse_duration(delay).ok()?,
             has_rival: model.api.all(Kind::HorizontalPodAutoscaler).any(is_rival),
             name,

@@ -317,8 +317,8 @@ impl Connections {
         key: Key,
         deadlines: &mut Deadlines,
     ) {
+        self.send_waiting(cx, table, ports, key);
         let mut waiting = 0;
-        let mut room = cx.concurrency.room(cx.env.now, &table.workloads[key].name);
         for number in std::mem::take(&mut table.workloads[key].ports_with_waiting) {
             let Some(port) = ports.get_mut(number) else { continue };
             let way = Way::of(table, port);
@@ -327,11 +327,6 @@ impl Connections {
             {
                 self.move_waiting(table, (number, port), other);
                 continue;
-            }
-            let are_all_internal = self.uses_among(&port.backend.waiting_calls()) == 0;
-            if let Some(route) = way.as_ref().and_then(|way| way.route(cx, port, are_all_internal))
-            {
-                self.requests.send_waiting(&mut cx.env, &mut port.backend, &route, &mut room);
             }
             let calls = port.backend.waiting_calls();
             match way.map_or(Some(leads_nowhere()), |way| way.hopeless(cx, port)) {
@@ -354,6 +349,26 @@ impl Connections {
             {
                 self.silent.remove(&id);
                 cx.env.outbox.push_back(Command::Close(id));
+            }
+        }
+    }
+
+    /// The ports of a workload share the room of its pods, so the oldest connection on any of them goes first.
+    fn send_waiting(&mut self, cx: &mut Context, table: &Table, ports: &mut Ports, key: Key) {
+        let workload = &table.workloads[key];
+        let mut room = cx.concurrency.room(cx.env.now, &workload.name);
+        let first_in_line = |&number: &u16| {
+            let port = ports.get_mut(number)?;
+            let way = Way::of(table, port).filter(|way| way.workload_key == key)?;
+            let are_all_internal = self.uses_among(&port.backend.waiting_calls()) == 0;
+            Some((port.backend.oldest_waiting()?, (number, way.route(cx, port, are_all_internal)?)))
+        };
+        let mut queue =
+            BTreeMap::from_iter(workload.ports_with_waiting.iter().filter_map(first_in_line));
+        while let Some((_, (number, route))) = queue.pop_first() {
+            let Some(Port { backend, .. }) = ports.get_mut(number) else { continue };
+            if self.requests.send_oldest(&mut cx.env, backend, &route, &mut room) {
+                queue.extend(backend.oldest_waiting().map(|next| (next, (number, route))));
             }
         }
     }

@@ -26,6 +26,7 @@ pub(super) fn observe_load(
     // A connection from before the Service was managed may be open at any pod.
     let sees_all = view.whole == Freshness::Current && workload.is_proxied_for_long;
     let snapshot = Snapshot {
+        min_replicas: workload.front.concurrency.map_or(1, |it| it.min_replicas),
         is_stateful_set: object.is_some_and(|it| it.kind == Kind::StatefulSet),
         manager: object.and_then(|it| it.manager.clone()),
         ..snapshot(

@@ -7,11 +7,12 @@ use serde_json::Value;
 use super::why::span;
 use crate::cli::output::text;
 
+const ANNOTATIONS: &str = "/metadata/annotations";
 const CONTAINER: &str = "/spec/podspec/containers/0";
 const STRATEGY: &str = "/spec/InvokeStrategy/ExecutionStrategy";
 
 /// The settings whose values may be printed: a name, and a JSON pointer in two parts.
-const SHOWN: [(&str, &str, &str); 12] = [
+const SHOWN: [(&str, &str, &str); 21] = [
     ("--image", CONTAINER, "/image"),
     ("--port", CONTAINER, "/ports/0/containerPort"),
     ("--ready-path", CONTAINER, "/readinessProbe/httpGet/path"),
@@ -23,7 +24,16 @@ const SHOWN: [(&str, &str, &str); 12] = [
     ("--memory", "/spec/resources", "/limits/memory"),
     ("--service-account-token", "/spec/podspec", "/automountServiceAccountToken"),
     ("--lease", "/metadata/labels", "/ebb~1lease"),
-    ("ebb/expose", "/metadata/annotations", "/ebb~1expose"),
+    ("ebb/expose", ANNOTATIONS, "/ebb~1expose"),
+    ("--ignore", ANNOTATIONS, "/ebb~1ignore"),
+    ("--waiting-page", ANNOTATIONS, "/ebb~1waiting-page"),
+    ("--awake", ANNOTATIONS, "/ebb~1awake"),
+    ("--group", ANNOTATIONS, "/ebb~1group"),
+    ("--needs", ANNOTATIONS, "/ebb~1needs"),
+    ("--needs-before", ANNOTATIONS, "/ebb~1needs-before"),
+    ("--concurrency", ANNOTATIONS, "/ebb~1concurrency"),
+    ("--concurrency-limit", ANNOTATIONS, "/ebb~1concurrency-limit"),
+    ("--scale-down-delay", ANNOTATIONS, "/ebb~1scale-down-delay"),
 ];
 
 /// The lists of which each item has a name. A variable's value may be a secret.
@@ -83,10 +93,10 @@ fn settings(mut function: Value) -> BTreeMap<String, Setting> {
                 .insert(format!("{flag} {}", text(&item["name"])), Setting::Hidden(item.clone()));
         }
     }
-    let token = take("/metadata/annotations", "/ebb~1token-sha256");
+    let token = take(ANNOTATIONS, "/ebb~1token-sha256");
     let container = take(CONTAINER, "");
     let pod = take("/spec/podspec", "");
-    let protocol = take("/metadata/annotations", "/ebb~1protocol");
+    let protocol = take(ANNOTATIONS, "/ebb~1protocol");
     let mut rest = vec![("its token".to_owned(), token), ("--h2c".to_owned(), protocol)];
     for (owner, fields) in
         [("its container's", container), ("its pod's", pod), ("its", take("/spec", ""))]
@@ -117,10 +127,11 @@ mod tests {
         let before = json!({"spec": {"idletimeout": 60, "secrets": [{"name": "db"}], "podspec": {"containers": [
             {"image": "app:1", "args": ["MARKER"], "env": [variable("A", "MARKER"), variable("B", "MARKER")]}
         ]}}});
-        let after = json!({"spec": {"idletimeout": 90, "podspec": {"containers": [
+        let after = json!({"metadata": {"annotations": {"ebb/concurrency-limit": "2"}}, "spec": {"idletimeout": 90, "podspec": {"containers": [
             {"image": "app:2", "env": [variable("A", "MARKER 2"), variable("C", "MARKER")]}
         ]}}});
         let expected = [
+            "  added    --concurrency-limit 2",
             "  changed  --env A",
             "  dropped  --env B",
             "  added    --env C",

@@ -66,6 +66,9 @@ pub(crate) struct Arguments {
     place: Place,
     #[command(flatten)]
     policy: PolicyFlags,
+    /// The fewest pods that it has while it is awake [default: 1]
+    #[arg(long, value_name = "PODS", help_heading = SCALING, requires = "max_replicas", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    min_replicas: Option<u16>,
     /// The most pods that its requests get it
     #[arg(long, value_name = "PODS", help_heading = SCALING, value_parser = clap::value_parser!(u16).range(1..=1000))]
     max_replicas: Option<u16>,
@@ -75,6 +78,7 @@ impl Arguments {
     pub(super) fn run(self) -> Result<()> {
         let lacks_maximum = self.policy.scales_on_requests() && self.max_replicas.is_none();
         ensure!(!lacks_maximum, "scaling on requests needs --max-replicas");
+        ensure!(self.min_replicas <= self.max_replicas, "--max-replicas is below --min-replicas");
         match services_or_namespace(&self.names)? {
             Ok(services) => self.manage_services(&services),
             Err(namespace) => self.manage_namespace(&namespace),
@@ -144,8 +148,10 @@ impl Arguments {
     }
 
     fn metadata(&self) -> Result<ObjectMeta> {
-        let max_replicas = self.max_replicas.map(|it| it.to_string());
+        let [min_replicas, max_replicas] =
+            [self.min_replicas, self.max_replicas].map(|it| Some(it?.to_string()));
         let annotations = [
+            ("ebb/min-replicas", min_replicas.as_deref()),
             ("ebb/max-replicas", max_replicas.as_deref()),
             ("ebb/idle", self.idle.as_deref()),
             ("ebb/start-timeout", self.start_timeout.as_deref()),
@@ -174,8 +180,13 @@ impl Arguments {
              adds an EndpointSlice that leads the Service's ports to ebb,\n  \
              adds the key {PROXIED} to its selector, which takes the pods out of its endpoints,\n  \
              and scales its workload to 0 whenever nothing has used it for {}.\n\
-             `ebb unmanage service/{name}` undoes all of that.",
-            self.idle.as_deref().unwrap_or("15m")
+             `ebb unmanage service/{name}` undoes all of that{}.",
+            self.idle.as_deref().unwrap_or("15m"),
+            if self.policy.scales_on_requests() {
+                ", but leaves the number of pods that its requests last called for"
+            } else {
+                ""
+            }
         )
     }
 }

@@ -7,16 +7,19 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ebb_core::api::{Kind, Verb};
-use ebb_core::{Answer, CallId, Command, Time};
+use ebb_core::{Answer, Call, CallId, Command, Input, Time};
 
 use super::Situation;
 use crate::check::history::target;
 use crate::check::services::{REPORTING, is_in_touch};
 use crate::check::{Breach, promise};
+use crate::model::Pod;
 use crate::model::fact::Fact;
 
 /// ebb keeps requests from a drained pod for a minute after its scale-down. A clock can be a little off.
 const DRAIN_HOLDS: Duration = Duration::from_secs(55);
+/// Covers the pause before a port that has refused a connection is tried again.
+const REFUSAL_HOLDS: Duration = Duration::from_millis(500);
 /// Replicas cannot tell which of two requests came first if they came this close together.
 const SIMULTANEOUS: Duration = Duration::from_millis(500);
 
@@ -25,6 +28,10 @@ pub(super) struct Pods {
     since: Time,
     /// Which process has last asked for fewer pods, but more than none, and when.
     scale_down: Option<(u32, Time)>,
+    /// The pods that were terminating already then, as after a rollout.
+    leaving_before: Vec<u64>,
+    /// Until when a port may be waiting out a refused connection, while the others go on.
+    refusing_until: Time,
     /// When a later request was first served before each of these.
     overtaken: BTreeMap<CallId, Time>,
     /// When there last was no free slot, or no request that waited for one.
@@ -33,7 +40,14 @@ pub(super) struct Pods {
 
 impl Pods {
     pub(super) fn new(now: Time) -> Self {
-        Self { since: now, scale_down: None, overtaken: BTreeMap::new(), idle_slot_since: now }
+        Self {
+            since: now,
+            scale_down: None,
+            leaving_before: Vec::new(),
+            refusing_until: now,
+            overtaken: BTreeMap::new(),
+            idle_slot_since: now,
+        }
     }
 
     pub(super) fn observe(&mut self, situation: &Situation<'_>, fact: &Fact<'_>) -> Breach {
@@ -47,6 +61,19 @@ impl Pods {
                     && target(request) == workload.name
                 {
                     self.scale_down = (to > 0).then_some((by, model.now));
+                    let leaving = workload.pods(model).iter().filter(|pod| pod.terminating);
+                    self.leaving_before = leaving.map(|pod| pod.id).collect();
+                }
+                Ok(())
+            }
+            Fact::Told(_, Input::Call { id, call: Call::Reroute }, _) => {
+                if situation
+                    .requests
+                    .open
+                    .get(id)
+                    .is_some_and(|it| it.entrance == workload.entrance)
+                {
+                    self.refusing_until = model.now + REFUSAL_HOLDS;
                 }
                 Ok(())
             }
@@ -73,7 +100,8 @@ impl Pods {
             history.processes.get(&process).is_some_and(|it| it.started + REPORTING < sent)
                 && is_in_touch(model, leader, process)
         };
-        let mut leaving = workload.pods(model).iter().filter(|pod| pod.terminating);
+        let is_removed = |pod: &&Pod| pod.terminating && !self.leaving_before.contains(&pod.id);
+        let mut leaving = workload.pods(model).iter().filter(is_removed);
         leaving.try_for_each(|pod| {
             let in_it = situation.open().filter(|it| it.is_at(pod.id) && knows(it.process));
             let count = in_it.filter(|it| it.arrived >= self.since).count();
@@ -97,6 +125,9 @@ impl Pods {
         promise(count as u64 <= limit, "C4", || {
             format!("a pod of {name} has {count} requests, and its limit is {limit}")
         })?;
+        if model.now < self.refusing_until {
+            return Ok(());
+        }
         let waiting =
             requests.open.iter().filter(|(_, it)| it.entrance == *name && it.sent.is_none());
         for (&id, earlier) in waiting.filter(|(_, it)| it.arrived < request.arrived) {

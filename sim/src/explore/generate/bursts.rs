@@ -66,16 +66,18 @@ impl Dice {
         let mut function = raced(FUNCTION, self.pick([0, 0, 0, 2]), self.pick([20, 90]));
         json_patch::merge(&mut function["metadata"]["annotations"], &self.concurrency());
         let mut all = vec![function];
-        for (name, kind, port) in [
-            ("web", "Deployment", json!({"name": "http", "port": 80, "targetPort": "web"})),
-            ("db", "StatefulSet", json!({"name": "sql", "port": 5432})),
+        let http = |name, port| json!({"name": name, "port": port, "targetPort": "web"});
+        for (name, kind, ports) in [
+            ("web", "Deployment", json!([http("http", 80), http("http-admin", 81)])),
+            ("db", "StatefulSet", json!([{"name": "sql", "port": 5432}])),
         ] {
             let mut annotations = self.concurrency();
             annotations["ebb/max-replicas"] = self.pick(["3", "5"]).into();
+            annotations["ebb/min-replicas"] = self.pick(["1", "1", "2"]).into();
             annotations["ebb/idle"] = self.pick(["20s", "60s"]).into();
             let metadata =
                 json!({"name": name, "labels": {"ebb/sleep": "true"}, "annotations": annotations});
-            let spec = json!({"selector": {"app": name}, "ports": [port]});
+            let spec = json!({"selector": {"app": name}, "ports": ports});
             all.push(json!({"kind": "Service", "metadata": metadata, "spec": spec}));
             let mut workload = self.workload(name, kind);
             workload["spec"]["persistentVolumeClaimRetentionPolicy"] = json!({});
@@ -123,7 +125,8 @@ impl Dice {
     /// kube-proxy spreads the connections to a Service over ebb's replicas by itself.
     fn request(&mut self, entrance: &str, lasting: &str, has_followers: bool) -> Value {
         if entrance != FUNCTION {
-            return json!({"connect": {"service": entrance, "lasting": lasting}});
+            let port = if entrance == "web" { self.pick([80, 81]) } else { 5432 };
+            return json!({"connect": {"service": entrance, "port": port, "lasting": lasting}});
         }
         let request = json!({"gateway": {"function": entrance, "lasting": lasting}});
         if has_followers && self.random.bool() { json!({"follower": request}) } else { request }

@@ -28,7 +28,7 @@ impl Dice {
         let container = &mut pod["containers"][0];
         let port = container["ports"][0]["containerPort"].clone();
         container["readinessProbe"] = self.pick([
-            json!({"httpGet": {"port": port, "httpHeaders": [{"name": "token", "value": "--mode"}]}}),
+            json!({"httpGet": {"port": port, "path": "/?key=--mode", "httpHeaders": [{"name": "token", "value": "--mode"}]}}),
             json!({"tcpSocket": {"port": port}, "successThreshold": 2}),
             json!({"grpc": {"port": port}}),
             json!({"exec": {"command": ["true"]}}),
