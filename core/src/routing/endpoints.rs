@@ -141,6 +141,7 @@ impl Endpoints {
         });
         self.pods = pods.collect();
         self.pods.shrink_to_fit();
+        self.wake_version = workload.wake_version;
         self.wake_generation = workload.wake_generation;
     }
 
@@ -153,7 +154,12 @@ impl Endpoints {
 
     /// Whether a pod gets requests ahead of the kubelet's verdict.
     pub(crate) fn is_any_probed(&self) -> bool {
-        self.pods.iter().any(|pod| pod.is_probed && !pod.predates_wake)
+        self.pods.iter().any(|pod| self.serves_early(pod))
+    }
+
+    /// A new pod can be seen before the wake that has made it, so only its version tells it from an old one.
+    fn serves_early(&self, pod: &Endpoint) -> bool {
+        pod.is_probed && pod.version >= self.wake_version
     }
 
     pub(crate) fn remove(&mut self, uid: &str) {
@@ -260,9 +266,8 @@ impl Endpoints {
         let trusts_old_pods = self.is_reported_since_wake(filter.observed_generation)
             && filter.ready_replicas as usize > new_pods;
         let pods = self.pods.iter().enumerate();
-        let serves = move |pod: &Endpoint| match pod.predates_wake {
-            true => pod.is_ready() && trusts_old_pods,
-            false => pod.is_ready() || pod.is_probed,
+        let serves = move |pod: &Endpoint| {
+            (pod.is_ready() && (trusts_old_pods || !pod.predates_wake)) || self.serves_early(pod)
         };
         pods.filter(move |(_, pod)| serves(pod))
             .filter_map(move |(index, pod)| Some((index, pod, pod.address(filter.ports)?)))

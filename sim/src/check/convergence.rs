@@ -149,11 +149,13 @@ fn is_built(history: &History, model: &Model, case: &Case, function: &Object) ->
     require(current || lingering || history.gave_up_conditions, || {
         format!("its condition is {shown}, and its state {reason}")
     })?;
-    // ebb does not see a Deployment that has lost its label, and does not mend that of an undecodable Function.
+    // ebb may not see a Deployment that has lost its label, and does not mend that of an undecodable Function.
     let deployment = model.api.get(Kind::Deployment, &case.workload);
     let count =
         deployment.filter(|it| it.metadata.labels.contains_key("executorType")).map_or(0, replicas);
-    let is_shown = function.status["replicas"] == count || !model.config.shows_phases;
+    let counts = [count, deployment.map_or(0, replicas)];
+    let is_shown =
+        counts.iter().any(|&it| function.status["replicas"] == it) || !model.config.shows_phases;
     require(is_shown || lingering || history.gave_up_conditions, || {
         format!("its status shows {} replicas, and it has {count}", function.status["replicas"])
     })?;

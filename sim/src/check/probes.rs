@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use ebb_core::api::{Kind, ObjectName};
+use ebb_core::api::{Kind, Object, ObjectName};
 use ebb_core::{Answer, Command};
 
 use super::requests::Requests;
@@ -54,7 +54,9 @@ fn could_be_served(model: &Model, entrance: &ObjectName) -> bool {
             && !pod.doomed
             && may_be_probed(model, entrance, pod)
     };
+    let is_of_it = |it: &Object| workload_behind(model, &it.name()).as_ref() == Some(&workload);
     !model.ever_scaled.contains(&workload)
+        && !services::all(model).any(|it| opts_out(it) && is_of_it(it))
         && !model.is_environment(&entrance.namespace)
         && model.fleets.get(&workload).is_some_and(|fleet| fleet.pods.iter().any(has_passed))
 }
@@ -72,13 +74,15 @@ fn may_be_probed(model: &Model, entrance: &ObjectName, pod: &Pod) -> bool {
     let mut objects = [Kind::Function, Kind::Service]
         .into_iter()
         .filter_map(|kind| model.api.get(kind, entrance));
-    let opts_out = objects
-        .any(|it| it.metadata.annotations.get("ebb/early-probes").is_some_and(|it| it == "false"));
     let spec = &pod.template.spec;
     let containers = spec["containers"].as_array().into_iter().flatten();
     let mut probes = containers.filter_map(|it| it.get("readinessProbe")).peekable();
-    !opts_out
+    !objects.any(opts_out)
         && spec["readinessGates"].is_null()
         && probes.peek().is_some()
         && probes.all(|it| it["exec"].is_null())
+}
+
+fn opts_out(entrance: &Object) -> bool {
+    entrance.metadata.annotations.get("ebb/early-probes").is_some_and(|it| it == "false")
 }
