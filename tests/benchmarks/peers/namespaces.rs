@@ -18,7 +18,7 @@ pub(crate) fn run() {
     let ebb = home.start_with_services(&[
         ("KUBECONFIG", &std::env::var("KUBECONFIG").unwrap()),
         ("EBB_NAMESPACE_SELECTOR", &home.selector()),
-        ("EBB_SERVICE_PORTS", "20000-20999"),
+        ("EBB_SERVICE_PORTS", "20000-29999"),
         ("EBB_START_ASLEEP", "true"),
         ("EBB_LOG_LEVEL", "info"),
     ]);
