@@ -137,6 +137,16 @@ fn is_swept(model: &Model, case: &Case) -> Verdict {
     left.map_or(Ok(()), |kind| Err(format!("its {kind} outlives it")))
 }
 
+/// ebb may not see a Deployment that has lost its label, and does not mend that of an undecodable Function.
+fn shows_its_count(model: &Model, case: &Case, function: &Object) -> Verdict {
+    let deployment = model.api.get(Kind::Deployment, &case.workload);
+    let is_unseen = deployment.is_none_or(|it| !it.metadata.labels.contains_key("executorType"));
+    let (shown, count) = (&function.status["replicas"], deployment.map_or(0, replicas));
+    require(*shown == count || (is_unseen && *shown == 0), || {
+        format!("its status shows {shown} replicas, and it has {count}")
+    })
+}
+
 fn is_built(history: &History, model: &Model, case: &Case, function: &Object) -> Verdict {
     let shown = &function.status["conditions"][0];
     let reason = case.truth.reason.map_or(json!("Available"), |reason| json!(reason));
@@ -149,16 +159,9 @@ fn is_built(history: &History, model: &Model, case: &Case, function: &Object) ->
     require(current || lingering || history.gave_up_conditions, || {
         format!("its condition is {shown}, and its state {reason}")
     })?;
-    // ebb may not see a Deployment that has lost its label, and does not mend that of an undecodable Function.
-    let deployment = model.api.get(Kind::Deployment, &case.workload);
-    let count =
-        deployment.filter(|it| it.metadata.labels.contains_key("executorType")).map_or(0, replicas);
-    let counts = [count, deployment.map_or(0, replicas)];
-    let is_shown =
-        counts.iter().any(|&it| function.status["replicas"] == it) || !model.config.shows_phases;
-    require(is_shown || lingering || history.gave_up_conditions, || {
-        format!("its status shows {} replicas, and it has {count}", function.status["replicas"])
-    })?;
+    if model.config.shows_phases && !lingering && !history.gave_up_conditions {
+        shows_its_count(model, case, function)?;
+    }
     let sum = reference_sum(model, function);
     // Which Functions are invalid is the one thing that the checker takes from ebb.
     if lingering || matches!(case.truth.reason, Some(Reason::InvalidSpec | Reason::Undecodable)) {
