@@ -65,7 +65,7 @@ pub(super) struct FunctionFlags {
     /// A path that answers with success once it is ready
     #[arg(long, value_name = "PATH")]
     ready_path: Option<String>,
-    /// The CPU that it requests, such as 250m [default: 100m, if an HPA scales it]
+    /// The CPU that it requests, such as 250m. The default is for the HPA, so --concurrency turns it off [default: 100m, if --max is above 1]
     #[arg(long, value_name = "QUANTITY", value_parser = cpu)]
     cpu: Option<String>,
     /// The memory that it requests and is limited to, such as 256Mi
