@@ -20,8 +20,9 @@
                 http {
                   access_log off; keepalive_time 3s;
                   client_body_temp_path /tmp; proxy_temp_path /tmp; fastcgi_temp_path /tmp; uwsgi_temp_path /tmp; scgi_temp_path /tmp;
-                  server { listen 8080; return 200 web; }
-                  server { listen 8081; return 200 admin; }
+                  # Outside a location, `return` answers before nginx has applied keepalive_time.
+                  server { listen 8080; location / { return 200 web; } }
+                  server { listen 8081; location / { return 200 admin; } }
                 }' >/config/nginx.conf
         containers:
           - name: nginx
