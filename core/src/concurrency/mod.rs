@@ -228,10 +228,10 @@ impl Concurrency {
         Some(Cause::new(Reason::Overloaded, message))
     }
 
-    /// Why the count has been changed, as the end of a sentence.
-    pub(crate) fn reason_to_resize(&self, name: &ObjectName) -> String {
+    /// The words for the log, once the count has been changed.
+    pub(crate) fn describe_resize(&self, name: &ObjectName, replicas: u32) -> String {
         let requests = self.workloads.get(name).map_or(0, Workload::total_load);
-        format!("its requests in flight number {requests}")
+        format!("scaled to {replicas}, because its requests in flight number {requests}")
     }
 
     pub(crate) fn report(&self, now: Time, name: &ObjectName) -> Option<ConcurrencyReport> {

@@ -71,6 +71,10 @@ pub struct Config {
     /// Whether the runtime performs [`Command::Probe`](crate::Command::Probe).
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub early_probes: bool,
+    /// Whether the runtime performs [`Verb::Select`](crate::api::Verb::Select), with which a function can
+    /// be served before the first lists have loaded.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub direct_reads: bool,
     /// Makes this one of several replicas.
     pub replica: Option<ReplicaConfig>,
     /// Seeds the jitter of retries, and names the process in etcd. No two processes may share one.
@@ -106,6 +110,7 @@ impl Default for Config {
             services: None,
             namespace_defaults: false,
             early_probes: false,
+            direct_reads: false,
             replica: None,
             seed: 0,
         }

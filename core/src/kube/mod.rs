@@ -207,6 +207,9 @@ impl Kube {
                 self.store_outcome(&request, &outcome);
                 self.shared.events.push_back(Event::Finished(id, outcome));
             }
+            (Some(Sender::Object(request)), Response::Present(object)) => {
+                self.store_outcome(&request, &Outcome::Applied(Some(object)))
+            }
             (Some(Sender::Object(_)) | None, _) => {}
         }
     }
@@ -216,7 +219,7 @@ impl Kube {
         self.shared.requests.budget.room_at(now, priority)
     }
 
-    /// Sends a request about one object. The caller must have checked [`Self::room_at`].
+    /// Sends a request about one object, or a few. The caller must have checked [`Self::room_at`].
     pub(crate) fn send(&mut self, env: &mut Env, request: Request) -> RequestId {
         let namespace = request.namespace.clone().unwrap_or_default();
         let name = ObjectName::new(namespace, request.name().unwrap_or_default());

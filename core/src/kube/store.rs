@@ -91,7 +91,7 @@ impl Store {
         if known.found_deleted { None } else { Some(self.resource.gone(name)) }
     }
 
-    /// Handles the object that a get, create or patch returned.
+    /// Handles an object that a request other than the list or the watch has returned.
     pub(super) fn returned(&mut self, object: Object) -> Option<Event> {
         let label = |key| object.metadata.labels.get(key).map(String::as_str);
         let watched = self.resource.selector().is_none_or(|(key, value)| label(key) == Some(value));

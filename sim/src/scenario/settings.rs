@@ -98,6 +98,7 @@ impl EbbSettings {
         config.api_burst = self.api_burst.map_or(config.api_burst, Into::into);
         config.shows_phases = self.shows_phases;
         config.early_probes = true;
+        config.direct_reads = true;
         config.namespace_defaults = self.namespace_defaults || self.services;
         config.services = self.services.then(|| {
             let mut services = ServicesConfig::default();

@@ -52,6 +52,8 @@ pub enum Verb {
     /// Reads the Events of the pod that has this UID. What is returned, if anything, is the one that
     /// says why the pod does not start, with its `reason` and `message` as the object's status.
     PodEvents { uid: Name },
+    /// Reads the objects that have this label, past any cache. They arrive as a list of one page does.
+    Select { label: Name, value: Name },
 }
 
 /// A part of an object that has its own path and permissions.
@@ -99,7 +101,11 @@ impl Request {
             | Verb::Delete { name, .. }
             | Verb::DeleteWithin { name, .. } => Some(name),
             Verb::Create { object } => object["metadata"]["name"].as_str(),
-            Verb::Release | Verb::List { .. } | Verb::Watch { .. } | Verb::PodEvents { .. } => None,
+            Verb::Release
+            | Verb::List { .. }
+            | Verb::Watch { .. }
+            | Verb::PodEvents { .. }
+            | Verb::Select { .. } => None,
         }
     }
 
@@ -109,7 +115,7 @@ impl Request {
         match self.verb {
             Verb::Release => ("get", "/version"),
             Verb::Get { .. } => ("get", resource),
-            Verb::List { .. } | Verb::PodEvents { .. } => ("list", resource),
+            Verb::List { .. } | Verb::PodEvents { .. } | Verb::Select { .. } => ("list", resource),
             Verb::Watch { .. } => ("watch", resource),
             Verb::Create { .. } => ("create", resource),
             Verb::Patch { subresource, .. } => match subresource {
@@ -142,7 +148,8 @@ impl Request {
             | Verb::Get { .. }
             | Verb::List { .. }
             | Verb::Watch { .. }
-            | Verb::PodEvents { .. } => "GET",
+            | Verb::PodEvents { .. }
+            | Verb::Select { .. } => "GET",
             Verb::Create { .. } => "POST",
             Verb::Patch { .. } => "PATCH",
             Verb::Delete { .. } | Verb::DeleteWithin { .. } => "DELETE",
@@ -178,6 +185,9 @@ impl Request {
             Verb::PodEvents { uid } => {
                 format!("{all}?fieldSelector=involvedObject.uid%3D{}", escape(uid))
             }
+            Verb::Select { label, value } => {
+                format!("{all}?labelSelector={}%3D{}", escape(label), escape(value))
+            }
             Verb::List { limit, page: None } => format!("{all}?limit={limit}{filter}"),
             Verb::List { limit, page: Some(page) } => {
                 format!("{all}?limit={limit}{filter}&continue={}", escape(page))
@@ -201,7 +211,9 @@ impl Request {
     pub fn headers(&self) -> [(&'static str, &'static str); 2] {
         let accept = match self.verb {
             _ if !self.kind.descriptor().is_metadata_only => "application/json",
-            Verb::List { .. } => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1",
+            Verb::List { .. } | Verb::Select { .. } => {
+                "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+            }
             _ => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1",
         };
         let content = match self.verb {

@@ -128,7 +128,7 @@ impl Request {
                 let Release { git_version } = serde_json::from_slice(body)?;
                 (Some(Response::Release(git_version)), None, None)
             }
-            Verb::List { .. } => {
+            Verb::List { .. } | Verb::Select { .. } => {
                 let Page { metadata, items } = serde_json::from_slice(body)?;
                 let next = metadata.r#continue.filter(|token| !token.is_empty());
                 (Some(Response::Page { version: metadata.resource_version, next }), items, None)

@@ -6,6 +6,8 @@ use crate::api::{Labels, Name, Object, ObjectName};
 /// Marks the objects of a function version, which are not ebb's.
 pub(super) const VERSION_LABEL: &str = "fission.io/function-version";
 
+pub(super) const UID_LABEL: &str = "functionUid";
+
 /// One incarnation of a Function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Identity {
@@ -25,7 +27,7 @@ impl Identity {
         let may_be_watched =
             config.is_named_for_functions(&function.namespace) || config.follows_functions();
         let ours = may_be_watched && label(VERSION_LABEL).is_none();
-        ours.then_some(Self { function, uid: label("functionUid")?.into() })
+        ours.then_some(Self { function, uid: label(UID_LABEL)?.into() })
     }
 
     /// The labels that select its pods.
@@ -34,7 +36,7 @@ impl Identity {
             ("executorType", "container"),
             ("functionName", &self.function.name),
             ("functionNamespace", &self.function.namespace),
-            ("functionUid", &self.uid),
+            (UID_LABEL, &self.uid),
         ]
         .map(|(key, value)| (key.to_owned(), value.to_owned()))
         .into()

@@ -12,6 +12,8 @@ pub(super) enum Job {
     Reconcile(Key),
     /// Reads a Function that a caller has named, and that the watch has not shown.
     LookUp(ObjectName),
+    /// Reads the next object of a function that is called while the first lists are loading.
+    ReadDirectly(Key),
     RemoveFinalizer(ObjectName),
     DeleteDrainedPod {
         workload: Key,

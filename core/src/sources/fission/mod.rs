@@ -6,6 +6,7 @@
 //! with the present state, and queues for the request to Kubernetes that it needs next.
 
 mod callers;
+mod direct_reads;
 mod finalizers;
 mod followers;
 mod gateway;
@@ -27,6 +28,7 @@ mod workloads;
 use std::collections::BTreeMap;
 
 use callers::Callers;
+use direct_reads::DirectReads;
 use finalizers::Finalizers;
 use followers::Coordination;
 use gateway::Gateway;
@@ -59,6 +61,7 @@ use crate::{
 pub(crate) struct Functions {
     workloads: Workloads,
     callers: Callers,
+    direct_reads: DirectReads,
     gateway: Gateway,
     names: Names,
     coordination: Coordination,
@@ -75,6 +78,7 @@ impl Functions {
         Self {
             workloads: Workloads::new(now),
             callers: Callers::default(),
+            direct_reads: DirectReads::default(),
             gateway: Gateway::default(),
             names: Names::default(),
             coordination: Coordination::default(),
@@ -277,6 +281,9 @@ impl Functions {
             match self.queue.pop() {
                 Some(Job::Reconcile(key)) => self.send_write(cx, key, priority),
                 Some(Job::LookUp(function)) => self.callers.send_lookup(cx, function),
+                Some(Job::ReadDirectly(key)) => {
+                    self.direct_reads.send(cx, &self.workloads, &mut self.queue, key)
+                }
                 Some(Job::RemoveFinalizer(function)) => self.finalizers.send_removal(cx, function),
                 Some(Job::DeleteDrainedPod { workload, name, uid }) => {
                     self.pod_tasks.delete_drained(cx, self.workloads.get(workload), name, uid);
@@ -303,6 +310,7 @@ impl Functions {
     pub(crate) fn has_requests_in_flight(&self) -> bool {
         !self.writes.is_empty()
             || self.callers.has_lookups_in_flight()
+            || self.direct_reads.has_requests_in_flight()
             || self.finalizers.has_requests_in_flight()
             || self.pod_tasks.has_requests_in_flight()
     }
@@ -436,6 +444,7 @@ impl Functions {
         let scaling_deadline = workload.settle_load(cx);
         self.coordination.reconcile(cx, key, workload);
         workload.tell_group(cx);
+        self.direct_reads.reconcile(cx, &mut self.queue, key, workload);
         self.pod_tasks.reconcile(cx, &mut self.queue, key, workload);
 
         let plan = plan(workload, cx, &self.status);
@@ -478,6 +487,7 @@ impl Functions {
         let Self { workloads, queue, status, .. } = self;
         let Some((key, write)) = self.writes.remove(&id) else {
             self.callers.on_outcome(cx, workloads, queue, id, outcome);
+            self.direct_reads.on_outcome(workloads, id, outcome);
             self.finalizers.on_outcome(cx, queue, id, outcome);
             return self.pod_tasks.on_outcome(cx, workloads, queue, id, outcome);
         };

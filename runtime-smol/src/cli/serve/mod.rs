@@ -137,6 +137,7 @@ impl Arguments {
         let gateway = self.gateway.resolve(&mut core)?;
         core.routers = self.executor_port.is_some() || core.beside_fission || !secrets.is_empty();
         core.early_probes = true;
+        core.direct_reads = true;
         let mut warnings = Vec::new();
         let waiting_page = self.waiting_page.as_deref().map(WaitingPage::read).transpose()?;
         Ok(Settings {

@@ -28,14 +28,7 @@ impl Dice {
     pub(super) fn world_of_bursts(&mut self, seed: u64) -> Scenario {
         let storm = self.random.u64(400..900);
         let replicas = self.pick([None, Some(2), Some(2), Some(3)]);
-        let ebb = json!({"services": true, "gatewayOnly": true, "replicas": replicas});
-        let world = json!({
-            "podStart": self.pick(["50ms", "2s", "6s"]),
-            "images": {"app:1": {"listensAfter": self.pick(["0s", "0s", "300ms"])}},
-            "jitter": true,
-        });
-        let mut scenario =
-            Scenario::new(seed, Duration::from_secs(storm), typed(ebb), typed(world));
+        let mut scenario = self.empty_world(seed, storm, replicas);
         scenario.manifests = self.scaled_workloads().into_iter().map(typed).collect();
         let mut steps = Vec::new();
         for entrance in [FUNCTION, "web", "db"] {

@@ -1,8 +1,6 @@
 //! Makes a world of one application: web, API, database, worker and CronJob, with a monitor and a
 //! connection pool that never rest. Most of it is in one group, and some of it has hours or an order.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
 use super::{Dice, Maker, raced, typed};
@@ -37,14 +35,7 @@ impl Dice {
     pub(super) fn environment(&mut self, seed: u64) -> Scenario {
         let storm = self.random.u64(500..1200);
         let replicas = self.pick([None, None, Some(2), Some(3)]);
-        let ebb = json!({"services": true, "gatewayOnly": true, "replicas": replicas});
-        let world = json!({
-            "podStart": self.pick(["50ms", "2s", "6s"]),
-            "images": {"app:1": {"listensAfter": self.pick(["0s", "0s", "300ms"])}},
-            "jitter": true,
-        });
-        let mut scenario =
-            Scenario::new(seed, Duration::from_secs(storm), typed(ebb), typed(world));
+        let mut scenario = self.empty_world(seed, storm, replicas);
         scenario.manifests = self.application().into_iter().map(typed).collect();
         let mut steps = self.traffic();
         let mut makers = ORDERLY.to_vec();

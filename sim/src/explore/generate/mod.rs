@@ -7,6 +7,7 @@ mod leases;
 mod namespaces;
 mod probes;
 mod replicas;
+mod restarts;
 mod services;
 
 use std::time::Duration;
@@ -76,6 +77,9 @@ pub(super) fn generate(seed: u64) -> Scenario {
     }
     if seed % 5 == 1 {
         dice.follow_namespaces(&mut scenario);
+    }
+    if seed % 12 == 4 {
+        dice.restart_with_slow_lists(&mut scenario);
     }
     scenario
 }
@@ -204,6 +208,17 @@ impl Dice {
             "jitter": true,
             "pageSize": self.pick([None, Some(1), Some(2)]),
         })
+    }
+
+    /// ebb manages Services and sees every request, and pods always start.
+    fn empty_world(&mut self, seed: u64, storm: u64, replicas: Option<u8>) -> Scenario {
+        let ebb = json!({"services": true, "gatewayOnly": true, "replicas": replicas});
+        let world = json!({
+            "podStart": self.pick(["50ms", "2s", "6s"]),
+            "images": {"app:1": {"listensAfter": self.pick(["0s", "0s", "300ms"])}},
+            "jitter": true,
+        });
+        Scenario::new(seed, Duration::from_secs(storm), typed(ebb), typed(world))
     }
 
     fn manifest(&mut self, function: &str) -> Value {

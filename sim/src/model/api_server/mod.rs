@@ -82,6 +82,7 @@ impl ApiServer {
                 ];
             }
             Verb::List { limit, page } => return self.list(request, *limit, page.as_deref(), lag),
+            Verb::Select { label, value } => return self.select(request, label, value),
             Verb::Watch { after, .. } => return self.watch(request, *after),
             Verb::Get { name } => self.existing(kind, &named(name)).cloned().map(Some),
             Verb::Create { object } => {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 
-use ebb_core::api::{Object, ObjectName, Outcome, Refusal, Rejection, Request, Response, Version};
+use ebb_core::api::{
+    Kind, Object, ObjectName, Outcome, Refusal, Rejection, Request, Response, Version,
+};
 
 use super::{ApiServer, HISTORY};
 use crate::model::fact::Change;
@@ -46,12 +48,13 @@ impl ApiServer {
         let mut rest = objects.into_values().filter(|object| is_selected(request, object));
         let page: Vec<_> = rest.by_ref().take(size).collect();
         let next = rest.next().and(page.last()).map(|last| format!("{version}/{}", last.name()));
-        let items = page.into_iter().map(|it| Response::Present(it.clone().narrowed(request.kind)));
-        [Response::Page { version: Version(version), next }]
-            .into_iter()
-            .chain(items)
-            .chain([Response::Done(Outcome::Applied(None))])
-            .collect()
+        page_of(request.kind, Version(version), next, page)
+    }
+
+    pub(crate) fn select(&self, request: &Request, label: &str, value: &str) -> Vec<Response> {
+        let found =
+            self.all(request.kind).filter(|object| matches(request, Some((label, value)), object));
+        page_of(request.kind, self.version(), None, found.collect())
     }
 
     /// The server accepts a watch that is too old, and then ends it with an error.
@@ -93,12 +96,30 @@ pub(crate) fn watch_event(watch: &Request, change: &Change) -> Option<Response> 
     })
 }
 
+fn page_of(
+    kind: Kind,
+    version: Version,
+    next: Option<String>,
+    objects: Vec<&Object>,
+) -> Vec<Response> {
+    let items = objects.into_iter().map(|it| Response::Present(it.clone().narrowed(kind)));
+    [Response::Page { version, next }]
+        .into_iter()
+        .chain(items)
+        .chain([Response::Done(Outcome::Applied(None))])
+        .collect()
+}
+
 fn is_selected(request: &Request, object: &Object) -> bool {
+    matches(request, request.selector(), object)
+}
+
+fn matches(request: &Request, label: Option<(&str, &str)>, object: &Object) -> bool {
     let labelled = |(key, value): (&str, &str)| {
         object.metadata.labels.get(key).is_some_and(|found| found == value)
     };
     request.namespace.as_ref().is_none_or(|namespace| *namespace == object.metadata.namespace)
-        && request.selector().is_none_or(labelled)
+        && label.is_none_or(labelled)
 }
 
 fn expired() -> Response {

@@ -135,7 +135,7 @@ impl Workload {
     }
 
     /// The number of callers and of gateway requests that wait for the function.
-    fn waiting(&self) -> usize {
+    pub(super) fn waiting(&self) -> usize {
         self.callers.len() + self.backend.waiting()
     }
 

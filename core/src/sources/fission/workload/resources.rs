@@ -44,6 +44,8 @@ pub(in crate::sources::fission) struct Resources {
     pub(super) is_confirmed_orphan: bool,
     /// The Function has been read directly since its Deployment was seen to be built from this version of it.
     pub(super) checked_build: Version,
+    /// Its objects have been [read ahead of the first lists](crate::sources::fission::direct_reads).
+    pub(in crate::sources::fission) was_read_directly: bool,
     pub(super) tasks: Tasks,
 }
 
@@ -89,6 +91,7 @@ impl Resources {
             wants_previous_template: false,
             is_confirmed_orphan: false,
             checked_build: Version::default(),
+            was_read_directly: false,
             tasks: Tasks::default(),
         }
     }
@@ -250,10 +253,15 @@ impl Resources {
 
     /// The freshness of the least fresh essential watch, or of the one that says that the namespace is served.
     pub(super) fn freshness(&self, cx: &Context) -> Freshness {
-        let all =
-            self.essential_watches().map(|(kind, namespace)| cx.kube.freshness(kind, namespace));
+        let least = if self.was_read_directly { Freshness::Stale } else { Freshness::Unlisted };
+        let all = self.essential_watches().map(|(kind, at)| cx.kube.freshness(kind, at).max(least));
         let of_membership = cx.namespaces.freshness(&cx.kube, &self.function_name().namespace);
         all.into_iter().fold(of_membership, Freshness::min)
+    }
+
+    /// Whether the first list of an essential kind has neither arrived nor failed.
+    pub(in crate::sources::fission) fn awaits_first_lists(&self, cx: &Context) -> bool {
+        self.essential_watches().into_iter().any(|(kind, at)| cx.kube.is_listing(kind, at))
     }
 
     pub(super) fn autoscaler_freshness(&self, cx: &Context) -> Freshness {
@@ -387,6 +395,7 @@ impl Resources {
 
     pub(super) fn remove_function(&mut self) {
         self.function = None;
+        self.was_read_directly = false;
         self.is_confirmed_orphan = false;
         self.tasks.wanted_changed();
     }

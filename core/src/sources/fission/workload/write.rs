@@ -242,10 +242,7 @@ impl Write {
             }
             (Action::Scale(Decision::Resize(replicas)), Some(scale)) => {
                 self.on_scaled(workload, cx, replicas, scale);
-                Some(format!(
-                    "scaled to {replicas}, because {}",
-                    cx.concurrency.reason_to_resize(workload.name())
-                ))
+                Some(cx.concurrency.describe_resize(workload.name(), replicas))
             }
             (Action::Update, _) if self.task == Task::Revisions => None,
             (Action::Create | Action::Update, Some(object)) => {

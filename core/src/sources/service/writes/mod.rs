@@ -282,10 +282,7 @@ impl Writes {
                     replicas,
                 );
                 if step == workload::Step::Resize(replicas) {
-                    let what = format!(
-                        "scaled to {replicas}, because {}",
-                        cx.concurrency.reason_to_resize(&workload.name)
-                    );
+                    let what = cx.concurrency.describe_resize(&workload.name, replicas);
                     return cx.env.report(Notice::Wrote {
                         function: workload.name.clone(),
                         kind: sent.kind,
