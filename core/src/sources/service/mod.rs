@@ -28,6 +28,7 @@ mod settings;
 mod state;
 mod table;
 mod view;
+mod way;
 mod workload;
 mod writes;
 
@@ -162,7 +163,7 @@ impl Services {
     }
 
     pub(crate) fn screen(&self, cx: &Context, port: u16, client: &Client) -> Screening {
-        connections::screen(cx, &self.table, self.ports.get(port), client)
+        way::screen(cx, &self.table, self.ports.get(port), client)
     }
 
     /// How sure ebb is that it knows of every workload of this source in the namespace.
