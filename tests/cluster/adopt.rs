@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::harness::{Site, container, find, merged, pause, until};
+use crate::harness::{Link, Site, container, find, merged, pause, until};
 use crate::wake::settle;
 
 /// With no owner references the garbage collector stays out of it, and what goes is ebb's doing.
@@ -38,6 +38,24 @@ fn a_restart_writes_nothing_wakes_nothing_and_restarts_no_pod() {
     });
     assert_eq!(writes, [""; 0]);
     assert_eq!((site.pods(), &ebb.report("asleep")["phase"]), (pods, &json!("asleep")));
+}
+
+/// The lists go over a second connection, which the link leaves unanswered.
+#[test]
+fn after_a_restart_a_caller_gets_its_address_before_anything_has_been_listed() {
+    let (site, link) = (Site::new(), Link::for_the_first(1));
+    let function = site.function("hello", &json!({}));
+    let ebb = site.start(&[]);
+    let address = ebb.address(&function);
+    address.assert(200, "container-hello");
+    settle(&site, &ebb);
+    drop(ebb);
+
+    let (audit, kubeconfig) = (site.audit(), link.kubeconfig(&site));
+    let ebb = site.spawn(&[("KUBECONFIG", kubeconfig.path().to_str().unwrap())]);
+    assert_eq!(ebb.address(&function), address);
+    assert_eq!(ebb.get("/readyz").status, 503);
+    assert_eq!(audit.writes(), [""; 0]);
 }
 
 #[test]

@@ -139,9 +139,7 @@ fn requests_on_a_follower_keep_a_function_awake_and_it_sleeps_after_them() {
 fn a_replica_that_is_cut_off_turns_unready_and_holds_no_request() {
     let (site, link) = (Site::new(), Link::open());
     site.expose("asleep", &json!({}), &json!({}));
-    let kubeconfig = tempfile::NamedTempFile::new().unwrap();
-    let direct = std::fs::read_to_string(site.kubeconfig()).unwrap();
-    std::fs::write(&kubeconfig, direct.replace("127.0.0.1:6443", &link.address)).unwrap();
+    let kubeconfig = link.kubeconfig(&site);
     let lease = format!("{}/ebb", site.namespace);
     let start = |kubeconfig: &str| {
         site.start(&[

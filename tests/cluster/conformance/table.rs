@@ -241,6 +241,12 @@ fn lists(t: &mut Table<'_>) {
         |t| t.list(Kind::Service, page),
         (version, None, vec!["g3".to_owned()]),
     );
+    t.patch(Kind::Service, "g2", json!({"metadata": {"labels": {"tier": "a"}}})).unwrap();
+    t.row(
+        "a selection by another label",
+        |t| t.select(Kind::Service, "tier", "a"),
+        vec!["g2".into()],
+    );
 }
 
 fn watches(t: &mut Table<'_>) {
@@ -409,6 +415,15 @@ impl Table<'_> {
             }
         }
         found
+    }
+
+    fn select(&mut self, kind: Kind, label: &str, value: &str) -> Vec<String> {
+        let responses = self.send(kind, Verb::Select { label: label.into(), value: value.into() });
+        let name = |response| match response {
+            Response::Present(object) => Some(object.metadata.name.to_string()),
+            _ => None,
+        };
+        responses.into_iter().filter_map(name).collect()
     }
 
     fn watch(&mut self, kind: Kind, after: Version) -> Vec<(&'static str, Version)> {
