@@ -1,9 +1,11 @@
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::turns::Turn;
 use super::{Ebb, until};
 
 /// An etcd of a test's own.
@@ -12,6 +14,7 @@ pub(crate) struct Etcd {
     secure: bool,
     quota_bytes: u64,
     members: Vec<Member>,
+    _turn: Arc<Turn>,
 }
 
 struct Member {
@@ -45,6 +48,7 @@ impl Etcd {
             process: None,
         };
         let mut etcd = Self {
+            _turn: Turn::shared(),
             folder: tempfile::tempdir().unwrap(),
             secure,
             quota_bytes: 0,

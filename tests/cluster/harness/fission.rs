@@ -1,11 +1,10 @@
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Once;
 
 use serde_json::{Value, json};
 
-use super::{Site, binary, cluster, kube, merged, output_of, request, sample, until};
+use super::{Site, binary, kube, load_program, merged, output_of, request, sample, until};
 
 const GUIDE: &str = include_str!("../../../docs/guides/fission.md");
 
@@ -44,7 +43,9 @@ impl Fission {
         );
         static LOADED: Once = Once::new();
         LOADED.call_once(|| {
-            ["fission-bundle", "fetcher"].into_iter().for_each(|it| load(&folder, it))
+            for program in ["fission-bundle", "fetcher"] {
+                load_program(&folder, program, &format!("ghcr.io/fission/{program}:test"));
+            }
         });
         let site = Site::alone();
         let has_tenants = !values.contains("tenancy.mode=static");
@@ -180,15 +181,4 @@ impl Drop for Fission {
         );
         kube().install_crd();
     }
-}
-
-fn load(folder: &Path, program: &str) {
-    let root = tempfile::tempdir().unwrap();
-    std::fs::copy(folder.join(program), root.path().join(program)).unwrap();
-    std::fs::create_dir(root.path().join("tmp")).unwrap();
-    for (path, mode) in [("", 0o755), ("tmp", 0o1777)] {
-        std::fs::set_permissions(root.path().join(path), PermissionsExt::from_mode(mode)).unwrap();
-    }
-    let name = format!("ghcr.io/fission/{program}:test");
-    cluster(&["image", &name, root.path().to_str().unwrap(), &format!("/{program}")]);
 }

@@ -18,6 +18,7 @@ pub(crate) mod shop;
 mod signature;
 mod sink;
 mod site;
+mod turns;
 mod yuanrong;
 
 use std::time::{Duration, Instant};
@@ -31,7 +32,7 @@ pub(crate) use kube::{crd, crd_is_ebbs, kube};
 pub(crate) use link::Link;
 pub(crate) use load::Load;
 pub(crate) use process::{Ebb, binary, ebb, output_of};
-pub(crate) use sample::{copy_with_libraries, sample, sample_image};
+pub(crate) use sample::{copy_with_libraries, load_program, sample, sample_image};
 use serde_json::{Value, json};
 pub(crate) use services::workload_spec;
 pub(crate) use shell::Shell;
@@ -40,7 +41,8 @@ pub(crate) use sink::Sink;
 pub(crate) use site::Site;
 pub(crate) use yuanrong::Upstream;
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const CLUSTER_SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/cluster");
+pub(crate) const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Waits until `probe` finds something.
 #[track_caller]
@@ -71,8 +73,7 @@ pub(crate) fn pause(seconds: u64) {
 
 /// Runs `deploy/cluster`.
 pub(crate) fn cluster(arguments: &[&str]) {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/cluster");
-    assert!(std::process::Command::new(script).args(arguments).status().unwrap().success());
+    assert!(std::process::Command::new(CLUSTER_SCRIPT).args(arguments).status().unwrap().success());
 }
 
 /// The container of a function that answers with its variable `GREETING`, changed by `patch`.

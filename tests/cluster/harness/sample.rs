@@ -1,10 +1,11 @@
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Once;
 
 use serde_json::{Value, json};
 
-use super::{Site, cluster, merged};
+use super::{CLUSTER_SCRIPT, Site, cluster, merged, output_of};
 
 /// Loads the sample function into the cluster, with the libraries that it links.
 pub(crate) fn sample_image() -> &'static str {
@@ -18,6 +19,19 @@ pub(crate) fn sample_image() -> &'static str {
         cluster(&["image", NAME, root.path().to_str().unwrap(), "/function"]);
     });
     NAME
+}
+
+/// Makes an image of a peer's static program, which runs as the user that upstream's images have.
+pub(crate) fn load_program(folder: &Path, program: &str, image: &str) {
+    let root = tempfile::tempdir().unwrap();
+    std::fs::copy(folder.join(program), root.path().join(program)).unwrap();
+    std::fs::create_dir(root.path().join("tmp")).unwrap();
+    for (path, mode) in [("", 0o755), ("tmp", 0o1777)] {
+        std::fs::set_permissions(root.path().join(path), PermissionsExt::from_mode(mode)).unwrap();
+    }
+    let mut command = Command::new(CLUSTER_SCRIPT);
+    command.args(["image", image]).arg(root.path()).arg(format!("/{program}"));
+    output_of(command.env("IMAGE_USER", "65532:65532"));
 }
 
 /// Copies a program and the libraries that it links to the same paths below `root`.

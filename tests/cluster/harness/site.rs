@@ -1,46 +1,43 @@
-use std::any::Any;
-use std::sync::{PoisonError, RwLock};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::audit::Audit;
 use super::kube::{SERVER, cluster_file};
+use super::turns::Turn;
 use super::{Ebb, container, crd, find, kube, merged, until};
-
-/// Held for writing by a test that breaks the whole cluster.
-static CLUSTER: RwLock<()> = RwLock::new(());
 
 /// A namespace in which a service account has the rights of `deploy/examples/role.yaml`.
 pub(crate) struct Site {
     pub(crate) namespace: String,
     kubeconfig: NamedTempFile,
-    _turn: Box<dyn Any + Sync>,
+    turn: Arc<Turn>,
 }
 
 impl Site {
     pub(crate) fn new() -> Self {
-        Self::open(Box::new(CLUSTER.read().unwrap_or_else(PoisonError::into_inner)))
+        Self::open(Turn::shared())
     }
 
-    /// Waits for the other tests to end, and keeps new ones from starting.
+    /// For a test that breaks the whole cluster, or must not be disturbed.
     pub(crate) fn alone() -> Self {
-        Self::open(Box::new(CLUSTER.write().unwrap_or_else(PoisonError::into_inner)))
+        Self::open(Turn::alone())
     }
 
     /// A second namespace, in which this one's service account has no rights yet.
     pub(crate) fn neighbour(&self) -> Self {
-        Self::open(Box::new(()))
+        Self::open(self.turn.clone())
     }
 
-    fn open(turn: Box<dyn Any + Sync>) -> Self {
+    fn open(turn: Arc<Turn>) -> Self {
         let namespace = kube().must(
             "POST",
             "/api/v1/namespaces",
             &json!({"metadata": {"generateName": "test-"}}),
         );
         let namespace = namespace["metadata"]["name"].as_str().unwrap().to_owned();
-        let site = Self { namespace, kubeconfig: NamedTempFile::new().unwrap(), _turn: turn };
+        let site = Self { namespace, kubeconfig: NamedTempFile::new().unwrap(), turn };
         site.create("serviceaccounts", &json!({"metadata": {"name": "ebb"}}));
         site.create("roles", &role(&[]));
         site.grant_to(&site);

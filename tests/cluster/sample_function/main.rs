@@ -1,5 +1,6 @@
 //! The function behind the gateway's tests. It speaks HTTP/1.1 and h2c on `PORT` or 8080, from
-//! `LISTEN_AFTER_MS` after its start, and passes its probes from `HEALTHY_AFTER_MS`.
+//! `LISTEN_AFTER_MS` after its start, and passes its probes from `HEALTHY_AFTER_MS`. With `WORKERS`,
+//! it works on no more than so many slow requests at once.
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
 mod odd;
@@ -17,6 +18,7 @@ use hyper::body::{Frame, Incoming};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
@@ -26,6 +28,8 @@ type Body = UnsyncBoxBody<Bytes, hyper::Error>;
 
 static CHUNK: [u8; 1 << 16] = [b'x'; 1 << 16];
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
+static WORKERS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(variable("WORKERS").parse().unwrap_or(Semaphore::MAX_PERMITS)));
 
 fn main() {
     LazyLock::force(&STARTED);
@@ -90,6 +94,7 @@ async fn answer(request: Request<Incoming>) -> Result<Response<Body>, hyper::Err
                 .unwrap()
         }
         path => {
+            let _worker = WORKERS.acquire().await;
             sleep(Duration::from_millis(if path == "/slow" { number } else { 0 })).await;
             Response::new(whole(describe(request).await?.to_string()))
         }
