@@ -12,6 +12,7 @@ mod growth;
 #[expect(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../cluster/harness/mod.rs"]
 mod harness;
+mod knative;
 mod leases;
 mod load;
 mod meter;
@@ -30,6 +31,7 @@ fn main() {
         Some("executor") => executor::run(),
         Some("wakes") => wakes::run(),
         Some("starts") => starts::run(),
+        Some("knative") => knative::run(),
         Some("gateway") => gateway::run(),
         Some("services") => services::run(),
         Some("environments") => environments::run(),

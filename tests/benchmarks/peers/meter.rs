@@ -11,13 +11,13 @@ pub(crate) struct Process(pub(crate) u32);
 impl Process {
     /// The newest whose command line has these words.
     pub(crate) fn find(words: &str) -> Self {
-        let ids = fs::read_dir("/proc")
-            .unwrap()
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        let matches = |id: &u32| {
-            fs::read_to_string(format!("/proc/{id}/cmdline")).is_ok_and(|line| line.contains(words))
-        };
-        Self(ids.filter(matches).max().unwrap())
+        Self(ids_by_command_line(|line| line.contains(words)).max().unwrap())
+    }
+
+    /// Those of pods whose images have one of these programs at their root.
+    pub(crate) fn running(programs: &[&str]) -> Vec<Self> {
+        let is_one = |line: &str| programs.iter().any(|it| line.starts_with(&format!("/{it}\0")));
+        ids_by_command_line(is_one).map(Self).collect()
     }
 
     /// Of all its threads, the kernel's share included.
@@ -37,22 +37,35 @@ impl Process {
     }
 
     pub(crate) fn resident_mib(self) -> f64 {
-        self.mib("VmRSS:")
+        self.mib("status", "VmRSS:")
     }
 
     pub(crate) fn peak_mib(self) -> f64 {
-        self.mib("VmHWM:")
+        self.mib("status", "VmHWM:")
+    }
+
+    /// A page that several processes share is divided among them.
+    pub(crate) fn proportional_mib(self) -> f64 {
+        self.mib("smaps_rollup", "Pss:")
     }
 
     pub(crate) fn descriptors(self) -> f64 {
         fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().count() as f64
     }
 
-    fn mib(self, key: &str) -> f64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0)).unwrap();
+    fn mib(self, file: &str, key: &str) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/{file}", self.0)).unwrap();
         status.split(key).nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap()
             / 1024.0
     }
+}
+
+fn ids_by_command_line(matches: impl Fn(&str) -> bool) -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir("/proc").unwrap();
+    let ids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    ids.filter(move |id| {
+        fs::read_to_string(format!("/proc/{id}/cmdline")).is_ok_and(|it| matches(&it))
+    })
 }
 
 pub(crate) fn millis(work: impl FnOnce()) -> f64 {

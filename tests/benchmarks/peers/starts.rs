@@ -1,21 +1,19 @@
-//! What ebb takes off a pod's start, and how soon it asks for the pods of a burst.
+//! What ebb takes off a pod's start.
 
 use std::thread;
 use std::time::Duration;
 
 use serde_json::json;
 
-use crate::harness::{Ebb, Site, pause, request, sample, strategy, until};
+use crate::harness::{Ebb, Site, request, sample, until};
 use crate::meter::millis;
-use crate::report::{Samples, Target, columns, compare, state};
+use crate::report::{Target, columns, compare};
 
 const ROUNDS: usize = 7;
-const BURST: usize = 200;
 
 pub(crate) fn run() {
     slow_probe();
     token();
-    burst();
 }
 
 /// The probe has Kubernetes' default period of 10 s.
@@ -66,29 +64,6 @@ fn token() {
     let [without, with] = columns(&rounds);
     let work = "Cold start with no service account token, ms";
     compare(work, without, "With one", with, Target::None);
-}
-
-fn burst() {
-    let site = Site::new();
-    let mut spec = strategy(&json!({"MaxScale": 10}));
-    spec["idletimeout"] = 1.into();
-    site.expose("web", &spec, &json!({"ebb/concurrency": "40"}));
-    let ebb = site.start(&[("EBB_LOG_LEVEL", "info"), ("EBB_START_ASLEEP", "true")]);
-    let (workload, url) = (site.name_of("deployments", "web"), ebb.url("web/slow?3000"));
-    let round = |_| {
-        await_sleep(&site, &ebb, "web");
-        pause(1);
-        thread::scope(|scope| {
-            millis(|| {
-                for _ in 0..BURST {
-                    scope.spawn(|| request("GET", &url, &[], "").assert(200, ""));
-                }
-                while site.get("deployments", &workload)["spec"]["replicas"] != 5 {}
-            })
-        })
-    };
-    let work = format!("A step from 0 to {BURST} requests: until all 5 pods are asked for, ms");
-    state(&work, Samples::from_iter((0..ROUNDS).map(round)), Target::None);
 }
 
 fn await_sleep(site: &Site, ebb: &Ebb, name: &str) {
