@@ -44,6 +44,7 @@ mod concurrency;
 mod context;
 mod election;
 mod groups;
+mod holdings;
 mod interface;
 mod kube;
 mod leases;
@@ -58,6 +59,7 @@ mod sources;
 mod yuanrong;
 
 pub use interface::*;
+pub use leases::{MigrationIo, migrate_leases};
 pub use machine::Core;
 pub use policy::annotation_mistakes;
 pub use routing::{Attempts, Resend, Unanswered};

@@ -2,9 +2,9 @@
 //! queues its commands here for the runtime to perform.
 
 use super::timers::Timers;
-use crate::api::RequestId;
+use crate::api::{ObjectName, RequestId};
 use crate::{Answer, CallId, Command, Notice, Time, etcd};
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 /// The present moment, and the means to act in it.
@@ -15,6 +15,8 @@ pub(crate) struct Env {
     pub(crate) random: fastrand::Rng,
     /// The last reading of the wall clock, in Unix seconds, and when it was taken.
     wall: (i64, Time),
+    /// The workloads that have been used in this turn. This is `None` unless a lease is renewed by use.
+    pub(crate) used: Option<BTreeSet<ObjectName>>,
     /// Counts the requests that do not go to Kubernetes.
     requests: u64,
 }
@@ -27,6 +29,7 @@ impl Env {
             outbox: VecDeque::new(),
             random: fastrand::Rng::with_seed(seed),
             wall: (0, now),
+            used: None,
             requests: 0,
         }
     }
@@ -40,9 +43,20 @@ impl Env {
     }
 
     pub(crate) fn send(&mut self, command: impl FnOnce(RequestId) -> Command) -> RequestId {
+        let id = self.next_request_id();
+        self.outbox.push_back(command(id));
+        id
+    }
+
+    pub(crate) fn next_request_id(&mut self) -> RequestId {
         self.requests += 1;
-        self.outbox.push_back(command(RequestId(self.requests)));
         RequestId(self.requests)
+    }
+
+    pub(crate) fn note_use(&mut self, workload: &ObjectName) {
+        if let Some(used) = &mut self.used {
+            used.insert(workload.clone());
+        }
     }
 
     pub(crate) fn report(&mut self, notice: Notice) {

@@ -3,6 +3,7 @@
 
 mod arena;
 mod backoff;
+mod deadlines;
 mod digest;
 mod env;
 mod etcd_cursor;
@@ -11,6 +12,7 @@ mod timers;
 
 pub(crate) use arena::{Arena, Key};
 pub(crate) use backoff::Backoff;
+pub(crate) use deadlines::Deadlines;
 pub(crate) use digest::digest;
 pub(crate) use env::Env;
 pub(crate) use etcd_cursor::Cursor;

@@ -1,9 +1,7 @@
 //! Keeps every deadline of the core in one ordered structure, so that nothing has to poll or scan.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::Key;
-use crate::{CallId, Time};
+use super::{Deadlines, Key};
+use crate::CallId;
 
 /// Names a deadline. A timer has at most one, and timers that are due together fire in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,42 +36,11 @@ pub(crate) enum Timer {
     ServiceBudget,
     ServiceDrain,
     Namespaces,
+    Discovery,
+    Holdings,
+    LeaseWarnings,
     Linger,
     Drain,
 }
-#[derive(Default)]
-pub(crate) struct Timers {
-    queue: BTreeSet<(Time, Timer)>,
-    deadlines: BTreeMap<Timer, Time>,
-}
 
-impl Timers {
-    pub(crate) fn set(&mut self, timer: Timer, deadline: Option<Time>) {
-        let previous = match deadline {
-            Some(deadline) => self.deadlines.insert(timer, deadline),
-            None => self.deadlines.remove(&timer),
-        };
-        if previous == deadline {
-            return;
-        }
-        if let Some(previous) = previous {
-            self.queue.remove(&(previous, timer));
-        }
-        if let Some(deadline) = deadline {
-            self.queue.insert((deadline, timer));
-        }
-    }
-
-    pub(crate) fn next(&self) -> Option<Time> {
-        self.queue.first().map(|&(deadline, _)| deadline)
-    }
-
-    pub(crate) fn pop_due(&mut self, now: Time) -> Option<Timer> {
-        let &(deadline, timer) = self.queue.first()?;
-        if deadline > now {
-            return None;
-        }
-        self.set(timer, None);
-        Some(timer)
-    }
-}
+pub(crate) type Timers = Deadlines<Timer>;

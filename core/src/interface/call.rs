@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{Name, ObjectName};
 use crate::{
-    Cause, Client, Destination, FollowerReport, FunctionPage, FunctionReport, LeaderReply,
-    LeaseOperation, LeaseReport, ServiceReport, StartProgress,
+    Cause, Client, Destination, FollowerReport, FunctionPage, FunctionReport, HoldingsReport,
+    LeaderReply, LeaseOperation, LeaseReport, ServiceReport, StartProgress,
 };
 
 /// Names an open call. The runtime picks it.
@@ -133,6 +133,8 @@ pub enum Call {
     Sleep(ObjectName),
     /// The same for a Service's workload. Gets an [`Answer::Service`].
     SleepService(ObjectName),
+    /// Gets an [`Answer::Holdings`] for the lease of this id.
+    Holdings(Name),
 }
 
 /// The end of a [`Call`].
@@ -181,4 +183,6 @@ pub enum Answer {
     },
     /// The runtime is to show the waiting page.
     Starting(StartProgress),
+    /// A lease and what it holds.
+    Holdings(Box<HoldingsReport>),
 }

@@ -129,7 +129,10 @@ impl Config {
 
     /// Whether the namespace is served from the start, and for good.
     pub(crate) fn is_named(&self, namespace: &str) -> bool {
-        self.is_named_for_functions(namespace) || self.is_named_for_services(namespace)
+        let for_leases = self.leases.as_ref().and_then(|it| it.namespaces.as_ref());
+        self.is_named_for_functions(namespace)
+            || self.is_named_for_services(namespace)
+            || for_leases.is_some_and(|named| named.contains(namespace))
     }
 
     pub(crate) fn has_no_named_namespace(&self) -> bool {

@@ -29,7 +29,10 @@ pub use gateway::{Destination, Dialled};
 // A type alias could be marked as deprecated, but `use Standing::Live` would not compile with one.
 /// Deprecated: this is the earlier name of [`LeaseState`].
 pub use lease::LeaseState as Standing;
-pub use lease::{LeaseConfig, LeaseOperation, LeaseReport, LeaseState};
+pub(crate) use lease::is_default;
+pub use lease::{
+    HeldObject, HoldingsReport, LeaseConfig, LeaseOperation, LeaseOptions, LeaseReport, LeaseState,
+};
 pub use message::{Command, Input};
 pub use namespaces::{FollowConfig, LabelSelector};
 pub use notice::{Notice, Severity};

@@ -77,6 +77,14 @@ pub enum Notice {
     NamespaceLeaving(Name),
     /// ebb has let go of everything in it.
     NamespaceLeft(Name),
+    /// Some objects that are no Functions name a lease of which there is no record. This is one of them.
+    UnknownHolder { object: String, lease: Name },
+    /// ebb has deleted such an object, because its lease has ended.
+    Released { object: String },
+    /// It is still there, long after that.
+    Unreleased { object: String, lease: Name, hindrance: String },
+    /// A workload is to sleep now, because its lease has ended and keeps it for a while.
+    KeptAsleep { function: ObjectName, lease: Name },
 }
 
 /// How loudly to log a [`Notice`].
@@ -105,6 +113,8 @@ impl Notice {
             | Self::UnreadableLease(_)
             | Self::MalformedEvent(_)
             | Self::UnknownLease { .. }
+            | Self::UnknownHolder { .. }
+            | Self::Unreleased { .. }
             | Self::Misconfigured { .. }
             | Self::Contested { .. } => Severity::Warning,
             Self::Retrying { .. }
@@ -131,6 +141,7 @@ impl Notice {
             | Self::Contested { function, .. }
             | Self::Misconfigured { function, .. }
             | Self::UnknownLease { function, .. }
+            | Self::KeptAsleep { function, .. }
             | Self::Forgot { function } => Some(function),
             _ => None,
         }
@@ -181,6 +192,17 @@ impl fmt::Display for Notice {
                 f,
                 "there is no record of its lease {lease}, so it is left running; see `ebb lease prune`"
             ),
+            Self::UnknownHolder { object, lease } => write!(
+                f,
+                "there is no record of lease {lease}, so {object} is left as it is; see `ebb lease show {lease}`"
+            ),
+            Self::Released { object } => write!(f, "{object} deleted, as its lease has ended"),
+            Self::Unreleased { object, lease, hindrance } => {
+                write!(f, "{object} outlasts its lease {lease}; {hindrance}")
+            }
+            Self::KeptAsleep { lease, .. } => {
+                write!(f, "put to sleep, as its lease {lease} has ended")
+            }
             Self::LeaseEvent { lease, operation, .. } => {
                 write!(f, "event {operation} for lease {lease}")
             }

@@ -5,6 +5,8 @@
 //! from each kind's descriptor, and knows nothing of what the objects mean.
 
 mod budget;
+mod discovery;
+mod event_body;
 mod fields;
 mod problems;
 mod reflector;
@@ -19,17 +21,19 @@ mod work_queue;
 use std::collections::{BTreeMap, VecDeque};
 
 pub(crate) use budget::Priority;
+use discovery::Discovery;
+pub(crate) use event_body::{EventBody, Subject};
 pub(crate) use fields::{precondition, timestamp};
 use problems::{Problem, Problems};
 use reflector::Reflector;
 use requests::{ObjectRequest, Requests, Sender};
-pub(crate) use resource::Resource;
+pub(crate) use resource::{DiscoveredKind, Resource};
 use version_check::VersionCheck;
 pub(crate) use work_queue::WorkQueue;
 
 use crate::api::{
-    Kind, Name, Object, ObjectName, Outcome, Refusal, Request, RequestId, Response, Subresource,
-    Verb, Version,
+    ApiResource, Kind, Name, Object, ObjectName, Outcome, Refusal, Request, RequestId, Response,
+    Subresource, Verb, Version,
 };
 use crate::base::{Arena, Env, Key, Timer};
 use crate::{Config, Time};
@@ -41,6 +45,10 @@ pub(crate) enum Event {
     Gone(Kind, ObjectName),
     /// The same two for an [unfiltered](Resource::unfiltered) watch. The object is `None` if it is gone.
     Unfiltered(Kind, ObjectName, Option<Object>),
+    /// A kind that [`Kube::discover`] was asked for has been found.
+    Discovered(DiscoveredKind),
+    /// An object of such a kind that has a lease's label. It is `None` if it, or its label, is gone.
+    Leased(DiscoveredKind, ObjectName, Option<Object>),
     /// A request has ended. Any object that it returned has been delivered before this.
     Finished(RequestId, Outcome),
     /// The [`Freshness`] or the error of some reflector has changed, in this namespace or (`None`) in any.
@@ -72,6 +80,7 @@ pub(crate) struct Kube {
 struct Shared {
     requests: Requests,
     problems: Problems,
+    discovery: Discovery,
     events: VecDeque<Event>,
 }
 
@@ -84,6 +93,7 @@ impl Kube {
             shared: Shared {
                 requests: Requests::new(config),
                 problems: Problems::default(),
+                discovery: Discovery::default(),
                 events: VecDeque::new(),
             },
             was_just_frozen: false,
@@ -109,6 +119,37 @@ impl Kube {
         } else {
             self.version_check.begin(env, &mut self.shared);
         }
+    }
+
+    /// Starts to look for the kinds of these names. Each arrives as an [`Event::Discovered`].
+    pub(crate) fn discover(&mut self, env: &mut Env, names: &[Name]) {
+        self.shared.discovery.look_for(names);
+        self.shared.discovery.send(env, &mut self.shared.requests);
+    }
+
+    /// Whether the first attempt at that has yet to end.
+    pub(crate) fn is_discovering(&self) -> bool {
+        self.shared.discovery.is_at_first_attempt()
+    }
+
+    /// Why some of them have not been found.
+    pub(crate) fn discovery_problems(&self) -> impl Iterator<Item = &str> {
+        self.shared.discovery.problems()
+    }
+
+    pub(crate) fn describe(&self, kind: DiscoveredKind) -> &ApiResource {
+        self.shared.discovery.describe(kind)
+    }
+
+    /// A request about one object of a discovered kind.
+    pub(crate) fn request_for(
+        &self,
+        kind: DiscoveredKind,
+        name: &ObjectName,
+        verb: Verb,
+    ) -> Request {
+        let namespace = self.describe(kind).namespaced.then(|| name.namespace.clone());
+        Resource::from(kind).described_request(&self.shared.discovery, namespace, verb)
     }
 
     /// Stops a watch that [`Self::watch`] started. Its objects are delivered as gone, and the kind is
@@ -173,6 +214,7 @@ impl Kube {
             Timer::Reflector(key) => {
                 self.with_reflector(key, |reflector, shared| reflector.on_timer(env, shared))
             }
+            Timer::Discovery => self.shared.discovery.send(env, &mut self.shared.requests),
             Timer::Problems => self.shared.problems.on_timer(env),
             Timer::CatchUpAfterFreeze => {
                 self.was_just_frozen = false;
@@ -196,6 +238,11 @@ impl Kube {
                         .values_mut()
                         .for_each(|reflector| reflector.advance(env, &mut self.shared));
                 }
+            }
+            (Some(Sender::Discovery), response) => {
+                let Shared { discovery, requests, events, .. } = &mut self.shared;
+                events
+                    .extend(discovery.on_response(env, requests, response).map(Event::Discovered));
             }
             (Some(Sender::Reflector(key)), response) => {
                 self.with_reflector(key, |reflector, shared| {
@@ -223,11 +270,12 @@ impl Kube {
     pub(crate) fn send(&mut self, env: &mut Env, request: Request) -> RequestId {
         let namespace = request.namespace.clone().unwrap_or_default();
         let name = ObjectName::new(namespace, request.name().unwrap_or_default());
+        let resource = Resource::of(&request, &self.shared.discovery);
         let sender = Sender::Object(ObjectRequest {
-            resource: Resource::of(&request),
-            version_when_sent: self.version(Resource::of(&request), &name),
+            resource,
+            version_when_sent: self.version(resource, &name),
             name,
-            permission: request.permission(),
+            permission: request.named_permission(),
             subresource: match request.verb {
                 Verb::Patch { subresource, .. } => subresource,
                 _ => None,
@@ -268,6 +316,14 @@ impl Kube {
             .filter_map(|by_kind| self.reflectors.get(*by_kind.get(&kind.into())?));
         reflectors.any(|it| {
             (self.was_just_frozen || it.freshness() < Freshness::Current) && !it.is_refused()
+        })
+    }
+
+    /// Whether objects of this kind may have changed unseen, somewhere that no request for them has failed.
+    pub(crate) fn is_catching_up_unhindered(&self, kind: DiscoveredKind) -> bool {
+        let keys = self.index.values().filter_map(|by_kind| by_kind.get(&kind.into()));
+        keys.filter_map(|&key| self.reflectors.get(key)).any(|it| {
+            (self.was_just_frozen || it.freshness() < Freshness::Current) && it.error().is_none()
         })
     }
 
@@ -314,8 +370,8 @@ impl Kube {
             .reflector(request.resource, &request.name.namespace)
             .is_some_and(|it| it.freshness() == Freshness::Current);
         if !is_optional && (is_watched || matches!(outcome, Outcome::Applied(_))) {
-            let problem =
-                Problem::Forbidden(request.permission, Some(request.name.namespace.clone()));
+            let namespace = Some(request.name.namespace.clone()).filter(|it| !it.is_empty());
+            let problem = Problem::Forbidden(request.permission.clone(), namespace);
             self.shared.problems.track(env, problem, outcome);
         }
     }

@@ -20,26 +20,35 @@ pub(super) enum Problem {
     Unreachable,
     Unauthorized,
     Unserved(Kind),
-    Forbidden((&'static str, &'static str), Option<Name>),
+    Forbidden((&'static str, Name), Option<Name>),
+    /// A discovered kind, whose own server or conversion webhook may be what fails.
+    Unlistable(Name),
     StaleList,
     TooMany(Kind),
 }
 
 impl Problem {
     fn of(request: &Request, outcome: &Outcome) -> Option<(Self, String)> {
+        let unlistable =
+            request.discovered.as_ref().map(|it| Self::Unlistable(it.to_string().into()));
         let Rejection { refusal, message } = match outcome {
             Outcome::Applied(_) => return None,
-            Outcome::Unknown(error) => return Some((Self::Unreachable, error.clone())),
+            Outcome::Unknown(error) => {
+                return Some((unlistable.unwrap_or(Self::Unreachable), error.clone()));
+            }
             Outcome::Rejected(rejection) => rejection,
         };
         let problem = match refusal {
             Refusal::Expired | Refusal::Throttled(_) => return None,
             Refusal::Unauthorized => Self::Unauthorized,
-            Refusal::NoSuchResource if request.permission().1 != "/version" => {
-                Self::Unserved(request.kind)
+            Refusal::NoSuchResource if !request.permission().1.starts_with('/') => {
+                unlistable.unwrap_or(Self::Unserved(request.kind))
             }
-            Refusal::Forbidden => Self::Forbidden(request.permission(), request.namespace.clone()),
-            _ => Self::Unreachable,
+            Refusal::Forbidden => {
+                Self::Forbidden(request.named_permission(), request.namespace.clone())
+            }
+            Refusal::Unreachable => Self::Unreachable,
+            _ => unlistable.unwrap_or(Self::Unreachable),
         };
         Some((problem, message.clone()))
     }
@@ -59,6 +68,9 @@ impl Problem {
             Self::Forbidden((verb, resource), namespace) => format!(
                 "ebb may not {verb} {resource} in {}; grant that to its service account",
                 scope(namespace.as_deref())
+            ),
+            Self::Unlistable(resource) => format!(
+                "cannot list {resource} ({detail}), so those of an ended lease stay for now; check that the API server serves them"
             ),
             Self::StaleList => {
                 "the API server lists an older state than ebb has seen; if etcd was restored, restart ebb"
@@ -81,6 +93,7 @@ impl Problem {
                     scope(namespace.as_deref())
                 )
             }
+            Self::Unlistable(resource) => format!("{resource} can be listed again"),
             Self::StaleList => "the API server's lists have caught up".to_owned(),
             Self::TooMany(kind) => format!("{} are within the limit again", kind.plural()),
         }

@@ -107,7 +107,8 @@ impl Reflector {
                 Verb::Watch { after: self.store.position, seconds: env.random.u32(WATCH_SECONDS) }
             }
         };
-        let request = self.resource.request(self.namespace.clone(), verb);
+        let request =
+            self.resource.described_request(&shared.discovery, self.namespace.clone(), verb);
         let id = shared.requests.send(env, Sender::Reflector(self.key), request.clone());
         self.open = Some((id, request));
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::Resource;
 use super::budget::Budget;
-use crate::api::{ObjectName, Request, RequestId, Response, Subresource, Version};
+use crate::api::{Name, ObjectName, Request, RequestId, Response, Subresource, Version};
 use crate::base::{Env, Key};
 use crate::{Command, Config};
 
@@ -18,6 +18,7 @@ pub(super) struct Requests {
 #[derive(Clone)]
 pub(super) enum Sender {
     VersionCheck,
+    Discovery,
     Reflector(Key),
     Object(ObjectRequest),
 }
@@ -28,7 +29,7 @@ pub(super) struct ObjectRequest {
     pub(super) resource: Resource,
     pub(super) name: ObjectName,
     pub(super) subresource: Option<Subresource>,
-    pub(super) permission: (&'static str, &'static str),
+    pub(super) permission: (&'static str, Name),
     /// The version that the store had of the object when the request was sent.
     pub(super) version_when_sent: Option<Version>,
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::record::{Checkpoint, Since};
 use super::table::{Channel, Ended, Live, State};
-use super::{HoldsAnything, Leases, unreadable};
+use super::{Ending, HoldsAnything, Leases, unreadable};
 use crate::api::Name;
 use crate::base::Env;
 use crate::etcd::Bytes;
@@ -135,7 +135,7 @@ impl Bridged<'_> {
         if self.leases.check_room(id).is_err() {
             return Passed::Blocked;
         }
-        self.leases.end(env, id, Some(revision), false, trace);
+        self.leases.end(env, id, Some(revision), Ending::Asked, trace);
         Passed::Applied
     }
 
@@ -164,7 +164,7 @@ impl Bridged<'_> {
         } else if leases.table.is_stale(id, revision) {
             return Passed::Outdated;
         } else if leases.check_vacant(id, self.holds_anything).is_ok() {
-            leases.create(env, id, since, None, Channel::Bridged);
+            leases.create(env, id, since, Default::default(), Channel::Bridged);
         } else {
             return Passed::Blocked;
         }

@@ -5,10 +5,12 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use super::table::{Channel, Live, State};
-use super::{HoldsAnything, Leases, TERM_SECONDS_MAX, restore, unreadable};
-use crate::api::Name;
+use super::{Ending, HoldsAnything, Leases, TERM_SECONDS_MAX, restore, unreadable};
+use crate::api::{Name, is_label_value};
 use crate::base::{Env, Timer};
-use crate::{Answer, CallId, Cause, LeaseOperation, LeaseReport, Reason};
+use crate::{
+    Answer, CallId, Cause, HoldingsReport, LeaseOperation, LeaseReport, LeaseState, Reason,
+};
 
 const CALLERS_MAX: usize = 50_000;
 const ID_BYTES_MAX: usize = 256;
@@ -35,23 +37,31 @@ impl Leases {
         &mut self,
         env: &mut Env,
         caller: CallId,
-        call: &LeaseCall,
+        call: LeaseCall,
         holds_anything: HoldsAnything<'_>,
     ) -> Result<(), Cause> {
         let id = &call.id;
-        check_id(id)?;
-        let seconds = match call.operation {
-            LeaseOperation::Hold(Some(seconds)) => Some(check_term(seconds)?),
-            _ => None,
-        };
-        self.readiness(env)?;
-        if self.callers.len() >= CALLERS_MAX {
+        let seconds = self.check_call(&call)?;
+        if self.callers.len() + self.deferred.len() >= CALLERS_MAX {
             self.on_overload(env.now);
-            return Err(Cause::new(Reason::Overloaded, "too many callers are waiting for etcd"));
+            let store = self.store.backend().name();
+            return Err(Cause::new(
+                Reason::Overloaded,
+                format!("too many callers are waiting for {store}"),
+            ));
         }
+        if self.is_dormant() && call.operation != LeaseOperation::Get {
+            self.wake(env);
+        }
+        if self.is_waking(env) {
+            env.timers.set(Timer::LeaseCaller(caller), Some(env.now + CALL_TIMEOUT));
+            self.deferred.push((caller, call));
+            return Ok(());
+        }
+        self.readiness(env)?;
         match call.operation {
             LeaseOperation::Get => {}
-            LeaseOperation::End | LeaseOperation::EndIfUnknown => {
+            LeaseOperation::End | LeaseOperation::EndIfUnknown | LeaseOperation::EndNow => {
                 restore::confirm_end(&mut self.table, id)
             }
             // To drop the end would also drop the release that the bridge still owes.
@@ -61,7 +71,7 @@ impl Leases {
             }
             _ => {}
         }
-        match self.apply(env, call, seconds, holds_anything)? {
+        match self.apply(env, &call, seconds, holds_anything)? {
             None => env.answer(caller, self.describe(id, false)),
             Some(wait) if self.answer_if_durable(env, caller, id, wait) => {}
             Some(wait) => {
@@ -70,6 +80,40 @@ impl Leases {
             }
         }
         Ok(())
+    }
+
+    /// Answers the calls that have waited for the store to be taken over.
+    pub(super) fn resume_deferred_calls(
+        &mut self,
+        env: &mut Env,
+        holds_anything: HoldsAnything<'_>,
+    ) {
+        if !self.is_serving(env) {
+            return;
+        }
+        for (caller, call) in std::mem::take(&mut self.deferred) {
+            env.timers.set(Timer::LeaseCaller(caller), None);
+            if let Err(cause) = self.on_call(env, caller, call, holds_anything) {
+                env.answer(caller, Answer::Failed(cause));
+            }
+        }
+    }
+
+    /// Describes a lease in any state. The objects that it holds are left to the caller.
+    pub(crate) fn describe_any(&self, env: &Env, id: &Name) -> Result<HoldingsReport, Cause> {
+        check_id(id)?;
+        self.readiness(env)?;
+        let state = self.table.state(id);
+        Ok(HoldingsReport {
+            state: if self.is_leading() { self.state(id) } else { LeaseState::Unknown },
+            lease: state.and_then(|state| self.report(id, state, false)),
+            kept_seconds: if let Some(State::Kept(until)) = state {
+                Some((until - self.clock.now()).as_secs())
+            } else {
+                None
+            },
+            ..HoldingsReport::default()
+        })
     }
 
     pub(crate) fn list(
@@ -91,25 +135,36 @@ impl Leases {
         })
     }
 
-    pub(crate) fn hang_up(&mut self, env: &mut Env, caller: CallId) {
-        if self.callers.remove(&caller).is_some() {
+    /// This returns true if the caller was waiting.
+    pub(crate) fn hang_up(&mut self, env: &mut Env, caller: CallId) -> bool {
+        let place = self.deferred.iter().position(|&(id, _)| id == caller);
+        let was_waiting = place.map(|it| self.deferred.remove(it)).is_some()
+            || self.callers.remove(&caller).is_some();
+        if was_waiting {
             env.timers.set(Timer::LeaseCaller(caller), None);
         }
+        was_waiting
     }
 
     pub(crate) fn time_out(&mut self, env: &mut Env, caller: CallId) {
-        if self.callers.remove(&caller).is_some() {
-            let cause = Cause::new(
+        let cause = if self.callers.contains_key(&caller) {
+            let store = self.store.backend().name();
+            Cause::new(
                 Reason::Unavailable,
-                "etcd has not confirmed it in time; it may yet take effect",
-            );
+                format!("{store} has not confirmed it in time; it may yet take effect"),
+            )
+        } else {
+            self.store.why_unavailable()
+        };
+        if self.hang_up(env, caller) {
             env.answer(caller, Answer::Failed(cause));
         }
     }
 
     pub(crate) fn fail_callers(&mut self, env: &mut Env, cause: &Cause) {
-        while let Some((&caller, _)) = self.callers.first_key_value() {
-            self.hang_up(env, caller);
+        let deferred = std::mem::take(&mut self.deferred).into_iter().map(|(caller, _)| caller);
+        for caller in std::mem::take(&mut self.callers).into_keys().chain(deferred) {
+            env.timers.set(Timer::LeaseCaller(caller), None);
             env.answer(caller, Answer::Failed(cause.clone()));
         }
     }
@@ -142,6 +197,43 @@ impl Leases {
         true
     }
 
+    /// Returns the term that the call asks for.
+    fn check_call(&self, call: &LeaseCall) -> Result<Option<NonZeroU32>, Cause> {
+        check_id(&call.id)?;
+        if !self.store.backend().takes_id(&call.id) {
+            return Err(bad_id());
+        }
+        match call.operation {
+            LeaseOperation::HoldWith(_, options) if options.keep_seconds > TERM_SECONDS_MAX => {
+                Err(Cause::new(
+                    Reason::BadCall,
+                    format!("objects are kept for {TERM_SECONDS_MAX} seconds at most"),
+                ))
+            }
+            LeaseOperation::HoldWith(_, options)
+                if options.keep_seconds > 0 && self.config.has_bridge() =>
+            {
+                Err(Cause::new(
+                    Reason::BadCall,
+                    "an ebb that serves the leases of another system keeps nothing after their end",
+                ))
+            }
+            LeaseOperation::Hold(seconds) | LeaseOperation::HoldWith(seconds, _) => {
+                seconds.map(check_term).transpose()
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Whether the store was dormant a moment ago, or has just been opened, and is being taken over.
+    fn is_waking(&self, env: &Env) -> bool {
+        self.store.backend().is_kubernetes()
+            && !self.is_serving(env)
+            && !self.is_dormant()
+            && !self.is_leading()
+            && env.now - self.last_needed < CALL_TIMEOUT
+    }
+
     /// Makes the change in memory. This returns `None` if the call only reads.
     fn apply(
         &mut self,
@@ -157,6 +249,11 @@ impl Leases {
         } else {
             Channel::Direct
         };
+        let options = if let LeaseOperation::HoldWith(_, options) = *operation {
+            Some(options)
+        } else {
+            None
+        };
         match (operation, self.table.state(id)) {
             (_, Some(State::Unreadable)) => Err(unreadable(id)),
             (_, Some(State::Live(live))) if nonce.is_some_and(|nonce| nonce != live.nonce) => {
@@ -166,15 +263,31 @@ impl Leases {
             (LeaseOperation::EndIfUnknown, Some(State::Live(_))) => {
                 Err(Cause::new(Reason::Conflict, format!("lease {id} is live")))
             }
-            (LeaseOperation::End | LeaseOperation::EndIfUnknown, _) => {
-                if !self.second_end_is_redundant(id) {
+            (
+                LeaseOperation::End | LeaseOperation::EndIfUnknown | LeaseOperation::EndNow,
+                state,
+            ) => {
+                let how = if *operation == LeaseOperation::EndNow {
+                    Ending::Released
+                } else {
+                    Ending::Asked
+                };
+                if !self.second_end_is_redundant(id)
+                    || (how == Ending::Released && state.is_some_and(State::is_kept))
+                {
                     self.check_room(id)?;
-                    self.end(env, id, None, false, trace.clone());
+                    self.end(env, id, None, how, trace.clone());
                 }
                 Ok(Some(Wait::End))
             }
             (_, Some(State::Live(mut live))) => {
                 live.seconds = seconds.unwrap_or(live.seconds);
+                if let Some(options) = options.filter(|&it| it != live.options) {
+                    // No term is stored with these options yet, so the caller waits for a write.
+                    live.stored = live.stored.map(|(_, ceiling)| (NonZeroU32::MAX, ceiling));
+                    live.options = options;
+                    self.table.mark_changed(id);
+                }
                 // A lease that has once been bridged stays so.
                 if (live.channel, channel) == (Channel::Direct, Channel::Bridged) {
                     live.channel = channel;
@@ -184,13 +297,10 @@ impl Leases {
                 Ok(Some(Wait::Renewal { created: false }))
             }
             (LeaseOperation::Renew, _) => Ok(Some(Wait::Renewal { created: false })),
-            _ if !takes_any_id && !is_label_value(id) => {
-                let rule = "a new lease id is at most 63 letters, digits, `-`, `_` and `.`, and begins and ends with a letter or digit";
-                Err(Cause::new(Reason::BadCall, rule))
-            }
+            _ if !takes_any_id && !is_label_value(id) => Err(bad_id()),
             _ => {
                 self.check_vacant(id, holds_anything)?;
-                self.create(env, id, None, seconds, channel);
+                self.create(env, id, None, (seconds, options.unwrap_or_default()), channel);
                 Ok(Some(Wait::Renewal { created: true }))
             }
         }
@@ -202,7 +312,8 @@ impl Leases {
     }
 
     fn report(&self, id: &Name, state: State, created: bool) -> Option<LeaseReport> {
-        let State::Live(Live { seconds, deadline, nonce, stored: Some(_), .. }) = state else {
+        let State::Live(Live { seconds, deadline, nonce, options, stored: Some(_), .. }) = state
+        else {
             return None;
         };
         Some(LeaseReport {
@@ -211,6 +322,7 @@ impl Leases {
             remaining_seconds: (deadline - self.clock.now()).as_secs(),
             nonce,
             created,
+            options,
         })
     }
 }
@@ -233,11 +345,9 @@ fn check_term(seconds: u64) -> Result<NonZeroU32, Cause> {
     })
 }
 
-fn is_label_value(id: &str) -> bool {
-    let ends = [id.chars().next(), id.chars().next_back()];
-    id.len() <= 63
-        && ends.into_iter().flatten().all(|end| end.is_ascii_alphanumeric())
-        && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+fn bad_id() -> Cause {
+    let rule = "a new lease id is at most 63 letters, digits, `-`, `_` and `.`, and begins and ends with a letter or digit";
+    Cause::new(Reason::BadCall, rule)
 }
 
 fn not_found(id: &str) -> Cause {

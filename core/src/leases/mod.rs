@@ -16,10 +16,12 @@
 mod bridge;
 mod calls;
 mod clock;
+mod migration;
 mod restore;
 mod silence;
 mod store;
 mod table;
+mod writes;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU32;
@@ -29,22 +31,21 @@ pub(crate) use bridge::{Bridge, BridgeEvent, Bridged, Expiry, Passed};
 use calls::Wait;
 pub(crate) use calls::{LeaseCall, check_id};
 use clock::Clock;
+pub use migration::{MigrationIo, migrate_leases};
 use restore::Restore;
 use silence::Silence;
-use store::record::{Leader, Record, Since};
-use store::{Batch, Store, StoreEvent};
-pub(crate) use store::{LOAD_PAGE, WINDOW, record};
+use store::record::{Record, Since};
+pub(crate) use store::{LEADER_ANNOTATION, LOAD_PAGE, WINDOW, record};
+use store::{Store, StoreEvent};
 use table::{Channel, Live, PerChannel, State, Table};
 
-use crate::api::{Name, RequestId};
+use crate::api::{self, Kind, Name, RequestId};
 use crate::base::{Env, Timer};
 use crate::etcd::Reply;
-use crate::{CallId, Cause, LeaseConfig, LeaseState, Notice, Reason, Time};
+use crate::kube::Event;
+use crate::{CallId, Cause, LeaseConfig, LeaseOptions, LeaseState, Notice, Reason, Time};
 
-const LEASES_MAX: usize = 2_000_000;
 const TERM_SECONDS_MAX: u32 = 30 * 24 * 3600;
-/// A transaction costs the store far more than a key in it does, so renewals wait this long to share one.
-const RENEWAL_GAP: Duration = Duration::from_millis(10);
 const REVIEWS_PER_TURN_MAX: usize = 256;
 /// How often an ended lease is checked again, while something that it held still exists.
 const RELEASE_RECHECK: Duration = Duration::from_secs(60);
@@ -59,8 +60,16 @@ pub(crate) struct Leases {
     clock: Clock,
     restore: Restore,
     silences: PerChannel<Silence>,
-    /// A write that holds only a few renewals does not leave before this time.
-    next_renewal_write: Time,
+    /// A write that can wait does not leave before this time.
+    next_write: Time,
+    /// The leases that have been renewed since the last write to the cluster's API, and when on the lease clock.
+    renewed: BTreeMap<Name, Time>,
+    /// When there was last a reason to keep the store from going dormant.
+    last_needed: Time,
+    /// The request to the cluster's API that is in flight for the store.
+    kubernetes_request: Option<RequestId>,
+    /// The calls that wait for a dormant store to be taken over, in the order of their arrival.
+    deferred: Vec<(CallId, LeaseCall)>,
     /// The callers who wait for a write.
     callers: BTreeMap<CallId, Wait>,
     bridge_events: VecDeque<BridgeEvent>,
@@ -68,17 +77,36 @@ pub(crate) struct Leases {
     reported_count: usize,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ending {
+    Expired,
+    Asked,
+    /// What it holds is not kept, or no longer.
+    Released,
+}
+
+/// How a live lease stands.
+pub(crate) struct TimeLeft {
+    pub(crate) term: Duration,
+    pub(crate) left: Duration,
+    pub(crate) renews_on_use: bool,
+}
+
 impl Leases {
     /// `known_revision` is a revision of the store that an earlier leader is known to have written, or 0.
     pub(crate) fn new(env: &mut Env, config: LeaseConfig, known_revision: i64) -> Self {
         Self {
-            store: Store::new(env, config.prefix.clone(), known_revision),
+            store: Store::new(env, &config, known_revision),
             config,
             table: Table::default(),
             clock: Clock::new(env.now),
             restore: Restore::default(),
             silences: PerChannel::default(),
-            next_renewal_write: env.now,
+            next_write: env.now,
+            renewed: BTreeMap::new(),
+            last_needed: env.now,
+            kubernetes_request: None,
+            deferred: Vec::new(),
             callers: BTreeMap::new(),
             bridge_events: VecDeque::new(),
             reported_count: 0,
@@ -114,7 +142,59 @@ impl Leases {
     }
 
     pub(crate) fn readiness(&self, env: &Env) -> Result<(), Cause> {
-        if self.is_serving(env) { Ok(()) } else { Err(self.store.why_unavailable()) }
+        if self.is_serving(env) || self.is_dormant() {
+            Ok(())
+        } else {
+            Err(self.store.why_unavailable())
+        }
+    }
+
+    /// Whether no lease is live, and nothing is written until that changes.
+    pub(crate) fn is_dormant(&self) -> bool {
+        self.store.is_dormant()
+    }
+
+    /// An object names the lease. That may be a reason to load the store, even if it is dormant or soon will be.
+    pub(crate) fn look_up(&mut self, env: &mut Env, id: &str) {
+        let has_ended = matches!(self.table.state(id), Some(State::Ended(_)));
+        if self.is_dormant() && (has_ended || !self.is_leading()) {
+            self.wake(env);
+        } else if !self.is_leading() {
+            self.store.want();
+        }
+    }
+
+    /// Whether the lease has ended, and by its record holds nothing any more.
+    pub(crate) fn is_released(&self, id: &str) -> bool {
+        matches!(self.table.state(id), Some(State::Ended(ended)) if ended.holdings != table::Holdings::Some)
+    }
+
+    pub(crate) fn time_left(&self, id: &str) -> Option<TimeLeft> {
+        let live = self.table.live(id)?;
+        Some(TimeLeft {
+            term: live.term(),
+            left: live.deadline - self.clock.now(),
+            renews_on_use: live.options.renew_on_use,
+        })
+    }
+
+    pub(crate) fn has_any_renewed_on_use(&self) -> bool {
+        self.table.renewed_on_use > 0
+    }
+
+    /// A workload that the lease holds has been used. This returns true if that has renewed the lease.
+    pub(crate) fn renew_for_use(&mut self, env: &mut Env, id: &Name) -> bool {
+        let Some(live) =
+            self.table.live(id).filter(|it| it.options.renew_on_use && self.is_serving(env))
+        else {
+            return false;
+        };
+        self.renew(env, id, live);
+        if !live.is_below_ceiling(self.clock.now()) {
+            self.table.write_soon(id);
+            env.timers.set(Timer::Leases, Some(env.now));
+        }
+        true
     }
 
     pub(crate) fn state(&self, id: &str) -> LeaseState {
@@ -123,6 +203,7 @@ impl Leases {
                 LeaseState::Unsure
             }
             Some(State::Live(_) | State::Ending { .. }) => LeaseState::Live,
+            Some(State::Kept(_)) => LeaseState::Kept,
             Some(State::Ended(_)) => LeaseState::Ended,
             Some(State::Unreadable) => LeaseState::Unsure,
             Some(State::Forgetting) | None => LeaseState::Unknown,
@@ -147,10 +228,35 @@ impl Leases {
         }
     }
 
+    /// Passes on the store's next request, if the leases are kept in the cluster's API.
+    pub(crate) fn send_to_kubernetes(&mut self, send: impl FnOnce(api::Request) -> RequestId) {
+        if let Some(request) =
+            self.store.backend_mut().kubernetes().and_then(|it| it.poll_request())
+        {
+            self.kubernetes_request = Some(send(request));
+        }
+    }
+
+    pub(crate) fn on_kubernetes_event(&mut self, env: &mut Env, event: &Event) {
+        match event {
+            Event::Changed(Kind::LeaseFence, fence) if self.store.is_woken_by(fence) => {
+                self.wake(env)
+            }
+            Event::Finished(id, outcome) if self.kubernetes_request == Some(*id) => {
+                let store = self.store.backend_mut().kubernetes();
+                if let Some((id, reply)) = store.and_then(|it| it.on_outcome(outcome)) {
+                    self.on_store_reply(env, id, reply);
+                }
+            }
+            _ => {}
+        }
+    }
+
     pub(crate) fn on_store_reply(&mut self, env: &mut Env, id: RequestId, reply: Reply) {
         match self.store.on_reply(env, id, reply) {
             Some(StoreEvent::TookOver { leader, is_first_since_restore }) => {
                 self.clock.set(leader.clock_ms.into());
+                self.last_needed = env.now;
                 let restored_at = leader.restored_ms.map(Into::into);
                 self.restore.take_over(
                     self.clock.now(),
@@ -194,6 +300,7 @@ impl Leases {
         leaving: bool,
         holds_anything: HoldsAnything<'_>,
     ) {
+        self.resume_deferred_calls(env, holds_anything);
         if self.is_serving(env) && !leaving {
             for channel in Channel::ALL {
                 self.silences[channel].review(env, self.clock.now(), self.table.live[channel]);
@@ -245,12 +352,16 @@ impl Leases {
                         Expiry::Expires => {
                             // The lease keeps the etcd revision at which it began. A bridged renewal that races the expiry
                             // then counts as newer than the end, and so it begins a new lease.
-                            self.end(env, &id, self.table.since(&id), true, None);
+                            self.end(env, &id, self.table.since(&id), Ending::Expired, None);
                             continue;
                         }
                         Expiry::Undecided => continue,
                         Expiry::ExtendedTo(deadline) => live.deadline = deadline,
                     }
+                }
+                State::Kept(until) if *until <= clock => {
+                    self.end(env, &id, None, Ending::Released, None);
+                    continue;
                 }
                 State::Ended(ended) if ended.forget_at <= clock => {
                     if holds_anything(&id) || self.awaits_bridge(&id) {
@@ -297,6 +408,17 @@ impl Leases {
     fn renew(&mut self, env: &mut Env, id: &Name, live: Live) {
         self.table.set(id, State::Live(live.renewed(self.clock.now())));
         self.silences[live.channel].on_renewal(env, self.clock.now(), live.term());
+        if self.store.backend().is_kubernetes() {
+            self.renewed.insert(id.clone(), self.clock.now());
+        }
+    }
+
+    /// The store is dormant, and is needed again.
+    fn wake(&mut self, env: &mut Env) {
+        self.store.wake();
+        self.table = Table::default();
+        self.last_needed = env.now;
+        env.timers.set(Timer::Leases, Some(env.now));
     }
 
     /// The id must have passed [`Self::check_vacant`].
@@ -305,34 +427,41 @@ impl Leases {
         env: &mut Env,
         id: &Name,
         since: Since,
-        seconds: Option<NonZeroU32>,
+        (seconds, options): (Option<NonZeroU32>, LeaseOptions),
         channel: Channel,
     ) {
         let clock = self.clock.now();
         let seconds = seconds.unwrap_or(self.default_term());
         // Every JSON reader keeps a number of 53 bits whole.
         let nonce = env.random.u64(..1 << 53);
-        let live = Live { seconds, deadline: clock, nonce, channel, stored: None };
+        let live = Live { seconds, deadline: clock, nonce, channel, options, stored: None };
         self.table.begin_or_end(id, State::Live(live.renewed(clock)), since);
         self.silences[channel].on_renewal(env, clock, live.term());
         self.table.mark_changed(id);
     }
 
-    fn end(&mut self, env: &mut Env, id: &Name, since: Since, expired: bool, trace: Option<Name>) {
+    fn end(&mut self, env: &mut Env, id: &Name, since: Since, how: Ending, trace: Option<Name>) {
         let live = self.table.live(id);
         // If the bridge is off for the moment, it must still learn of this end when it is back.
         let awaits_bridge =
             self.config.has_bridge() || live.is_some_and(|live| live.channel == Channel::Bridged);
-        self.table.begin_or_end(
-            id,
-            State::Ending { seconds: live.map(|live| live.seconds), awaits_bridge },
-            since,
-        );
+        let keep_seconds = live.map_or(0, |live| live.options.keep_seconds);
+        let keeps = keep_seconds > 0 && how != Ending::Released && !awaits_bridge;
+        let kept_until = keeps.then(|| self.clock.now() + Duration::from_secs(keep_seconds.into()));
+        let has_been_reported = self.table.state(id).is_some_and(State::is_kept);
+        let seconds = live.map(|live| live.seconds);
+        self.table.begin_or_end(id, State::Ending { seconds, awaits_bridge, kept_until }, since);
         if self.config.has_bridge() {
             self.bridge_events
                 .push_back(BridgeEvent::Ending { lease: id.clone(), trace: trace.clone() });
         }
-        env.report(Notice::LeaseEnded { lease: id.clone(), expired, trace });
+        if !has_been_reported {
+            env.report(Notice::LeaseEnded {
+                lease: id.clone(),
+                expired: how == Ending::Expired,
+                trace,
+            });
+        }
     }
 
     /// Checks that a new lease may have an id that no live one has.
@@ -349,12 +478,16 @@ impl Leases {
     }
 
     fn check_room(&self, id: &str) -> Result<(), Cause> {
-        if self.table.len() < LEASES_MAX || self.table.state(id).is_some() {
+        let most = self.store.backend().records_max();
+        if self.table.len() < most || self.table.state(id).is_some() {
             return Ok(());
         }
         Err(Cause::new(
             Reason::Overloaded,
-            format!("there are {LEASES_MAX} leases, live or ended within the hour"),
+            format!(
+                "there are {most} leases, live or ended within the hour, which is all that ebb keeps in {}",
+                self.store.backend().name()
+            ),
         ))
     }
 
@@ -366,8 +499,10 @@ impl Leases {
     /// Whether ending the lease again would add nothing. Behind a bridge, its client may have been
     /// given new things since the last release.
     fn second_end_is_redundant(&self, id: &str) -> bool {
-        matches!(self.table.state(id), Some(State::Ending { .. } | State::Ended(_)))
-            && (!self.config.has_bridge() || self.awaits_bridge(id))
+        matches!(
+            self.table.state(id),
+            Some(State::Ending { .. } | State::Kept(_) | State::Ended(_))
+        ) && (!self.config.has_bridge() || self.awaits_bridge(id))
     }
 
     fn default_term(&self) -> NonZeroU32 {
@@ -377,25 +512,12 @@ impl Leases {
 
     fn forget_all(&mut self, env: &mut Env, cause: &Cause) {
         self.table = Table::default();
+        self.renewed.clear();
         self.bridge_events.push_back(BridgeEvent::SteppedDown);
         for channel in Channel::ALL {
             self.silences[channel].end(env, "this ebb no longer holds expiry back");
         }
         self.fail_callers(env, cause);
-    }
-
-    fn write_due(&self, bridge: &impl Bridge) -> Option<Time> {
-        let unwritten = self.table.unwritten();
-        if self.table.has_urgent_write()
-            || unwritten >= Batch::LEASES_MAX
-            || bridge.has_keys_to_discard()
-        {
-            Some(Time::ZERO)
-        } else if unwritten > 0 {
-            Some(self.next_renewal_write)
-        } else {
-            None
-        }
     }
 
     fn next_turn(&self, env: &Env, bridge: &impl Bridge, leaving: bool) -> Time {
@@ -415,38 +537,6 @@ impl Leases {
             .filter(|&at| at > env.now)
             .chain(review)
             .fold(next_second, Time::min)
-    }
-
-    fn write(
-        &mut self,
-        env: &mut Env,
-        bridge: &mut impl Bridge,
-        leaving: bool,
-        holds_anything: HoldsAnything<'_>,
-    ) {
-        let mut batch = Batch::default();
-        while batch.has_room_for_a_lease()
-            && let Some((id, record)) =
-                self.table.next_write(self.clock.now(), self.config.has_bridge(), holds_anything)
-        {
-            batch.consumed.extend(bridge.take_key_consumed_by(&id));
-            batch.leases.push((id, record));
-        }
-        let room = batch.room();
-        batch.consumed.extend(std::iter::from_fn(|| bridge.take_key_to_discard()).take(room));
-        let leader = Leader {
-            holder: None,
-            clock_ms: self.clock.now().into(),
-            direct: self.silences.direct.stored(),
-            bridged: self.silences.bridged.stored(),
-            bridge: bridge.checkpoint(self.table.writes_begun()),
-            restored_ms: self.restore.at.map(Into::into),
-        };
-        if !batch.leases.is_empty() {
-            self.next_renewal_write = env.now + RENEWAL_GAP;
-        }
-        let resigns = leaving && batch.leases.is_empty();
-        self.store.write(env, leader, batch, resigns);
     }
 
     fn on_written(&mut self, env: &mut Env, id: &Name, record: Option<Record>, revision: i64) {

@@ -83,7 +83,9 @@ impl Restore {
                 let deadline = live.deadline.max(restored + live.term() + live.term() / 50);
                 table.set(id, State::Live(Live { deadline, ..live }));
             }
-            (_, Some(Record::Ended { ended_ms, .. })) if Time::from(ended_ms) < restored => {
+            (_, Some(Record::Ended { ended_ms, .. } | Record::Kept { ended_ms, .. }))
+                if Time::from(ended_ms) < restored =>
+            {
                 drop_end(table, id)
             }
             _ => {}

@@ -11,7 +11,7 @@ use slab::Slab;
 use super::record::{Record, Since};
 use super::{HoldsAnything, WINDOW};
 use crate::api::Name;
-use crate::{CallId, Time};
+use crate::{CallId, LeaseOptions, Time};
 
 /// How long the record of an end is kept, for objects that get the lease's label late.
 const REMEMBERED: Duration = Duration::from_secs(3600);
@@ -35,6 +35,8 @@ pub(super) struct Table {
     changed: Vec<Name>,
     /// The number of live leases.
     pub(super) live: PerChannel<usize>,
+    /// How many of those are renewed by use.
+    pub(super) renewed_on_use: usize,
 }
 
 /// How a lease's renewals reach ebb. Each channel can fail on its own.
@@ -93,7 +95,11 @@ pub(super) enum State {
     Ending {
         seconds: Option<NonZeroU32>,
         awaits_bridge: bool,
+        /// It is to become [`Self::Kept`], and not [`Self::Ended`].
+        kept_until: Option<Time>,
     },
+    /// It has ended, and what it held is released at this time.
+    Kept(Time),
     Ended(Ended),
     /// Its key is about to be deleted.
     Forgetting,
@@ -131,6 +137,7 @@ pub(super) struct Live {
     pub(super) deadline: Time,
     pub(super) nonce: u64,
     pub(super) channel: Channel,
+    pub(super) options: LeaseOptions,
     /// The term and the ceiling that are in the store.
     pub(super) stored: Option<(NonZeroU32, Time)>,
 }
@@ -150,6 +157,18 @@ impl Live {
         self.stored.is_some_and(|(seconds, ceiling)| {
             seconds == self.seconds && self.needs(clock) <= ceiling
         })
+    }
+
+    /// Its record, with a ceiling that allows for a renewal at this time.
+    fn record(self, renewed_at: Time, since: Since) -> Record {
+        Record::Live {
+            ttl_seconds: self.seconds,
+            ceiling_ms: self.ceiling(renewed_at).into(),
+            nonce: self.nonce,
+            is_bridged: self.channel == Channel::Bridged,
+            since,
+            options: self.options,
+        }
     }
 
     /// The ceiling that a renewal needs now. It has a margin, because a successor's clock may run up to 1% fast.
@@ -172,12 +191,13 @@ impl Live {
 impl State {
     pub(super) fn stored(record: Option<Record>) -> Self {
         match record {
-            Some(Record::Live { ttl_seconds, ceiling_ms, nonce, is_bridged, .. }) => {
+            Some(Record::Live { ttl_seconds, ceiling_ms, nonce, is_bridged, options, .. }) => {
                 Self::Live(Live {
                     channel: if is_bridged { Channel::Bridged } else { Channel::Direct },
                     seconds: ttl_seconds,
                     deadline: ceiling_ms.into(),
                     nonce,
+                    options,
                     stored: Some((ttl_seconds, ceiling_ms.into())),
                 })
             }
@@ -189,6 +209,7 @@ impl State {
                     holdings: holding.into(),
                 })
             }
+            Some(Record::Kept { until_ms, .. }) => Self::Kept(until_ms.into()),
             None => Self::Unreadable,
         }
     }
@@ -201,9 +222,15 @@ impl State {
         )
     }
 
+    /// Whether it has ended, or is ending, without being released.
+    pub(super) fn is_kept(self) -> bool {
+        matches!(self, Self::Kept(_) | Self::Ending { kept_until: Some(_), .. })
+    }
+
     fn review_at(self) -> Time {
         match self {
             Self::Live(live) => live.deadline,
+            Self::Kept(until) => until,
             Self::Ended(ended) => ended.forget_at,
             Self::Ending { .. } | Self::Forgetting | Self::Unreadable => Time::NEVER,
         }
@@ -257,8 +284,10 @@ impl Table {
 
     /// Handles a key that was last written at this revision.
     pub(super) fn load(&mut self, id: &Name, record: Option<Record>, revision: i64) {
-        let since =
-            record.and_then(|(Record::Live { since, .. } | Record::Ended { since, .. })| since);
+        let since = match record {
+            Some(Record::Live { since, .. } | Record::Ended { since, .. }) => since,
+            _ => None,
+        };
         let mut state = State::stored(record);
         if let State::Ended(Ended { holdings: holdings @ Holdings::None, .. }) = &mut state {
             *holdings = Holdings::NoneBeforeTakeover;
@@ -287,9 +316,11 @@ impl Table {
         let lease = &mut self.leases[slot as usize];
         if let State::Live(before) = std::mem::replace(&mut lease.state, state) {
             self.live[before.channel] -= 1;
+            self.renewed_on_use -= usize::from(before.options.renew_on_use);
         }
         if let State::Live(after) = state {
             self.live[after.channel] += 1;
+            self.renewed_on_use += usize::from(after.options.renew_on_use);
         }
         let wanted = state.review_at();
         if wanted < lease.review || wanted == Time::NEVER {
@@ -343,14 +374,11 @@ impl Table {
             lease.began_or_ended = false;
             let since = if with_since { lease.since } else { None };
             let record = match lease.state {
-                State::Live(live) => Some(Record::Live {
-                    ttl_seconds: live.seconds,
-                    ceiling_ms: live.ceiling(clock).into(),
-                    nonce: live.nonce,
-                    is_bridged: live.channel == Channel::Bridged,
-                    since,
-                }),
-                State::Ending { seconds, awaits_bridge } => Some(Record::Ended {
+                State::Live(live) => Some(live.record(clock, since)),
+                State::Ending { kept_until: Some(until), .. } | State::Kept(until) => {
+                    Some(Record::Kept { ended_ms: clock.into(), until_ms: until.into() })
+                }
+                State::Ending { seconds, awaits_bridge, kept_until: None } => Some(Record::Ended {
                     ttl_seconds: seconds,
                     ended_ms: clock.into(),
                     awaits_bridge,
@@ -374,6 +402,13 @@ impl Table {
         }
     }
 
+    /// A record that covers an earlier renewal of a live lease. It is for a store in which that costs nothing more.
+    pub(super) fn record_of_renewal(&self, id: &str, renewed_at: Time) -> Option<Record> {
+        let lease = self.get(id).filter(|lease| !lease.unwritten)?;
+        let State::Live(live @ Live { stored: Some(_), .. }) = lease.state else { return None };
+        Some(live.record(renewed_at, None))
+    }
+
     /// Notes that a write is durable, and returns the callers who waited for it.
     pub(super) fn on_written(
         &mut self,
@@ -386,11 +421,13 @@ impl Table {
         };
         lease.since.get_or_insert(revision);
         match (lease.state, record) {
-            (State::Live(live), Some(Record::Live { ttl_seconds, ceiling_ms, .. })) => {
+            (State::Live(live), Some(Record::Live { ttl_seconds, ceiling_ms, options, .. }))
+                if options == live.options =>
+            {
                 let stored = Some((ttl_seconds, ceiling_ms.into()));
                 lease.state = State::Live(Live { stored, ..live });
             }
-            (State::Ending { .. }, Some(Record::Ended { .. })) => {
+            (State::Ending { .. }, Some(Record::Kept { .. } | Record::Ended { .. })) => {
                 _ = self.set(id, State::stored(record))
             }
             (State::Forgetting, None) if !lease.unwritten => {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Core;
+use super::leases::leases_are_off;
 use super::shutdown::{Stage, shutting_down};
 use crate::election::{Role, cut_off, no_leader};
 use crate::leases::LeaseCall;
@@ -36,9 +37,11 @@ impl Core {
 
     pub(super) fn can_answer_as_leader(&self, call: &Call) -> bool {
         let cx = &self.cx;
-        let needs_leases =
-            matches!(call, Call::Lease { .. } | Call::Leases { .. } | Call::Pat { .. });
-        let is_loading_leases = self.leases.is_some()
+        let needs_leases = matches!(
+            call,
+            Call::Lease { .. } | Call::Leases { .. } | Call::Holdings(_) | Call::Pat { .. }
+        );
+        let is_loading_leases = self.leases.as_ref().is_some_and(|leases| !leases.is_dormant())
             && cx.leases_known_until <= cx.env.now
             && cx.env.now - self.role_since < LOADING_MAX;
         cx.role.writes() && !(needs_leases && is_loading_leases)
@@ -52,8 +55,6 @@ impl Core {
 
     fn dispatch(&mut self, id: CallId, call: Call) -> Result<(), Cause> {
         let Self { cx, functions, services, leases, yuanrong, .. } = self;
-        let leases_are_off =
-            || Cause::new(Reason::BadCall, "leases are off; start ebb with --etcd");
         match call {
             _ if self.stage == Stage::Exited => return Err(shutting_down()),
             _ if page_size(&call).is_some_and(|size| !(1..=PAGE_MAX).contains(&size)) => {
@@ -80,15 +81,11 @@ impl Core {
             | Call::Describe(_)
             | Call::List { .. } => functions.on_call(cx, id, call),
             Call::Lease { id: lease, operation, nonce, trace } => {
-                let call = LeaseCall { id: lease, operation, nonce, trace };
-                let holds_anything =
-                    |lease: &str| functions.may_be_held_by(&cx.kube, &cx.namespaces, lease);
-                leases.as_mut().ok_or_else(leases_are_off)?.on_call(
-                    &mut cx.env,
-                    id,
-                    &call,
-                    &holds_anything,
-                )?;
+                self.on_lease_call(id, LeaseCall { id: lease, operation, nonce, trace })?;
+            }
+            Call::Holdings(lease) => {
+                let report = self.describe_holdings(&lease)?;
+                self.cx.env.answer(id, report);
             }
             Call::Leases { after, limit } => {
                 let page =

@@ -4,6 +4,7 @@
 
 mod calls;
 mod leadership;
+mod leases;
 mod namespaces;
 mod policy;
 mod shutdown;
@@ -18,6 +19,7 @@ use crate::concurrency::Concurrency;
 use crate::context::Context;
 use crate::election::{Followers, Replica, Role};
 use crate::groups::Groups;
+use crate::holdings::{Holdings, Warnings};
 use crate::kube::{Event, Kube};
 use crate::leases::Leases;
 use crate::namespaces::Namespaces;
@@ -41,6 +43,8 @@ pub struct Core {
     services: Services,
     /// This is `None` if leases are off, and on a follower.
     leases: Option<Leases>,
+    holdings: Holdings,
+    warnings: Warnings,
     yuanrong: Yuanrong,
     /// This is `None` if there is only one replica.
     replica: Option<Replica>,
@@ -56,9 +60,14 @@ impl Core {
         let yuanrong = Yuanrong::new(config.leases.as_ref());
         let election =
             config.replica.as_ref().map(|it| (Kind::Lease, Some(it.lease.namespace.clone())));
+        let lease_store = config.leases.as_ref().and_then(|it| it.in_kubernetes.as_ref());
+        let lease_store = lease_store.map(|name| (Kind::LeaseFence, Some(name.namespace.clone())));
         let mut kube = Kube::new(&config);
-        for (kind, namespace) in
-            fission::watches(&config).into_iter().chain(yuanrong.watch()).chain(election)
+        for (kind, namespace) in fission::watches(&config)
+            .into_iter()
+            .chain(yuanrong.watch())
+            .chain(election)
+            .chain(lease_store)
         {
             kube.watch(&mut env, kind, namespace);
         }
@@ -73,7 +82,7 @@ impl Core {
                 config.leases.clone().map(|config| Leases::new(&mut env, config, 0)),
             ),
         };
-        let cx = Context {
+        let mut cx = Context {
             config,
             env,
             kube,
@@ -88,6 +97,8 @@ impl Core {
             prober: Prober::default(),
         };
         let mut core = Self {
+            holdings: Holdings::new(&mut cx),
+            warnings: Warnings::default(),
             cx,
             functions: Functions::new(now),
             services,
@@ -113,6 +124,8 @@ impl Core {
         self.work_on_relayed_calls();
         self.work_on_pats();
         self.work_on_workloads();
+        self.holdings.send_requests(&mut self.cx);
+        self.warnings.send_requests(&mut self.cx);
         // That work may have answered the last caller, and the leases can then be handed over.
         if self.is_leaving() {
             self.work_on_leases();
@@ -197,7 +210,7 @@ impl Core {
                 services.hang_up(cx, id);
                 yuanrong.pats.iter_mut().for_each(|pats| pats.hang_up(cx, id));
                 replica.iter_mut().for_each(|replica| replica.relay.hang_up(&mut cx.env, id));
-                leases.iter_mut().for_each(|leases| leases.hang_up(&mut cx.env, id));
+                leases.iter_mut().for_each(|leases| _ = leases.hang_up(&mut cx.env, id));
             }
             Input::Connected(id) => {
                 functions.on_connected(id);
@@ -219,38 +232,6 @@ impl Core {
                 (None, None) => {}
             },
             Input::Shutdown => self.begin_shutdown(),
-        }
-    }
-
-    /// Joins the leases to what they hold. The leases learn whether anything is still held, and the
-    /// functions learn the state of their leases.
-    fn work_on_leases(&mut self) {
-        let leaving = self.is_leaving() || !self.cx.role.writes();
-        let Self {
-            cx,
-            functions,
-            leases: Some(leases),
-            yuanrong,
-            stage: Stage::Starting | Stage::Serving | Stage::Draining { .. },
-            ..
-        } = self
-        else {
-            while self.functions.poll_lease_to_check().is_some() {}
-            return;
-        };
-        yuanrong.work_with(&mut cx.env, leases, leaving, &|lease| {
-            functions.may_be_held_by(&cx.kube, &cx.namespaces, lease)
-        });
-
-        let known_before = std::mem::replace(&mut cx.leases_known_until, leases.serving_until());
-        let had_lapsed = known_before != cx.leases_known_until
-            && known_before.min(cx.leases_known_until) <= cx.env.now;
-        if leases.poll_all_changed() || had_lapsed {
-            functions.check_all_leases();
-        }
-        while let Some(lease) = leases.poll_changed().or_else(|| functions.poll_lease_to_check()) {
-            leases.note_holdings(&lease, functions.is_held_by(&lease));
-            functions.set_lease_state(cx, &lease, leases.state(&lease));
         }
     }
 
@@ -293,6 +274,10 @@ impl Core {
             if let Some(replica) = &mut self.replica {
                 replica.on_event(&mut self.cx.env, &event);
             }
+            if let Some(leases) = &mut self.leases {
+                leases.on_kubernetes_event(&mut self.cx.env, &event);
+            }
+            self.holdings.on_event(&mut self.cx, &event);
             self.functions.on_event(&mut self.cx, &event);
             while let Some((name, asked)) = self.functions.poll_named_service() {
                 self.services.on_named_service(name, asked);
@@ -308,6 +293,7 @@ impl Core {
                 Timer::VersionCheck
                 | Timer::Reflector(_)
                 | Timer::Problems
+                | Timer::Discovery
                 | Timer::CatchUpAfterFreeze => {
                     cx.kube.on_timer(&mut cx.env, timer);
                     self.deliver_events();
@@ -343,6 +329,8 @@ impl Core {
                 | Timer::ServiceDrain
                 | Timer::PatBudget
                 | Timer::Leases
+                | Timer::Holdings
+                | Timer::LeaseWarnings
                 | Timer::Frontend
                 | Timer::LeaseEvents
                 | Timer::Instances

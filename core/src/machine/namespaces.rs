@@ -33,7 +33,7 @@ impl Core {
     }
 
     fn change_scope(&mut self, namespace: &Name, before: Scope, after: Scope) {
-        let Self { cx, functions, services, .. } = self;
+        let Self { cx, functions, services, holdings, .. } = self;
         if after.is_member && !before.is_member {
             cx.kube.await_rights(cx.env.now, namespace);
         }
@@ -41,6 +41,9 @@ impl Core {
             (false, true) => fission::watch(cx, namespace),
             (true, false) => functions.let_go(cx, namespace),
             _ => {}
+        }
+        if after.is_member != before.is_member {
+            holdings.on_membership(cx, namespace, after.is_member);
         }
         services.on_scope_change(cx, namespace, before, after);
         if after == Scope::default() {

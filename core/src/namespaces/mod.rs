@@ -193,7 +193,7 @@ impl Namespaces {
                 self.dirty.extend(self.unsettled.take(namespace));
             }
             Event::FreshnessChanged(None) => self.reconsider_unsettled(),
-            Event::Unfiltered(..) => {}
+            Event::Unfiltered(..) | Event::Discovered(_) | Event::Leased(..) => {}
         }
         None
     }

@@ -187,8 +187,13 @@ fn is_own_annotation(key: &str) -> bool {
         || service::reads_annotation(key)
         || policy::keys::SHARED.contains(&key)
         || [FollowConfig::MANAGED_BY, DELETION_COST].contains(&key)
-        || [yuanrong::IDLE_PODS, election::ETCD_REVISION, crate::sources::named::ASKS_FOR_SERVICE]
-            .contains(&key)
+        || [
+            yuanrong::IDLE_PODS,
+            election::ETCD_REVISION,
+            crate::leases::LEADER_ANNOTATION,
+            crate::sources::named::ASKS_FOR_SERVICE,
+        ]
+        .contains(&key)
 }
 
 #[cfg(test)]

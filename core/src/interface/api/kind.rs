@@ -29,6 +29,13 @@ pub enum Kind {
     Namespace,
     /// It belongs to no namespace, so its `metadata.namespace` is empty.
     FissionTenant,
+    /// The kind that [`Request::discovered`](super::Request::discovered) describes. Only the objects with
+    /// the label `ebb/lease` are listed, and only their metadata.
+    Discovered,
+    /// The `Lease` that says which process keeps the client leases in the cluster's API.
+    LeaseFence,
+    /// The ConfigMap that holds those leases. Its `data` is moved under `spec`.
+    LeaseTable,
 }
 
 pub(crate) struct Descriptor {
@@ -88,6 +95,12 @@ impl Kind {
                 selector: Some(("ebb/election", "true")),
                 ..of("coordination.k8s.io/v1", "leases")
             },
+            Self::Discovered => Descriptor { is_metadata_only: true, ..of("", "leased objects") },
+            Self::LeaseFence => Descriptor {
+                selector: Some(("ebb/lease-store", "true")),
+                ..of("coordination.k8s.io/v1", "leases")
+            },
+            Self::LeaseTable => of("v1", "configmaps"),
         }
     }
 
@@ -102,13 +115,21 @@ impl Kind {
     }
 
     /// Gives an object, or a patch of one, the shape of an [`Object`](super::Object). An EndpointSlice has
-    /// its fields at the top, and they are moved under `spec`. Any other kind is left as it is.
+    /// its fields at the top, as a ConfigMap has, and they are moved under `spec`. Any other kind is left as it is.
     pub fn with_spec(self, mut json: Value) -> Value {
-        if let (Self::EndpointSlice, Value::Object(fields)) = (self, &mut json) {
-            let moved = ["addressType", "endpoints", "ports"].map(|key| fields.remove_entry(key));
-            fields.insert("spec".into(), Value::Object(moved.into_iter().flatten().collect()));
+        if let (keys @ [_, ..], Value::Object(fields)) = (self.fields_beside_spec(), &mut json) {
+            let moved = keys.iter().filter_map(|&key| fields.remove_entry(key)).collect();
+            fields.insert("spec".into(), Value::Object(moved));
         }
         json
+    }
+
+    pub(super) fn fields_beside_spec(self) -> &'static [&'static str] {
+        match self {
+            Self::EndpointSlice => &["addressType", "endpoints", "ports"],
+            Self::LeaseTable => &["data"],
+            _ => &[],
+        }
     }
 
     pub(crate) fn api_version(self) -> &'static str {

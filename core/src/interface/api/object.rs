@@ -100,6 +100,15 @@ pub struct Metadata {
     pub manager: Option<Name>,
 }
 
+impl Metadata {
+    /// It may be a Secret's, so its annotations and its other labels are dropped.
+    fn of_leased_object(self) -> Self {
+        let lease = self.labels.get_key_value(LEASE_LABEL);
+        let labels = Labels::from_iter(lease.map(|(key, id)| (key.clone(), id.clone())));
+        Self { labels: labels.into(), annotations: Arc::default(), ..self }
+    }
+}
+
 impl Object {
     /// Its namespace and name.
     pub fn name(&self) -> ObjectName {
@@ -109,6 +118,9 @@ impl Object {
     /// Drops what must not reach the core, a log or a recording.
     #[must_use]
     pub fn narrowed(mut self, kind: Kind) -> Self {
+        if kind == Kind::Discovered {
+            return Self { metadata: self.metadata.of_leased_object(), ..Self::default() };
+        }
         if kind.descriptor().is_metadata_only || kind == Kind::Event {
             // Even an annotation can hold a Secret's data.
             let Metadata { namespace, name, uid, resource_version, .. } = self.metadata;
@@ -143,9 +155,9 @@ impl Object {
             #[serde(borrow)]
             status: Option<&'a RawValue>,
         }
-        if kind == Kind::EndpointSlice {
-            let slice = Self::deserialize(kind.with_spec(serde_json::from_slice(json)?))?;
-            return Ok(slice.narrowed(kind));
+        if !kind.fields_beside_spec().is_empty() {
+            let object = Self::deserialize(kind.with_spec(serde_json::from_slice(json)?))?;
+            return Ok(object.narrowed(kind));
         }
         // A part nested too deeply to parse spoils its own object, never the list that it is in.
         let parse = |part: Option<&RawValue>| {
@@ -156,6 +168,9 @@ impl Object {
         Ok(Self { metadata, spec: parse(spec), status: parse(status) }.narrowed(kind))
     }
 }
+
+/// Its value is the id of the lease that holds the object.
+pub(crate) const LEASE_LABEL: &str = "ebb/lease";
 
 /// Istio's ambient mode adds no container to a pod, and marks it with this annotation.
 pub(crate) const AMBIENT_MESH: &str = "ambient.istio.io/redirection";
@@ -226,6 +241,13 @@ pub(crate) fn is_dns_label(text: &str) -> bool {
 
 pub(crate) fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_dns_part)
+}
+
+pub(crate) fn is_label_value(id: &str) -> bool {
+    let ends = [id.chars().next(), id.chars().next_back()];
+    id.len() <= 63
+        && ends.into_iter().flatten().all(|end| end.is_ascii_alphanumeric())
+        && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 fn is_dns_part(text: &str) -> bool {

@@ -1,12 +1,13 @@
 //! A request to the API server, and its HTTP form.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{FIELD_MANAGER, Kind, Name, Version};
+use super::{ApiResource, FIELD_MANAGER, Kind, LEASE_LABEL, Name, Version, discovery};
 
 /// Names a [`Request`] in its responses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -25,6 +26,9 @@ pub struct Request {
     /// It concerns any object of its kind, and not only those with the label of [`Kind::selector`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unfiltered: bool,
+    /// This is set if the kind is [`Kind::Discovered`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub discovered: Option<Arc<ApiResource>>,
 }
 
 /// What a [`Request`] does. Lists and watches are filtered by [`Request::selector`].
@@ -54,6 +58,9 @@ pub enum Verb {
     PodEvents { uid: Name },
     /// Reads the objects that have this label, past any cache. They arrive as a list of one page does.
     Select { label: Name, value: Name },
+    /// Looks for the kinds of these names, in Kubernetes' core group or else in all the others. The request's
+    /// own kind and namespace play no part.
+    Discover { names: Vec<Name>, in_core_group: bool },
 }
 
 /// A part of an object that has its own path and permissions.
@@ -70,7 +77,7 @@ pub enum Subresource {
 impl Request {
     /// Puts a request together.
     pub fn new(kind: Kind, namespace: Option<Name>, verb: Verb) -> Self {
-        Self { kind, namespace, verb, unfiltered: false }
+        Self { kind, namespace, verb, unfiltered: false, discovered: None }
     }
 
     /// The key and the value of the label by which it is filtered, if it is a list or a watch.
@@ -102,6 +109,7 @@ impl Request {
             | Verb::DeleteWithin { name, .. } => Some(name),
             Verb::Create { object } => object["metadata"]["name"].as_str(),
             Verb::Release
+            | Verb::Discover { .. }
             | Verb::List { .. }
             | Verb::Watch { .. }
             | Verb::PodEvents { .. }
@@ -109,11 +117,13 @@ impl Request {
         }
     }
 
-    /// The verb and the resource, as an RBAC rule has them.
+    /// The verb and the resource, as an RBAC rule has them. A discovered kind is not named.
     pub fn permission(&self) -> (&'static str, &'static str) {
         let resource = self.kind.plural();
         match self.verb {
             Verb::Release => ("get", "/version"),
+            Verb::Discover { in_core_group: true, .. } => ("get", "/api"),
+            Verb::Discover { in_core_group: false, .. } => ("get", "/apis"),
             Verb::Get { .. } => ("get", resource),
             Verb::List { .. } | Verb::PodEvents { .. } | Verb::Select { .. } => ("list", resource),
             Verb::Watch { .. } => ("watch", resource),
@@ -130,6 +140,12 @@ impl Request {
         }
     }
 
+    /// The same, for messages.
+    pub(crate) fn named_permission(&self) -> (&'static str, Name) {
+        let (verb, resource) = self.permission();
+        (verb, self.discovered.as_ref().map_or(resource.into(), |it| it.to_string().into()))
+    }
+
     /// When to give up, and report [`Outcome::Unknown`](super::Outcome::Unknown).
     /// A watch that has opened by then gets its own `seconds` on top.
     pub fn timeout(&self) -> Duration {
@@ -137,6 +153,7 @@ impl Request {
             Verb::List { .. } => 60,
             // A leader must have time for a second try.
             _ if self.kind == Kind::Lease => 3,
+            _ if matches!(self.kind, Kind::LeaseFence | Kind::LeaseTable) => 2,
             _ => 15,
         })
     }
@@ -145,6 +162,7 @@ impl Request {
     pub fn method(&self) -> &'static str {
         match self.verb {
             Verb::Release
+            | Verb::Discover { .. }
             | Verb::Get { .. }
             | Verb::List { .. }
             | Verb::Watch { .. }
@@ -160,11 +178,17 @@ impl Request {
     pub fn path(&self) -> String {
         let escape =
             |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
-        let version = self.kind.api_version();
+        let (version, plural) = match &self.discovered {
+            Some(resource) => (&*resource.api_version, &*resource.plural),
+            None => (self.kind.api_version(), self.kind.plural()),
+        };
         let root = if version.contains('/') { "apis" } else { "api" };
         let mut filter = String::from_iter(
             self.selector().map(|(key, value)| format!("&labelSelector={key}%3D{value}")),
         );
+        if self.kind == Kind::Discovered {
+            filter = format!("&labelSelector={LEASE_LABEL}");
+        }
         let mut scope = String::new();
         match self.namespace.as_deref().map(escape) {
             // With this selector, a role can grant the watch of one Namespace by its name.
@@ -174,11 +198,11 @@ impl Request {
             Some(name) => scope = format!("/namespaces/{name}"),
             None => {}
         }
-        let all = format!("/{root}/{version}{scope}/{}", self.kind.plural());
+        let all = format!("/{root}/{version}{scope}/{plural}");
         // Without strict validation the server would drop a misspelt field in silence.
         let writer = format!("fieldManager={FIELD_MANAGER}&fieldValidation=Strict");
         match &self.verb {
-            Verb::Release => "/version".to_owned(),
+            Verb::Release | Verb::Discover { .. } => self.permission().1.to_owned(),
             Verb::Get { name } | Verb::Delete { name, .. } | Verb::DeleteWithin { name, .. } => {
                 format!("{all}/{}", escape(name))
             }
@@ -210,6 +234,9 @@ impl Request {
     /// The HTTP headers, credentials aside.
     pub fn headers(&self) -> [(&'static str, &'static str); 2] {
         let accept = match self.verb {
+            Verb::Discover { .. } => discovery::ACCEPT,
+            // The reply is a Status, or else the object, which is not read.
+            Verb::Delete { .. } if self.kind == Kind::Discovered => "application/json",
             _ if !self.kind.descriptor().is_metadata_only => "application/json",
             Verb::List { .. } | Verb::Select { .. } => {
                 "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"

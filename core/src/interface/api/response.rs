@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::rejection::Status;
-use super::{Object, Rejection, Request, Verb, Version};
+use super::{ApiResource, Name, Object, Rejection, Request, Verb, Version};
 
 /// One piece of the API server's answer to a [`Request`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +30,8 @@ pub enum Response {
     Bookmark(Version),
     /// The request is over.
     Done(Outcome),
+    /// Each name that was looked for, with each kind that answers to it.
+    Discovered(Vec<(Name, ApiResource)>),
 }
 
 /// How a request ended.
@@ -127,6 +129,9 @@ impl Request {
             Verb::Release => {
                 let Release { git_version } = serde_json::from_slice(body)?;
                 (Some(Response::Release(git_version)), None, None)
+            }
+            Verb::Discover { ref names, .. } => {
+                (Some(Response::Discovered(super::discovery::decode(names, body)?)), None, None)
             }
             Verb::List { .. } | Verb::Select { .. } => {
                 let Page { metadata, items } = serde_json::from_slice(body)?;

@@ -3,11 +3,15 @@
 //! Every transaction rewrites the leader key, on condition that it is still at the revision that
 //! the last one left. So transactions form one chain: a late one cannot land after a later one, nor
 //! an old leader's after a new leader's.
+//!
+//! A leader with no lease to keep may resign, and mark the key as idle. The fence is then *dormant*: nobody
+//! writes it until some process [needs](Fence::wake) the leases again, and takes over as usual.
 
 use std::time::Duration;
 
-use super::record::{self, Leader};
-use crate::api::{Name, RequestId};
+use super::backend::Backend;
+use super::record::{self, Closed, Leader};
+use crate::api::{Name, Object, RequestId};
 use crate::base::{Backoff, Env};
 use crate::etcd::{Bytes, Entry, Reply, Request};
 use crate::{Notice, Time};
@@ -23,6 +27,7 @@ const RETRY: Backoff =
     Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(1) };
 
 pub(super) struct Fence {
+    pub(super) backend: Backend,
     key: Bytes,
     name: Name,
     role: Role,
@@ -35,8 +40,11 @@ pub(super) struct Fence {
     /// The transaction that is in flight or in doubt. It is sent again unchanged until its fate is known.
     unsettled: Option<Request>,
     in_flight: Option<(RequestId, Time)>,
+    /// This process takes over even a fence that is idle.
+    is_wanted: bool,
     due: Time,
     failures: u32,
+    failed_loads: u32,
     serving_until: Time,
     /// What was last logged of its state.
     logged: Option<Notice>,
@@ -48,8 +56,17 @@ enum Role {
     /// The leader key cannot be read, so there is no clock to carry on from.
     Blocked,
     Leading,
-    Resigning,
+    /// With a record, it is about to stand by as the fence goes idle. With none, it is leaving for good.
+    Resigning(Option<Leader>),
     Resigned,
+}
+
+/// What a transaction does with the lead.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::leases) enum Lead {
+    Keep,
+    Rest,
+    Leave,
 }
 
 pub(super) enum FenceEvent {
@@ -67,19 +84,23 @@ pub(super) enum FenceEvent {
 
 impl Fence {
     /// `known_revision` is a revision that an earlier leader is known to have written, or 0.
-    pub(super) fn new(env: &mut Env, key: String, known_revision: i64) -> Self {
+    pub(super) fn new(env: &mut Env, backend: Backend, key: String, known_revision: i64) -> Self {
+        let may_be_idle = backend.is_kubernetes();
         Self {
+            backend,
+            is_wanted: !may_be_idle,
             key: key.into(),
             name: format!("{:016x}", env.random.u64(..)).into(),
             role: Role::Standby(Leader::default()),
             // If there was a leader, an absent key must be noticed and not simply taken.
-            revision: if known_revision > 0 { NO_REVISION } else { 0 },
+            revision: if known_revision > 0 || may_be_idle { NO_REVISION } else { 0 },
             known_revision,
             has_gone_back: false,
             unsettled: None,
             in_flight: None,
             due: env.now,
             failures: 0,
+            failed_loads: 0,
             serving_until: Time::ZERO,
             logged: None,
         }
@@ -100,9 +121,29 @@ impl Fence {
         matches!(self.role, Role::Leading) && self.unsettled.is_none()
     }
 
+    /// Whether no lease is live, as far as this process knows, and it has no need to take over.
+    pub(super) fn is_dormant(&self) -> bool {
+        !self.is_wanted
+            && matches!(
+                self.role,
+                Role::Standby(Leader { idle: true, .. }) | Role::Resigning(Some(_))
+            )
+    }
+
+    /// Whether it is dormant no longer, because another process has had a use for the leases.
+    pub(super) fn is_woken_by(&self, fence: &Object) -> bool {
+        self.is_dormant()
+            && matches!(&self.backend, Backend::Kubernetes(it) if it.is_taken_after(self.revision, fence))
+    }
+
+    pub(super) fn wake(&mut self) {
+        self.is_wanted = true;
+    }
+
     /// When it next has something of its own to send.
     pub(super) fn due(&self) -> Option<Time> {
-        if self.in_flight.is_some() || matches!(self.role, Role::Resigned) {
+        let is_resting = self.is_dormant() && self.unsettled.is_none();
+        if self.in_flight.is_some() || is_resting || matches!(self.role, Role::Resigned) {
             None
         } else {
             Some(self.due)
@@ -111,7 +152,7 @@ impl Fence {
 
     /// Whether there is nothing to hand over, or no way to.
     pub(super) fn is_done(&self) -> bool {
-        self.failures > 0 || !matches!(self.role, Role::Leading | Role::Resigning)
+        self.failures > 0 || !matches!(self.role, Role::Leading | Role::Resigning(_))
     }
 
     pub(super) fn why_unavailable(&self) -> String {
@@ -120,8 +161,8 @@ impl Fence {
             (_, Role::Standby(_)) if self.revision > 0 => {
                 "another ebb holds the leases, or has just held them".into()
             }
-            (_, Role::Resigning | Role::Resigned) => "ebb is shutting down".into(),
-            _ => "ebb is waiting for etcd".into(),
+            (_, Role::Resigning(None) | Role::Resigned) => "ebb is shutting down".into(),
+            _ => format!("ebb is waiting for {}", self.backend.name()),
         }
     }
 
@@ -129,17 +170,19 @@ impl Fence {
     pub(super) fn write(
         &mut self,
         env: &mut Env,
-        resign: bool,
+        lead: Lead,
         leader: Leader,
         mut writes: Vec<(Bytes, Option<Bytes>)>,
         consumed: Vec<(Bytes, i64)>,
     ) {
-        if resign {
-            self.role = Role::Resigning;
+        let holder = (lead == Lead::Keep).then(|| self.name.clone());
+        let leader = Leader { idle: leader.idle && holder.is_none(), holder, ..leader };
+        writes.push((self.key.clone(), Some(record::encode(&leader))));
+        if lead != Lead::Keep {
+            self.role = Role::Resigning((lead == Lead::Rest).then_some(leader));
             self.serving_until = Time::ZERO;
+            self.is_wanted = false;
         }
-        let holder = (!resign).then(|| self.name.clone());
-        writes.push((self.key.clone(), Some(record::encode(&Leader { holder, ..leader }))));
         let guard = self.key.clone();
         let revision = self.revision;
         self.unsettled = Some(if consumed.is_empty() {
@@ -157,8 +200,9 @@ impl Fence {
         }
         match &self.role {
             _ if self.unsettled.is_some() => self.send(env),
-            Role::Standby(leader) => self.write(env, false, leader.clone(), Vec::new(), Vec::new()),
-
+            Role::Standby(leader) => {
+                self.write(env, Lead::Keep, leader.clone(), Vec::new(), Vec::new())
+            }
             Role::Blocked => {
                 self.unsettled = Some(Request::Transaction {
                     guard: self.key.clone(),
@@ -167,7 +211,7 @@ impl Fence {
                 });
                 self.send(env);
             }
-            Role::Leading | Role::Resigning | Role::Resigned => {}
+            Role::Leading | Role::Resigning(_) | Role::Resigned => {}
         }
     }
 
@@ -186,12 +230,7 @@ impl Fence {
                 self.due = env.now + RETRY.pause(self.failures, &mut env.random);
                 // One failure is most often a member that has gone, and the next endpoint answers.
                 if self.failures == 2 {
-                    let advice = if error.contains("database space exceeded") {
-                        "compact and defragment it or raise its quota, and then disarm its NOSPACE alarm"
-                    } else {
-                        "check that it runs, and --etcd and its credentials"
-                    };
-                    self.log(env, Notice::Problem(format!("cannot use etcd ({error}); {advice}")));
+                    self.report_failure(env, &error);
                 }
                 None
             }
@@ -199,12 +238,30 @@ impl Fence {
         }
     }
 
+    /// That problem stands until the leases have been loaded, however well the fence's own writes go.
+    pub(super) fn on_failed_load(&mut self, env: &mut Env, error: &str) {
+        self.failed_loads += 1;
+        if self.failed_loads == 2 {
+            self.report_failure(env, error);
+        }
+    }
+
+    pub(super) fn on_loaded(&mut self) {
+        self.failed_loads = 0;
+    }
+
+    fn report_failure(&mut self, env: &mut Env, error: &str) {
+        let (store, advice) = (self.backend.name(), self.backend.advice(error));
+        self.log(env, Notice::Problem(format!("cannot use {store} ({error}); {advice}")));
+    }
+
     pub(super) fn close(mut self, env: &mut Env) {
         self.log(env, Notice::Leases("leaving the leases to the next leader".into()));
     }
 
     fn send(&mut self, env: &mut Env) {
-        self.in_flight = self.unsettled.clone().map(|request| (env.send_to_etcd(request), env.now));
+        self.in_flight =
+            self.unsettled.clone().map(|request| (self.backend.send(env, request), env.now));
     }
 
     /// `sent` is `None` if an earlier attempt has landed. Its time is not known, so it gives no time to serve.
@@ -212,12 +269,16 @@ impl Fence {
         self.settle_at(revision);
         self.known_revision = revision;
         self.due = sent.map_or(env.now, |sent| sent + HEARTBEAT);
-        if matches!(self.role, Role::Resigning) {
-            self.role = Role::Resigned;
+        if let Role::Resigning(resting) = &mut self.role {
+            self.role = resting.take().map_or(Role::Resigned, Role::Standby);
+            self.due = env.now;
             return FenceEvent::Committed(revision);
         }
+        self.is_wanted = true;
         self.serving_until = sent.map_or(self.serving_until, |sent| sent + WINDOW);
-        self.log(env, Notice::Leases("holding the leases".into()));
+        if self.failed_loads < 2 {
+            self.log(env, Notice::Leases("holding the leases".into()));
+        }
         match std::mem::replace(&mut self.role, Role::Leading) {
             Role::Standby(leader) => FenceEvent::Won {
                 leader,
@@ -229,8 +290,10 @@ impl Fence {
 
     fn on_refusal(&mut self, env: &mut Env, entry: Option<Entry>) -> Option<FenceEvent> {
         let revision = entry.as_ref().map_or(0, |entry| entry.revision);
-        let mut leader =
-            entry.map_or(Some(Leader::default()), |entry| record::decode::<Leader>(&entry.value));
+        let is_closed =
+            entry.as_ref().is_some_and(|it| record::decode::<Closed>(&it.value).is_some());
+        let absent = Leader { idle: self.backend.is_kubernetes(), ..Leader::default() };
+        let mut leader = entry.map_or(Some(absent), |entry| record::decode::<Leader>(&entry.value));
         if revision > self.revision
             && leader.as_ref().is_some_and(|leader| leader.holder.as_ref() == Some(&self.name))
         {
@@ -246,36 +309,15 @@ impl Fence {
             leader.clock_ms = (Time::from(leader.clock_ms) + Duration::from_millis(1)).into();
             leader.restored_ms = Some(leader.clock_ms);
         }
-        let was_leading = matches!(self.role, Role::Leading);
-        let leaving = matches!(self.role, Role::Resigning);
+        let was_leading = matches!(self.role, Role::Leading | Role::Resigning(Some(_)));
+        let leaving = matches!(self.role, Role::Resigning(None));
         self.settle_at(revision);
         self.serving_until = Time::ZERO;
         let resigned =
             revision > 0 && leader.as_ref().is_some_and(|leader| leader.holder.is_none());
         self.due = if resigned { env.now } else { env.now + TAKEOVER };
-        let key = String::from_utf8_lossy(&self.key.0).into_owned();
-        match &leader {
-            Some(_) if revision < known_revision => {
-                let what = if revision == 0 {
-                    "has been emptied"
-                } else {
-                    "has gone back to an earlier state"
-                };
-                self.log(env, Notice::Problem(format!(
-                    "etcd {what}: {key} was at revision {known_revision}; each lease now gets a full term, and the ends on record release nothing"
-                )));
-            }
-            _ if resigned => {}
-            Some(_) => self.log(
-                env,
-                Notice::Leases(format!("standing by for as long as another ebb renews {key}")),
-            ),
-            None => self.log(
-                env,
-                Notice::Problem(format!(
-                    "{key} is damaged or of a newer version, so no lease is served; upgrade ebb"
-                )),
-            ),
+        if let Some(notice) = self.explain_refusal(leader.as_ref(), is_closed, known_revision) {
+            self.log(env, notice);
         }
         self.role =
             if leaving { Role::Resigned } else { leader.map_or(Role::Blocked, Role::Standby) };
@@ -284,6 +326,43 @@ impl Fence {
         } else {
             None
         }
+    }
+
+    fn explain_refusal(
+        &self,
+        leader: Option<&Leader>,
+        is_closed: bool,
+        known_revision: i64,
+    ) -> Option<Notice> {
+        let store = self.backend.name();
+        let key = match self.backend {
+            Backend::Etcd => String::from_utf8_lossy(&self.key.0),
+            Backend::Kubernetes(_) => "the Lease that guards the leases".into(),
+        };
+        Some(match leader {
+            Some(_) if self.revision < known_revision => {
+                let what = if self.revision == 0 {
+                    "has been emptied"
+                } else {
+                    "has gone back to an earlier state"
+                };
+                Notice::Problem(format!(
+                    "{store} {what}: {key} was at revision {known_revision}; each lease now gets a full term, and the ends on record release nothing"
+                ))
+            }
+            Some(leader) if leader.holder.is_none() && (self.revision > 0 || leader.idle) => {
+                return None;
+            }
+            Some(_) => {
+                Notice::Leases(format!("standing by for as long as another ebb renews {key}"))
+            }
+            None if is_closed => Notice::Problem(format!(
+                "`ebb lease migrate` has closed the store in {store}, so no lease is served; start ebb on the other store, or run that command again"
+            )),
+            None => Notice::Problem(format!(
+                "{key} is damaged or of a newer version, so no lease is served; upgrade ebb"
+            )),
+        })
     }
 
     /// The fate of the last transaction is now known, and the leader key is at this revision.
@@ -297,7 +376,10 @@ impl Fence {
     fn log(&mut self, env: &mut Env, notice: Notice) {
         if self.logged.as_ref() != Some(&notice) {
             if let Some(Notice::Problem(_)) = self.logged.replace(notice.clone()) {
-                env.report(Notice::Mended("that problem with etcd is over".into()));
+                env.report(Notice::Mended(format!(
+                    "that problem with {} is over",
+                    self.backend.name()
+                )));
             }
             env.report(notice);
         }

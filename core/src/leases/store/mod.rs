@@ -1,21 +1,26 @@
-//! Keeps the leases in etcd. This is the only part of `leases` that sends requests.
+//! Keeps the leases in etcd, or in the cluster's API. This is the only part of `leases` that sends requests.
 //!
 //! The [`Store`] first takes the prefix over, then loads every lease, and from then on writes one
 //! batch at a time. It reports each step as a [`StoreEvent`].
 
+mod backend;
 mod fence;
+mod kubernetes;
 pub(crate) mod record;
 
 use std::time::Duration;
 
+pub(super) use backend::Backend;
+pub(super) use fence::Lead;
 pub(crate) use fence::WINDOW;
 use fence::{Fence, FenceEvent};
+pub(crate) use kubernetes::LEADER_ANNOTATION;
 use record::{Leader, Record};
 
-use crate::api::{Name, RequestId};
+use crate::api::{Name, Object, RequestId};
 use crate::base::{Cursor, Env};
 use crate::etcd::{Bytes, Entry, Reply, Request};
-use crate::{Cause, Reason, Time};
+use crate::{Cause, LeaseConfig, Reason, Time};
 
 pub(crate) const LOAD_PAGE: u32 = 2_000;
 const LOAD_RETRY: Duration = Duration::from_millis(200);
@@ -77,9 +82,39 @@ impl Batch {
 }
 
 impl Store {
-    pub(super) fn new(env: &mut Env, prefix: String, known_revision: i64) -> Self {
-        let fence = Fence::new(env, record::leader_key(&prefix), known_revision);
-        Self { prefix, fence, load: Load::NotLeading, writing: Vec::new() }
+    pub(super) fn new(env: &mut Env, config: &LeaseConfig, known_revision: i64) -> Self {
+        let backend = Backend::new(config);
+        // That revision is etcd's. The cluster's API would be restored along with the note of it.
+        let known_revision = if backend.is_kubernetes() { 0 } else { known_revision };
+        let fence = Fence::new(env, backend, record::leader_key(&config.prefix), known_revision);
+        Self { prefix: config.prefix.clone(), fence, load: Load::NotLeading, writing: Vec::new() }
+    }
+
+    pub(super) fn backend(&self) -> &Backend {
+        &self.fence.backend
+    }
+
+    pub(super) fn backend_mut(&mut self) -> &mut Backend {
+        &mut self.fence.backend
+    }
+
+    pub(super) fn is_dormant(&self) -> bool {
+        self.fence.is_dormant()
+    }
+
+    pub(super) fn is_woken_by(&self, fence: &Object) -> bool {
+        self.fence.is_woken_by(fence)
+    }
+
+    /// Has this process take over even if the present leader leaves the fence idle.
+    pub(super) fn want(&mut self) {
+        self.fence.wake();
+    }
+
+    /// Another process may have led since this one did, so the leases are loaded again.
+    pub(super) fn wake(&mut self) {
+        self.want();
+        self.load = Load::NotLeading;
     }
 
     pub(super) fn is_loaded(&self) -> bool {
@@ -91,7 +126,7 @@ impl Store {
     }
 
     pub(super) fn revision(&self) -> Option<i64> {
-        self.fence.revision()
+        self.fence.revision().filter(|_| !self.backend().is_kubernetes())
     }
 
     pub(super) fn why_unavailable(&self) -> Cause {
@@ -123,18 +158,19 @@ impl Store {
             && *not_before <= env.now
         {
             let (start, end) = cursor.range();
-            *in_flight = Some(env.send_to_etcd(Request::Range { start, end, limit: LOAD_PAGE }));
+            *in_flight =
+                Some(self.fence.backend.send(env, Request::Range { start, end, limit: LOAD_PAGE }));
         }
     }
 
     /// The caller must have checked [`Self::can_write`].
-    pub(super) fn write(&mut self, env: &mut Env, leader: Leader, batch: Batch, resigns: bool) {
+    pub(super) fn write(&mut self, env: &mut Env, leader: Leader, batch: Batch, lead: Lead) {
         let encode = |(id, record): &(Name, Option<Record>)| {
             (record::lease_key(&self.prefix, id), record.as_ref().map(record::encode))
         };
         let writes = batch.leases.iter().map(encode).collect();
         self.writing = batch.leases;
-        self.fence.write(env, resigns, leader, writes, batch.consumed);
+        self.fence.write(env, lead, leader, writes, batch.consumed);
     }
 
     pub(super) fn retry_or_take_over(&mut self, env: &mut Env) {
@@ -152,10 +188,15 @@ impl Store {
         {
             let Reply::Range { entries, more } = reply else {
                 *not_before = env.now + LOAD_RETRY;
+                // The fence's own writes show no fault of the table.
+                if let (Reply::Unknown(error), true) = (reply, self.backend().is_kubernetes()) {
+                    self.fence.on_failed_load(env, &error);
+                }
                 return None;
             };
             if !cursor.advance(&entries, more) {
                 self.load = Load::Done;
+                self.fence.on_loaded();
             }
             return Some(StoreEvent::Loaded(
                 entries.into_iter().map(|entry| self.decode(&entry)).collect(),

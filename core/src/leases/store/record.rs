@@ -1,4 +1,4 @@
-//! The keys and values that are stored in etcd. docs/reference/leases.md describes the format.
+//! The keys and values that are stored. docs/reference/leases.md describes the format.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -6,10 +6,10 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
 use crate::api::Name;
 use crate::base::Cursor;
 use crate::etcd::Bytes;
+use crate::{LeaseOptions, Time, is_default};
 
 const FORMAT: u32 = 1;
 
@@ -43,7 +43,11 @@ pub(crate) enum Record {
         is_bridged: bool,
         #[serde(default, skip_serializing_if = "is_default")]
         since: Since,
+        #[serde(flatten)]
+        options: LeaseOptions,
     },
+    /// It has ended, but nothing is released until a record of [`Self::Ended`] has replaced this one.
+    Kept { ended_ms: Millis, until_ms: Millis },
     Ended {
         ended_ms: Millis,
         /// The term that it had. A lease that follows it under the same id is likely to have that too.
@@ -80,6 +84,16 @@ pub(crate) struct Leader {
     /// When the store was last found to have gone back.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) restored_ms: Option<Millis>,
+    /// The leader has resigned because no lease needs the clock. Nobody takes over until that changes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) idle: bool,
+}
+
+/// Takes the place of the [`Leader`] while a store's leases are being moved, and in the store that they have left.
+/// Its fields are nested, so that a release which knows nothing of moves cannot read it, and serves no lease.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Closed {
+    pub(crate) closed: Leader,
 }
 
 /// What a bridge keeps from one leader to the next.
@@ -126,10 +140,6 @@ struct Versioned<T> {
     value: T,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 pub(crate) fn encode(value: &impl Serialize) -> Bytes {
     serde_json::to_string(&Versioned { v: FORMAT, value }).expect("a record serialises").into()
 }
@@ -140,6 +150,10 @@ pub(crate) fn decode<T: DeserializeOwned>(Bytes(bytes): &Bytes) -> Option<T> {
         .ok()
         .filter(|stored| stored.v == FORMAT)
         .map(|stored| stored.value)
+}
+
+pub(crate) fn leader_even_if_closed(value: &Bytes) -> Option<Leader> {
+    decode(value).or_else(|| Some(decode::<Closed>(value)?.closed))
 }
 
 #[cfg(test)]
@@ -154,6 +168,8 @@ mod tests {
             r#"{"v":1,"state":"live","ttlSeconds":30,"ceilingMs":61000,"nonce":7,"job":true,"since":4}"#,
             r#"{"v":1,"state":"ended","endedMs":5,"killing":true,"since":4}"#,
             r#"{"v":1,"state":"ended","endedMs":5,"ttlSeconds":30,"holding":true}"#,
+            r#"{"v":1,"state":"live","ttlSeconds":30,"ceilingMs":61000,"nonce":7,"keepSeconds":9,"renewOnUse":true}"#,
+            r#"{"v":1,"state":"kept","endedMs":5,"untilMs":9}"#,
         ] {
             let stored = Bytes::from(text.to_owned());
             assert_eq!(encode(&decode::<Record>(&stored).unwrap()), stored);

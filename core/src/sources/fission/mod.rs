@@ -237,7 +237,7 @@ impl Functions {
             Event::Gone(kind, name) => self.observe(cx, *kind, name, None),
             Event::Finished(id, outcome) => self.on_outcome(cx, *id, outcome),
             Event::FreshnessChanged(_) => self.workloads.unpark(&mut cx.env),
-            Event::Unfiltered(..) => {}
+            Event::Unfiltered(..) | Event::Discovered(_) | Event::Leased(..) => {}
         }
     }
 
@@ -317,6 +317,40 @@ impl Functions {
 
     pub(crate) fn is_held_by(&self, lease: &str) -> bool {
         self.workloads.leases.holds_any(lease)
+    }
+
+    /// The Functions that name the lease, each with its UID.
+    pub(crate) fn held_by(&self, lease: &str) -> impl Iterator<Item = (&ObjectName, &Name)> {
+        let identities = self
+            .workloads
+            .leases
+            .held_by(lease)
+            .filter_map(|key| self.workloads[key].resources.identity.as_ref());
+        identities.map(|identity| (&identity.function, &identity.uid))
+    }
+
+    pub(crate) fn lease_of(&self, function: &ObjectName) -> Option<Name> {
+        self.workloads[self.workloads.of_function(function)?].resources.lease().map(Into::into)
+    }
+
+    /// Each comes with whether it has a request open.
+    pub(crate) fn workloads_in(
+        &self,
+        namespace: &Name,
+    ) -> impl Iterator<Item = (ObjectName, bool)> {
+        let after = self.workloads.functions_after(Some(ObjectName::new(namespace.clone(), "")));
+        after
+            .take_while(|(name, _)| name.namespace == *namespace)
+            .map(|(name, it)| (name.clone(), it.uses_in_flight() > 0))
+    }
+
+    /// Does what `ebb sleep` would. This returns true if the function has pods, and may give them up.
+    pub(crate) fn ask_to_sleep(&mut self, cx: &mut Context, function: &ObjectName) -> bool {
+        let has_pods = self
+            .workloads
+            .of_function(function)
+            .is_some_and(|key| self.workloads[key].resources.replicas() > 0);
+        has_pods && matches!(queries::sleep(cx, &mut self.workloads, function), Answer::Function(_))
     }
 
     /// Whether a Function names the lease, or one that ebb is about to see might. A namespace that ebb

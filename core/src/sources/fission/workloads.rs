@@ -88,6 +88,7 @@ impl Workloads {
 
     /// Handles a request, a call or a tap that needs the workload to have a pod.
     pub(super) fn on_demand(&mut self, env: &mut Env, key: Key, trace: Option<&Name>) {
+        env.note_use(self[key].name());
         if self[key].on_demand(env, trace) {
             self.dirty.insert(key);
         }

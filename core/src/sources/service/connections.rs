@@ -108,6 +108,7 @@ impl Connections {
             pauses.note_client(cx, &workload.name, &client);
             if cx.role.writes() {
                 workload.on_client(cx.env.now, client);
+                cx.env.note_use(&workload.name);
                 has_news |= workload.on_demand(&mut cx.env, demand, trace);
             }
         }

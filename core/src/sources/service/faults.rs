@@ -3,7 +3,7 @@
 use super::writes::Writes;
 use crate::api::ObjectName;
 use crate::base::Env;
-use crate::sources::requests::{Event, Subject};
+use crate::kube::{EventBody, Subject};
 use crate::{Cause, Notice};
 
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl Fault {
                     writes.queue_event(
                         env,
                         subject,
-                        Event::warning(&format!("{:?}", cause.reason), &cause.message),
+                        EventBody::warning(&format!("{:?}", cause.reason), &cause.message),
                     );
                 }
             }

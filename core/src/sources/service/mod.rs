@@ -135,6 +135,7 @@ impl Services {
                 let workload =
                     table.change_workload(report::workload_to_scale(cx, config, table, &name)?);
                 workload.scaler.on_new_client();
+                cx.env.note_use(&workload.name);
                 workload.on_demand(&mut cx.env, Demand::Command, None);
                 report::describe(cx, config, table, &name)?
             }
@@ -242,6 +243,35 @@ impl Services {
         self.table.change_service(key).set_asked(asked);
     }
 
+    /// The workloads that ebb manages there, each with whether it has a connection open.
+    pub(crate) fn workloads_in(
+        &self,
+        namespace: &Name,
+    ) -> impl Iterator<Item = (ObjectName, bool)> {
+        let after = self.table.workloads_after(Some(ObjectName::new(namespace.clone(), "")));
+        let managed =
+            after.take_while(|it| it.name.namespace == *namespace).filter(|it| it.front.is_managed);
+        managed.map(|it| (it.name.clone(), it.open > 0))
+    }
+
+    pub(crate) fn services_in_front_of(&self, workload: &ObjectName) -> Vec<Name> {
+        let keys = self
+            .table
+            .key_of(workload)
+            .into_iter()
+            .flat_map(|key| &self.table.workloads[key].selected_by);
+        keys.filter_map(|&key| Some(self.table.services.get(key)?.name.name.clone())).collect()
+    }
+
+    /// Does what `ebb sleep` would. This returns true if the workload has pods, and may give them up.
+    pub(crate) fn ask_to_sleep(&mut self, cx: &mut Context, name: &ObjectName) -> bool {
+        self.table.key_of(name).is_some_and(|key| {
+            let workload = self.table.change_workload(key);
+            workload.replicas() > 0
+                && workload.directives.ask_to_sleep(cx, name, &mut workload.scaler).is_ok()
+        })
+    }
+
     /// Where the port leads, if it belongs to such a Service.
     pub(crate) fn named_way(&self, port: u16) -> Option<NamedWay> {
         let owner = self.ports.owner_of(port)?;
@@ -297,7 +327,7 @@ impl Services {
                 }
                 self.table.unpark();
             }
-            Event::Changed(..) | Event::Gone(..) => {}
+            Event::Changed(..) | Event::Gone(..) | Event::Discovered(_) | Event::Leased(..) => {}
         }
     }
 

@@ -18,10 +18,10 @@ use super::{front, named, scaling};
 use crate::api::Kind;
 use crate::base::{Key, Timer};
 use crate::context::Context;
+use crate::kube::{EventBody, Subject};
 use crate::kube::{Freshness, Priority};
 use crate::sources::directives::MISCONFIGURED;
 use crate::sources::pauses::Needs;
-use crate::sources::requests::{Event, Subject};
 use crate::{Cause, Notice, Reason, ServicePorts, ServicesConfig};
 
 /// How often a Service for which no port was free asks again.
@@ -283,7 +283,7 @@ impl Reconciler<'_> {
             uid: &it.uid,
         });
         if let Some(subject) = of_service.or(of_workload) {
-            self.writes.queue_event(&cx.env, subject, Event::warning(MISCONFIGURED, &message));
+            self.writes.queue_event(&cx.env, subject, EventBody::warning(MISCONFIGURED, &message));
         }
     }
 

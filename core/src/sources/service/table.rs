@@ -347,6 +347,7 @@ impl Pausable for Table {
     }
 
     fn on_reported_use(&mut self, env: &mut Env, key: Key) {
+        env.note_use(&self.workloads[key].name);
         if self.workloads[key].on_demand(env, Demand::Follower, None) {
             self.mark_workload(key);
         }

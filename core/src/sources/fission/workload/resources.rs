@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::condition::Conditions;
 use super::tasks::{Task, Tasks};
-use crate::api::{Kind, Name, Object, ObjectName, Version};
+use crate::api::{Kind, LEASE_LABEL, Name, Object, ObjectName, Version};
 use crate::context::Context;
 use crate::kube::Freshness;
 use crate::policy::{Annotations, Settings};
@@ -20,7 +20,6 @@ use crate::sources::fission::spec::{Blueprint, Reference, Spec, UNREADABLE_POLIC
 use crate::sources::pods::Controller;
 use crate::{Cause, Config, LeaseState, Reason};
 
-const LEASE_LABEL: &str = "ebb/lease";
 pub(super) const PROTOCOL: &str = "ebb/protocol";
 
 pub(in crate::sources::fission) struct Resources {

@@ -17,11 +17,12 @@ use crate::api::{
 };
 use crate::context::Context;
 use crate::kube::Freshness;
+use crate::kube::{EventBody, Subject};
 use crate::scaler::Decision;
 use crate::sources::fission::objects::{FENCE, REVISIONS};
 use crate::sources::fission::observed::Managed;
 use crate::sources::fission::spec::Spec;
-use crate::sources::requests::{self, Event, Subject};
+use crate::sources::requests;
 use crate::{Cause, Notice, Reason, Severity};
 
 /// What must be remembered of a request until its outcome is known.
@@ -426,9 +427,9 @@ fn next_event(workload: &mut Workload, cx: &Context) -> Option<Verb> {
     let identity = workload.resources.identity.as_ref()?;
     let subject = Subject { kind: Kind::Function, name: &identity.function, uid: &identity.uid };
     if let Some((severity, reason, message)) = workload.events.pop() {
-        let event = if severity == Severity::Info { Event::normal } else { Event::warning };
+        let event = if severity == Severity::Info { EventBody::normal } else { EventBody::warning };
         return Some(event(reason, &message).about(&cx.env, subject));
     }
     let (reason, message) = workload.health.pending_event.take()?;
-    Some(Event::warning(&reason, &message).about(&cx.env, subject))
+    Some(EventBody::warning(&reason, &message).about(&cx.env, subject))
 }

@@ -16,9 +16,9 @@ use crate::Notice;
 use crate::api::{Kind, Name, ObjectName, Outcome, Request, RequestId, Verb, Version};
 use crate::base::{Env, Key, Timer};
 use crate::context::Context;
+use crate::kube::{EventBody, Subject};
 use crate::kube::{Priority, Resource, WorkQueue};
 use crate::scaler::Decision;
-use crate::sources::requests::{Event, Subject};
 
 /// An Event is a courtesy, and the log has the same words. Past this many unsent, the oldest are dropped.
 const EVENTS_MAX: usize = 5_000;
@@ -62,7 +62,7 @@ impl Writes {
         }
     }
 
-    pub(super) fn queue_event(&mut self, env: &Env, subject: Subject<'_>, event: Event<'_>) {
+    pub(super) fn queue_event(&mut self, env: &Env, subject: Subject<'_>, event: EventBody<'_>) {
         if self.events.len() == EVENTS_MAX {
             self.events.pop_front();
         }
@@ -227,11 +227,14 @@ impl Writes {
             path::Step::DeleteSlice(_) | path::Step::DeleteNamed => ("deleted".into(), None),
             path::Step::AddKey => (
                 "no longer selects its pods".into(),
-                Some(Event::normal("Managed", "Its connections now pass through ebb")),
+                Some(EventBody::normal("Managed", "Its connections now pass through ebb")),
             ),
             path::Step::RemoveKey => (
                 "selects its pods again".into(),
-                Some(Event::normal("GivenBack", "Its connections go straight to its pods again")),
+                Some(EventBody::normal(
+                    "GivenBack",
+                    "Its connections go straight to its pods again",
+                )),
             ),
         };
         cx.env.report(Notice::Wrote { function: service.log_name(), kind: sent.kind, what });
@@ -295,7 +298,7 @@ impl Writes {
         };
         if let Some(object) = &workload.object {
             let subject = Subject { kind: object.kind, name: &object.name, uid: &object.uid };
-            self.queue_event(&cx.env, subject, Event::normal(reason, &message));
+            self.queue_event(&cx.env, subject, EventBody::normal(reason, &message));
         }
     }
 }
