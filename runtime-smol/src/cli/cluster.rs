@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use async_compat::Compat;
+use ebb_core::api;
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Resource};
@@ -64,6 +65,16 @@ impl Cluster {
         } else {
             Api::namespaced(self.client.clone(), namespace)
         }
+    }
+
+    /// Sends a request of the core's, other than a watch, with `query` after its own.
+    pub(super) fn ask(&self, request: &api::Request, query: &str) -> Result<Vec<api::Response>> {
+        let builder = http::Request::builder().method(request.method()).uri(request.path() + query);
+        let builder =
+            request.headers().into_iter().fold(builder, |it, (name, value)| it.header(name, value));
+        let Reply { status, body } =
+            self.exchange(builder.body(request.body())?, Some(request.timeout()))?;
+        Ok(request.decode(status, body.to_string().as_bytes()))
     }
 
     /// Sends a request that has been put together elsewhere, by the core or for the API server's proxy.

@@ -2,11 +2,13 @@
 
 mod client;
 mod cluster;
+mod discovery;
 mod doctor;
 mod environment;
 mod etcd;
 mod function;
 mod lease;
+mod lease_store;
 mod namespaces;
 mod output;
 mod plan;

@@ -1,6 +1,7 @@
 //! Prints the commands' tables and values.
 
 use std::io::Write;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -24,6 +25,15 @@ pub(super) fn table<const N: usize>(
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect()
+}
+
+/// Reads as in `3d` or `1h30m`, with no unit above a day.
+pub(super) fn span(seconds: u64) -> String {
+    const DAY: u64 = 24 * 3600;
+    let days = (seconds >= DAY).then(|| format!("{}d", seconds / DAY));
+    let rest = (!seconds.is_multiple_of(DAY) || seconds == 0)
+        .then(|| humantime::format_duration(Duration::from_secs(seconds % DAY)));
+    days.into_iter().chain(rest.map(|it| it.to_string().replace(' ', ""))).collect()
 }
 
 pub(super) fn text(value: &Value) -> &str {

@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
-use ebb_core::api::Name;
+use ebb_core::api::{Name, ObjectName};
 use http::Uri;
 
 const TERM_MAX: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -15,6 +15,12 @@ pub(super) fn name(text: &str) -> Result<Name, &'static str> {
     valid
         .then(|| text.into())
         .ok_or("a name is 1 to 63 lower-case letters, digits and inner hyphens")
+}
+
+pub(super) fn object_name(text: &str) -> Result<ObjectName, &'static str> {
+    let (namespace, object) =
+        text.split_once('/').ok_or("expected a namespace and a name, such as ebb/ebb")?;
+    Ok(ObjectName::new(name(namespace)?, name(object)?))
 }
 
 pub(super) fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -63,7 +63,11 @@ impl Settings {
     pub(crate) fn needs_kubernetes(&self) -> bool {
         self.runs_functions()
             || self.core.services.is_some()
-            || self.runs_pats()
+            || self
+                .core
+                .leases
+                .as_ref()
+                .is_some_and(|it| it.pats || it.in_kubernetes.is_some() || !it.kinds.is_empty())
             || self.election.is_some()
     }
 }

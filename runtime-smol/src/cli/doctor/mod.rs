@@ -2,6 +2,7 @@
 
 mod autoscaling;
 mod etcd;
+mod leases;
 mod namespaces;
 mod network;
 mod permissions;
@@ -56,6 +57,12 @@ pub(super) fn run(mut settings: Settings) -> ExitCode {
             }
             let core = &settings.core;
             report("Permissions", permissions::check(&cluster, &settings));
+            if let Some(name) = core.leases.as_ref().and_then(|it| it.in_kubernetes.as_ref()) {
+                report("Lease store", leases::check_store(&cluster, name));
+            }
+            if let Some(config) = core.leases.as_ref().filter(|it| !it.kinds.is_empty()) {
+                report("Lease kinds", leases::check_kinds(&cluster, config));
+            }
             if functions {
                 report("Autoscaling", autoscaling::check(&cluster, core));
             }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use ebb_core::Config;
+use ebb_core::api::ObjectName;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
@@ -147,18 +148,32 @@ fn refused_namespace(cluster: &Cluster, name: &str) -> Result<Option<String>> {
 }
 
 /// Says what ebb may not do, unless the rule is granted in full.
-pub(super) fn refused(cluster: &Cluster, namespace: &str, rule: Rule) -> Result<Option<String>> {
+pub(super) fn refused(
+    cluster: &Cluster,
+    namespace: &str,
+    rule: (&str, &str, &'static str),
+) -> Result<Option<String>> {
     let denied = denied_verbs(cluster, (namespace, ""), rule)?;
     let scope = if namespace.is_empty() { "all namespaces" } else { namespace };
     Ok((!denied.is_empty())
         .then(|| format!("ebb may not {} {} in {scope}", denied.join(", "), rule.1)))
 }
 
+/// The same for one object.
+pub(super) fn refused_by_name(
+    cluster: &Cluster,
+    name: &ObjectName,
+    rule: Rule,
+) -> Result<Option<String>> {
+    let denied = denied_verbs(cluster, (&name.namespace, &name.name), rule)?;
+    Ok((!denied.is_empty()).then(|| format!("ebb may not {} {} {name}", denied.join(", "), rule.1)))
+}
+
 /// An empty namespace or name stands for all.
 fn denied_verbs(
     cluster: &Cluster,
     (namespace, name): (&str, &str),
-    (group, path, verbs): Rule,
+    (group, path, verbs): (&str, &str, &'static str),
 ) -> Result<Vec<&'static str>> {
     let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
     let mut denied = Vec::new();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::why::span;
+use crate::cli::output::span;
 use crate::cli::output::text;
 
 const ANNOTATIONS: &str = "/metadata/annotations";

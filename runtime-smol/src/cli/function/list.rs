@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Format;
 use super::place::Place;
 use super::subject::{is_service, shown_name};
-use super::why::span;
+use crate::cli::output::span;
 use crate::cli::output::{print, table, text};
 
 const POLL: Duration = Duration::from_millis(500);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::why::span;
+use crate::cli::output::span;
 
 /// Each line has its label.
 pub(super) fn lines(report: &Value) -> impl Iterator<Item = (&'static str, String)> {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::why::span;
+use crate::cli::output::span;
 use crate::cli::output::text;
 
 /// Returns the label and the text of each line.

@@ -1,11 +1,9 @@
 //! Puts ebb's report of a function or a Service into words.
 
-use std::time::Duration;
-
 use serde_json::Value;
 
 use super::subject::shown_name;
-use crate::cli::output::text;
+use crate::cli::output::{span, text};
 
 pub(crate) fn explain(report: &Value) -> String {
     let name = shown_name(report);
@@ -85,10 +83,6 @@ fn headline(report: &Value, name: &str) -> String {
         "off" => format!("{name} is switched off."),
         phase => format!("{name} is {phase}, with {pods}."),
     }
-}
-
-pub(super) fn span(seconds: u64) -> String {
-    humantime::format_duration(Duration::from_secs(seconds)).to_string().replace(' ', "")
 }
 
 fn names(list: &Value) -> Option<String> {

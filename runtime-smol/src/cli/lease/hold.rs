@@ -50,7 +50,7 @@ pub(super) fn run(client: &Client, wanted: &Wanted, command: &[OsString]) -> Res
     let Some(status) = result.transpose() else {
         bail!("lease {} was lost, so the command was stopped", wanted.id)
     };
-    if let Err(error) = super::end(client, &wanted.id) {
+    if let Err(error) = super::end(client, &wanted.id, false) {
         eprintln!("warning: lease {} is left to expire: {error:#}", wanted.id);
     }
     let status = status?;

@@ -14,7 +14,7 @@ use kube::Api;
 use serde_json::{Value, json};
 
 use super::change::{Write, changes};
-use crate::cli::cluster::{Cluster, Reply, try_wait};
+use crate::cli::cluster::{Cluster, try_wait};
 
 const FUNCTION_CRD: &str = "functions.fission.io";
 /// Above any that a real server has given out.
@@ -151,7 +151,7 @@ impl<'a> Rehearsal<'a> {
         {
             return Ok(vec![Response::Done(Outcome::Applied(Some(written.clone())))]);
         }
-        let responses = self.send(request, "")?;
+        let responses = self.cluster.ask(request, "")?;
         for response in &responses {
             match response {
                 Response::Present(object) | Response::Done(Outcome::Applied(Some(object))) => {
@@ -237,7 +237,7 @@ impl<'a> Rehearsal<'a> {
         if !self.validate || matches!(request.verb, Verb::Delete { .. }) {
             return Ok(None);
         }
-        Ok(match self.send(request, "&dryRun=All")?.pop() {
+        Ok(match self.cluster.ask(request, "&dryRun=All")?.pop() {
             Some(Response::Done(Outcome::Rejected(it))) if it.refusal == Refusal::Forbidden => {
                 bail!("--validate needs the right to write: {}", it.message)
             }
@@ -261,18 +261,5 @@ impl<'a> Rehearsal<'a> {
             uid(pod) == uid(deployment) && pod.metadata.deletion_timestamp.is_none()
         });
         running.map(|((_, name), _)| name.to_string()).collect()
-    }
-
-    fn send(&self, request: &Request, query: &str) -> Result<Vec<Response>> {
-        let builder = http::Request::builder()
-            .method(request.method())
-            .uri(format!("{}{query}", request.path()));
-        let builder = request
-            .headers()
-            .into_iter()
-            .fold(builder, |builder, (name, value)| builder.header(name, value));
-        let Reply { status, body } =
-            self.cluster.exchange(builder.body(request.body())?, Some(request.timeout()))?;
-        Ok(request.decode(status, body.to_string().as_bytes()))
     }
 }

@@ -4,13 +4,12 @@ use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::BoolishValueParser;
-use ebb_core::api::ObjectName;
+use ebb_core::api::{Name, ObjectName};
 
 use crate::cli::environment::Environment;
-use crate::cli::values::name;
+use crate::cli::lease_store::pod_namespace;
+use crate::cli::values::object_name;
 use crate::server::Election;
-
-const POD_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Replicas")]
@@ -19,7 +18,7 @@ pub(super) struct ElectionArguments {
     #[arg(long, env = "EBB_LEADER_ELECT", value_parser = BoolishValueParser::new())]
     leader_elect: bool,
     /// The Lease on which they elect a leader [default: ebb, in the pod's namespace]
-    #[arg(long, env = "EBB_LEADER_LEASE", value_name = "NS/NAME", value_parser = lease)]
+    #[arg(long, env = "EBB_LEADER_LEASE", value_name = "NS/NAME", value_parser = object_name)]
     leader_lease: Option<ObjectName>,
     /// Where other replicas, and the clients of Services, reach this one [default: the address of --listen]
     #[arg(long, env = "EBB_PEER_IP", value_name = "IP")]
@@ -27,6 +26,11 @@ pub(super) struct ElectionArguments {
 }
 
 impl ElectionArguments {
+    /// The namespace in which ebb runs, as far as it can tell.
+    pub(super) fn own_namespace(&self) -> Option<Name> {
+        pod_namespace().or_else(|| Some(self.leader_lease.as_ref()?.namespace.clone()))
+    }
+
     pub(super) fn resolve(
         self,
         environment: &Environment,
@@ -47,17 +51,8 @@ impl ElectionArguments {
         let secret = secret.with_context(|| {
             format!("{flag} needs EBB_API_TOKEN, by which replicas know one another")
         })?;
-        let in_pod = || {
-            Some(ObjectName::new(name(&std::fs::read_to_string(POD_NAMESPACE).ok()?).ok()?, "ebb"))
-        };
-        let lease = self.leader_lease.or_else(in_pod);
+        let lease = self.leader_lease.or_else(|| Some(ObjectName::new(pod_namespace()?, "ebb")));
         let lease = lease.with_context(|| format!("{flag} needs --leader-lease outside a pod"))?;
         Ok(Some(Election { lease, ip, secret: secret.to_vec() }))
     }
-}
-
-fn lease(text: &str) -> Result<ObjectName, &'static str> {
-    let (namespace, lease) =
-        text.split_once('/').ok_or("expected a namespace and a name, such as ebb/ebb")?;
-    Ok(ObjectName::new(name(namespace)?, name(lease)?))
 }

@@ -1,15 +1,18 @@
 //! The flags of `ebb serve` that concern leases and openYuanrong.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
 use ebb_core::LeaseConfig;
+use ebb_core::api::Name;
 use http::Uri;
 
 use crate::cli::environment::Environment;
 use crate::cli::etcd::EtcdArguments;
+use crate::cli::lease_store::{KubernetesStoreArguments, Store};
 use crate::cli::values::{term, url};
 use crate::clients::etcd::Access;
 use crate::clients::frontend::{Frontend, Token};
@@ -20,6 +23,14 @@ use crate::net::connector::Tls;
 pub(super) struct LeaseArguments {
     #[command(flatten)]
     etcd: EtcdArguments,
+    /// Keep leases in etcd, or in the cluster's own API [default: etcd, if --etcd is given]
+    #[arg(long, env = "EBB_LEASE_STORE", value_name = "STORE")]
+    lease_store: Option<Store>,
+    #[command(flatten)]
+    kubernetes: KubernetesStoreArguments,
+    /// What a lease may hold besides Functions, named as for kubectl, such as namespaces,deployments.apps
+    #[arg(long, env = "EBB_LEASE_KIND", value_name = "RESOURCE,...", value_delimiter = ',', value_parser = kind)]
+    pub(super) lease_kind: Vec<Name>,
     /// The term of a lease that names none
     #[arg(long, env = "EBB_LEASE_TERM", value_name = "DURATION", default_value = "5m", value_parser = term)]
     lease_term: Duration,
@@ -51,12 +62,46 @@ pub(super) struct LeaseArguments {
 pub(super) type Leasing = (Option<LeaseConfig>, Option<Access>, Option<Frontend>);
 
 impl LeaseArguments {
-    pub(super) fn resolve(self, environment: &Environment) -> Result<Leasing> {
-        let Some((mut config, access)) = self.etcd.resolve(environment)? else {
-            ensure!(!self.pats, "--pats needs --etcd, where openYuanrong lists its instances");
-            ensure!(self.yuanrong_frontend.is_none(), "--yuanrong-frontend needs --etcd");
-            return Ok((None, None, None));
+    /// `namespaces` are the named ones that ebb serves, or `None` for all.
+    pub(super) fn resolve(
+        self,
+        environment: &Environment,
+        own_namespace: Option<Name>,
+        namespaces: Option<BTreeSet<Name>>,
+    ) -> Result<Leasing> {
+        let kinds = Vec::from_iter(self.lease_kind.into_iter().filter(|it| !it.is_empty()));
+        let etcd =
+            self.etcd.resolve(environment)?.filter(|_| self.lease_store != Some(Store::Kubernetes));
+        if etcd.is_none() {
+            ensure!(
+                !self.pats,
+                "--pats needs --etcd as the store, where openYuanrong lists its instances"
+            );
+            ensure!(
+                self.yuanrong_frontend.is_none(),
+                "--yuanrong-frontend needs --etcd as the store"
+            );
+        }
+        let (mut config, access) = match (etcd, self.lease_store) {
+            (Some((config, access)), _) => (config, Some(access)),
+            (None, Some(Store::Kubernetes)) => {
+                let mut config = LeaseConfig::default();
+                config.in_kubernetes = Some(self.kubernetes.resolve(own_namespace.clone())?);
+                (config, None)
+            }
+            (None, store) => {
+                ensure!(store.is_none(), "--lease-store etcd needs --etcd");
+                ensure!(kinds.is_empty(), "--lease-kind needs --etcd or --lease-store kubernetes");
+                return Ok((None, None, None));
+            }
         };
+        if !kinds.is_empty() {
+            let most = LeaseConfig::KINDS_MAX;
+            ensure!(kinds.len() <= most, "--lease-kind takes {most} kinds at most");
+            config.own_namespace =
+                own_namespace.or_else(|| Some(config.in_kubernetes.as_ref()?.namespace.clone()));
+            (config.kinds, config.namespaces) = (kinds, namespaces);
+        }
         config.term = self.lease_term;
         config.silence_grace = self.silence_grace;
         config.yuanrong = self.yuanrong_frontend.is_some();
@@ -74,8 +119,16 @@ impl LeaseArguments {
         let fixed = environment.text("EBB_YUANRONG_TOKEN").map(|token| Token::Fixed(token.into()));
         let token = self.yuanrong_token_file.map(Token::File).or(fixed);
         let frontend = self.yuanrong_frontend.map(|url| Frontend::new(&url, &tls, token));
-        Ok((Some(config), Some(access), frontend.transpose()?))
+        Ok((Some(config), access, frontend.transpose()?))
     }
+}
+
+fn kind(text: &str) -> Result<Name, &'static str> {
+    let name = text.trim().to_lowercase();
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
+    is_plain
+        .then(|| name.into())
+        .ok_or("expected a name as for kubectl, such as secrets or deployments.apps")
 }
 
 fn frontend(text: &str) -> Result<Uri, &'static str> {

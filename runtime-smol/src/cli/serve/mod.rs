@@ -124,15 +124,17 @@ impl Arguments {
         let peer_ip = self.election.peer_ip.or(Some(listen.ip()));
         core.services = self.services.resolve(core.namespaces.clone(), peer_ip)?;
         core.namespace_defaults = self.namespace_defaults || core.services.is_some();
+        let own_namespace = self.election.own_namespace();
+        let (leases, etcd, frontend) =
+            self.leases.resolve(environment, own_namespace, core.namespaces.clone())?;
+        core.leases = leases;
         if self.no_functions {
             core.namespaces = Some(BTreeSet::new());
             core.follows.iter_mut().for_each(|follows| follows.functions = false);
         }
-        let (leases, etcd, frontend) = self.leases.resolve(environment)?;
-        core.leases = leases;
         ensure!(
-            !self.no_functions || etcd.is_some() || core.services.is_some(),
-            "--no-functions needs --etcd or --services, or ebb has nothing to do"
+            !self.no_functions || core.leases.is_some() || core.services.is_some(),
+            "--no-functions needs --etcd, --lease-store or --services, or ebb has nothing to do"
         );
         let gateway = self.gateway.resolve(&mut core)?;
         core.routers = self.executor_port.is_some() || core.beside_fission || !secrets.is_empty();
@@ -170,7 +172,7 @@ impl Arguments {
 
     fn core(&self, environment: &Environment) -> Result<Config> {
         let mut config = Config::default();
-        if !self.no_functions || self.services.services {
+        if !self.no_functions || self.services.services || !self.leases.lease_kind.is_empty() {
             self.namespaces.resolve(environment, &mut config)?;
         }
         config.default_workload_namespace =
@@ -295,6 +297,13 @@ mod tests {
             (&[etcd, "--yuanrong-frontend=https://127.0.0.1:1"], "needs --yuanrong-ca"),
             (&[etcd, "--yuanrong-frontend=frontend:8888"], "expected a URL"),
             (&[etcd, "--pats", "--etcd-prefix=/sn/lease"], "outside openYuanrong's /sn"),
+            (&["--lease-store=etcd"], "needs --etcd"),
+            (
+                &["--lease-store=kubernetes", "--lease-store-name=a/b", etcd, "--pats"],
+                "as the store",
+            ),
+            (&["--lease-kind=secrets"], "needs --etcd or --lease-store"),
+            (&[etcd, "--lease-kind=secrets;pods"], "expected a name as for kubectl"),
             (&[etcd, "--lease-term=0s"], "from 1s to 30d"),
         ] {
             let error = resolve(flags, &[]).err().unwrap().to_string();

@@ -33,10 +33,13 @@ pub(crate) struct Kubernetes {
 impl Kubernetes {
     /// Reads the configuration. No connection is made until the first request.
     pub(crate) async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Self> {
+        Self::new(Compat::new(connect::load(kubeconfig, None)).await?)
+    }
+
+    pub(crate) fn new(config: kube::Config) -> anyhow::Result<Self> {
         // kube's client needs tokio's reactor, which `Compat` runs on a thread of its own.
-        let connect =
-            async { connect::client_and_transport(connect::load(kubeconfig, None).await?) };
-        let (client, transport) = Compat::new(connect).await?;
+        let connect = Compat::new(async { connect::client_and_transport(config) });
+        let (client, transport) = smol::future::block_on(connect)?;
         Ok(Self { client, pools: transport.map(|it| [Pool::new(&it), Pool::new(&it)]) })
     }
 

@@ -30,6 +30,7 @@ pub(super) enum Route {
     Leases,
     Lease(Name),
     KeepAlive(Name),
+    Holdings(Name),
     Call(Name),
 }
 
@@ -63,6 +64,7 @@ impl Route {
             ["leases"] => Self::Leases,
             ["leases", id] => Self::Lease(decode(id)?),
             ["leases", id, "keepalive"] => Self::KeepAlive(decode(id)?),
+            ["leases", id, "holdings"] => Self::Holdings(decode(id)?),
             ["call", operation] => Self::Call(operation.into()),
             _ => return None,
         })
@@ -78,6 +80,7 @@ impl Route {
             Self::Leases => "/v1/leases",
             Self::Lease(_) => "/v1/leases/{id}",
             Self::KeepAlive(_) => "/v1/leases/{id}/keepalive",
+            Self::Holdings(_) => "/v1/leases/{id}/holdings",
             Self::Call(_) => "/v1/call/{operation}",
         }
     }
@@ -110,7 +113,7 @@ impl Route {
         let reads = matches!(head.method, Method::GET | Method::HEAD);
         let (id, operation) = match self {
             Self::Services(route) => return route.serve(driver, head).await,
-            Self::Functions | Self::Function(_) | Self::Leases if !reads => {
+            Self::Functions | Self::Function(_) | Self::Leases | Self::Holdings(_) if !reads => {
                 return Err(Refusal::wrong_method("GET"));
             }
             Self::Wake(_) | Self::Sleep(_) | Self::KeepAlive(_) | Self::Call(_)
@@ -144,6 +147,9 @@ impl Route {
                     None,
                     guard,
                 );
+            }
+            Self::Holdings(id) => {
+                return leases::respond(driver.call(Call::Holdings(id)).await, None, guard);
             }
             Self::Call(name) => {
                 let coded = call::serve(driver, &name, body, trace).await?;
