@@ -6,6 +6,7 @@ mod environments;
 mod expectations;
 mod exploration;
 mod gateway;
+mod holdings;
 mod jobs;
 mod leases;
 mod namespaces;

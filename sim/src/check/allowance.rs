@@ -66,9 +66,10 @@ impl History {
         of_replicas.max(self.faults_end_for_leader(model)) + SILENCE
     }
 
-    /// A lone process keeps leases without the API server. Replicas need it for their election.
+    /// A lone process keeps leases in etcd without the API server. Replicas need it for their election.
     pub(super) fn faults_end_for_leases(&self, model: &Model) -> Time {
-        let scopes = [Scope::Leases].into_iter().chain(model.replicated.then_some(Scope::Api));
+        let needs_api = model.replicated || model.keeps_leases_in_kubernetes();
+        let scopes = [Scope::Leases].into_iter().chain(needs_api.then_some(Scope::Api));
         let loaded = match self.leader().and_then(|leader| leader.leads_since) {
             Some(since) if model.replicated => since + LEASE_TAKEOVER,
             _ => Time::ZERO,

@@ -178,6 +178,11 @@ impl History {
                     truth.scale_to_zero_versions.push(it.metadata.resource_version);
                 }
             }
+            Command::Report(Notice::KeptAsleep { function, .. }) => {
+                // As after `ebb sleep`, its idle time no longer says when it sleeps.
+                let cases = self.cases.all.iter_mut().filter(|case| case.function == *function);
+                cases.for_each(|case| case.is_in_environment = true);
+            }
             Command::Report(Notice::Leading(true)) => self.set_leader(model.now, Some(id)),
             Command::Report(Notice::Leading(false)) => self.step_down(model.now, id),
             Command::Report(Notice::DoingWithout(what)) => {

@@ -1,15 +1,16 @@
-//! L1 to L7, judged by what clients are told and what reaches etcd.
+//! L1 to L7, judged by what clients are told and what reaches the store.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use ebb_core::api::{Kind, Name, Object, Request, Verb};
+use ebb_core::api::{Kind, Name, Object};
+use ebb_core::etcd::Bytes;
 use ebb_core::{Answer, Command, Input, LeaseOperation, Notice, Reason, Time};
 use serde_json::Value;
 
 use super::allowance::drift;
 use super::case::{Policy, is_container_function};
-use super::history::{History, target};
+use super::history::History;
 use super::{Breach, promise};
 use crate::model::Model;
 use crate::model::fact::{Fact, Stage, Writer, lease_writes};
@@ -40,6 +41,8 @@ pub(super) struct LeaseChecker {
     has_forgotten: bool,
     /// The open calls for a lease that was within an acknowledged term when they were made.
     owed_calls: BTreeSet<u64>,
+    /// The process that has last acknowledged anything.
+    last_answerer: Option<Writer>,
     takeovers: u32,
     crowded: bool,
     /// For each open creation, the leader and the Functions whose release should make it wait.
@@ -63,13 +66,19 @@ struct Lease {
     owed_until: Time,
     /// It is one of openYuanrong's, so it expires only once ebb has caught up with the events.
     job: bool,
+    /// Its workloads may renew it.
+    renews_on_use: bool,
+    /// For how long its end must keep what it holds, and when that end was stored.
+    keep: Duration,
+    ended_at: Time,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Stored {
+pub(super) enum Stored {
     #[default]
     Absent,
     Live,
+    Kept,
     Ended,
 }
 
@@ -77,9 +86,32 @@ impl Stored {
     fn of(record: &Value) -> Self {
         match record["state"].as_str() {
             Some("live") => Self::Live,
+            Some("kept") => Self::Kept,
             Some(_) => Self::Ended,
             None => Self::Absent,
         }
+    }
+}
+
+impl Lease {
+    /// The record has just taken the place of one in the state `before`.
+    fn note_keeping(&mut self, now: Time, id: &str, before: Stored, record: &Value) -> Breach {
+        let kept = if before == Stored::Kept { now - self.ended_at } else { Duration::ZERO };
+        if self.stored != before {
+            self.ended_at = now;
+        }
+        if self.stored == Stored::Live {
+            self.keep = Duration::from_secs(record["keepSeconds"].as_u64().unwrap_or(0));
+            self.renews_on_use |= record["renewOnUse"] == true;
+        }
+        // The time runs from the decision, which a leader may take a window before it is stored.
+        let is_early = self.stored == Stored::Ended && kept + WINDOW * 2 < self.keep * 98 / 100;
+        promise(!is_early || !matches!(before, Stored::Live | Stored::Kept), "L5", || {
+            format!(
+                "lease {id} was released after {kept:.1?}, and is to keep its objects for {:?}",
+                self.keep
+            )
+        })
     }
 }
 
@@ -116,10 +148,10 @@ impl LeaseChecker {
                 self.never_for_ever(model, history.faults_end_for_leases(model))?;
                 lease_writes(writes).try_for_each(|(id, record)| self.on_write(model, id, &record))
             }
-            Fact::Commanded(_, Command::Request { request, .. })
-                if request.kind == Kind::Function =>
-            {
-                self.deletes_only_on_record(model, request)
+            Fact::Stored(writer, writes) => self.on_table_write(model, writer, writes),
+            Fact::Resigned => {
+                self.has_forgotten = true;
+                Ok(())
             }
             Fact::Stage(Stage::Quiet) => self.everything_is_released(model),
             _ => Ok(()),
@@ -130,6 +162,25 @@ impl LeaseChecker {
     fn leads(&self, process: Writer, now: Time) -> bool {
         self.last_write
             .is_some_and(|(last, at)| last == process && now - at <= WINDOW + WINDOW / 99)
+    }
+
+    pub(super) fn stored(&self, id: &str) -> Stored {
+        self.leases.get(id).map(|lease| lease.stored).unwrap_or_default()
+    }
+
+    /// Whether a term that was acknowledged is still running.
+    pub(super) fn is_owed(&self, now: Time, id: &str) -> bool {
+        self.leases.get(id).is_some_and(|lease| lease.owed_until > now)
+    }
+
+    /// When the end was stored, if the present leader has no reason to doubt it.
+    pub(super) fn undoubted_end(&self, id: &str) -> Option<Time> {
+        let lease = self.leases.get(id).filter(|lease| lease.stored == Stored::Ended)?;
+        lease.ended_empty.is_none_or(|then| then == self.takeovers).then_some(lease.ended_at)
+    }
+
+    pub(super) fn takeovers(&self) -> u32 {
+        self.takeovers
     }
 
     /// Notes something that may renew a lease, and promises nothing.
@@ -161,13 +212,15 @@ impl LeaseChecker {
         if lease.owed_until > model.now {
             self.owed_calls.insert(call);
         }
-        if let LeaseOperation::Hold(Some(seconds)) = operation {
+        if let LeaseOperation::Hold(Some(seconds)) | LeaseOperation::HoldWith(Some(seconds), _) =
+            operation
+        {
             lease.term = lease.term.max(Duration::from_secs(seconds));
         }
         lease.heard = (model.now, self.served_min, self.takeovers);
         if lease.stored == Stored::Ended
             && lease.ended_empty.is_none_or(|then| then == self.takeovers)
-            && matches!(operation, LeaseOperation::Hold(_))
+            && matches!(operation, LeaseOperation::Hold(_) | LeaseOperation::HoldWith(..))
             && let Some(leader) = history.leader()
         {
             let told = |function: &&Object| {
@@ -202,16 +255,17 @@ impl LeaseChecker {
             }
             // A reply that is slow in coming may tell of an end after which another leader has gone on.
             Some((by, Answer::Done)) if self.last_write.is_some_and(|(last, _)| last == by) => {
-                promise(lease.stored == Stored::Ended, "L4", || {
-                    format!("the end of lease {id} was acknowledged before it was in etcd")
+                promise(matches!(lease.stored, Stored::Kept | Stored::Ended), "L4", || {
+                    format!("the end of lease {id} was acknowledged before it was stored")
                 })
             }
             Some((by, Answer::Lease(report))) => {
+                self.last_answerer = Some(by);
                 promise(leads, "L6", || {
                     format!("lease {id} was acknowledged by an ebb that may no longer lead")
                 })?;
                 promise(lease.stored == Stored::Live, "L4", || {
-                    format!("lease {id} was acknowledged, and is not live in etcd")
+                    format!("lease {id} was acknowledged, and is not live in the store")
                 })?;
                 // After a takeover the leader may doubt the end, even for a call that it was already holding.
                 let unreleased = blocked.is_some_and(|(leader, takeovers, blockers)| {
@@ -257,6 +311,7 @@ impl LeaseChecker {
         let takes_over = std::mem::take(&mut self.has_forgotten) || last != writer;
         if takes_over {
             self.paused = Default::default();
+            self.last_answerer = None;
         }
         let still_to_come = self.paused.1 - now;
         let paused =
@@ -269,6 +324,29 @@ impl LeaseChecker {
         }
     }
 
+    /// The fence is written afterwards, so the time since its last write has yet to be counted.
+    fn on_table_write(
+        &mut self,
+        model: &Model,
+        writer: Writer,
+        writes: &[(Bytes, Option<Bytes>)],
+    ) -> Breach {
+        let Some((leader, at)) = self.last_write else {
+            return Err(("L6", "the table was written before any fence".into()));
+        };
+        promise(
+            writes.is_empty() || writer == leader || self.last_answerer != Some(leader),
+            "L6",
+            || "a former leader has changed a lease after its successor has begun to serve".into(),
+        )?;
+        let uncounted = (model.now - at).min(WINDOW + WINDOW / 99);
+        self.served_max += uncounted;
+        let verdict =
+            lease_writes(writes).try_for_each(|(id, record)| self.on_write(model, id, &record));
+        self.served_max -= uncounted;
+        verdict
+    }
+
     fn on_write(&mut self, model: &Model, id: &str, record: &Value) -> Breach {
         let lease = self.leases.entry(id.into()).or_default();
         let stored = Stored::of(record);
@@ -277,6 +355,7 @@ impl LeaseChecker {
             lease.owed_until = Time::ZERO;
         }
         lease.job = record["job"] == true;
+        lease.note_keeping(model.now, id, before, record)?;
         if record["holding"] == true {
             lease.ended_empty = None;
         } else if before != Stored::Ended || lease.ended_empty.is_none() {
@@ -299,7 +378,7 @@ impl LeaseChecker {
                     "lease {id} expired, though ebb was not serving for {unserved:.1?} of its term"
                 )
             })?;
-            promise(stored == Stored::Ended, "L5", || {
+            promise(stored != Stored::Absent, "L5", || {
                 format!("lease {id} was forgotten with no record of its end")
             })?;
         }
@@ -316,8 +395,9 @@ impl LeaseChecker {
             .map(|leases| leases.silence_grace)
             .filter(|grace| self.crowded && !grace.is_zero());
         // A hold by the silence grace can be begun again by any other client.
-        let mut live =
-            self.leases.iter().filter(|(_, lease)| lease.stored == Stored::Live && grace.is_none());
+        let mut live = self.leases.iter().filter(|(_, lease)| {
+            lease.stored == Stored::Live && !lease.renews_on_use && grace.is_none()
+        });
         live.try_for_each(|(id, lease)| {
             if lease.job {
                 // A fault may have hidden a manager, which earns each job another term.
@@ -339,30 +419,9 @@ impl LeaseChecker {
         })
     }
 
-    fn deletes_only_on_record(&self, model: &Model, request: &Request) -> Breach {
-        let Verb::Delete { version, .. } = &request.verb else { return Ok(()) };
-        let name = Ref(target(request));
-        promise(version.is_some(), "L5", || {
-            format!("{name} was deleted with no resource version")
-        })?;
-        let function = model
-            .api
-            .get(Kind::Function, &name.0)
-            .filter(|function| Some(function.metadata.resource_version) == *version);
-        let Some(function) = function else { return Ok(()) };
-        let lease =
-            function.metadata.labels.get("ebb/lease").and_then(|id| self.leases.get(id.as_str()));
-        promise(lease.is_some_and(|lease| lease.stored == Stored::Ended), "L5", || {
-            format!("{name} was deleted with no record of its lease's end")
-        })?;
-        promise(lease.is_none_or(|lease| lease.owed_until <= model.now), "L5", || {
-            format!("{name} was deleted on an end from before its lease was last renewed")
-        })
-    }
-
     fn everything_is_released(&self, model: &Model) -> Breach {
         self.leases.iter().try_for_each(|(id, lease)| {
-            promise(lease.stored != Stored::Live, "L3", || {
+            promise(!matches!(lease.stored, Stored::Live | Stored::Kept), "L3", || {
                 format!("lease {id} is still live, long after its client")
             })?;
             match tenants(model, id).next() {

@@ -16,6 +16,7 @@ mod edits;
 mod election;
 mod environments;
 mod history;
+mod holdings;
 mod jobs;
 mod leases;
 mod namespaces;
@@ -96,6 +97,7 @@ enum Moment<'a> {
 pub(crate) struct Checker {
     history: History,
     leases: leases::LeaseChecker,
+    holdings: holdings::HoldingsChecker,
     jobs: jobs::JobChecker,
     pats: pats::PatChecker,
     election: election::ElectionChecker,
@@ -121,6 +123,18 @@ impl Checker {
             self.broken = Some(breach);
             return;
         }
+        if model.config.leases.is_some()
+            && let Err(breach) = self.holdings.observe(&self.history, &self.leases, model, fact)
+        {
+            self.broken = Some(breach);
+            return;
+        }
+        // For the other promises, an input about those is only a sign that the process runs.
+        let fact = match *fact {
+            _ if !fact.is_for_leases_alone() => fact,
+            Fact::Told(process, ..) => &Fact::Told(process, &Input::Timeout, None),
+            _ => return self.broken = self.election.observe(&self.history, model, fact).err(),
+        };
         let is_about_services = self.services.is_about(fact);
         if model.config.services.is_some()
             && let Err(breach) = self.services.observe(&self.history, model, fact)

@@ -101,7 +101,16 @@ fn only_gives_back(history: &History, model: &Model, by: &Process, request: &Req
         return Ok(());
     }
     let gives_back = match (request.kind, &request.verb) {
-        (Kind::Lease | Kind::Pat | Kind::Namespace | Kind::EndpointSlice, _) => true,
+        (
+            Kind::Lease
+            | Kind::LeaseFence
+            | Kind::LeaseTable
+            | Kind::Pat
+            | Kind::Namespace
+            | Kind::EndpointSlice,
+            _,
+        ) => true,
+        (Kind::Discovered, _) => request.namespace.is_none(),
         (Kind::Event, Verb::Create { object }) => object["involvedObject"]["kind"] != "Function",
         (_, Verb::Patch { patch, .. }) => {
             let spec = &patch["spec"];

@@ -18,7 +18,7 @@ use std::time::Duration;
 use ebb_core::api::{Kind, Name, Object, ObjectName};
 use ebb_core::{Config, Time};
 
-pub(crate) use api_server::{ApiServer, watch_event};
+pub(crate) use api_server::{ApiServer, stored_kind, stored_name, watch_event};
 pub(crate) use pods::{DELETION_COST, EXIT, Fleet, POD_NETWORK, Pod, Template, pod_at};
 pub(crate) use troubles::Scope;
 use troubles::Troubles;
@@ -32,6 +32,7 @@ pub(crate) struct Model {
     pub(crate) now: Time,
     pub(crate) config: Config,
     pub(crate) replicated: bool,
+    pub(crate) lease_kinds: BTreeSet<Kind>,
     /// The namespaces in which rules, hours or groups have a say at some time.
     pub(crate) environments: BTreeSet<Name>,
     /// The workloads that ask to be scaled on their requests, and the names of all that ever have.
@@ -59,6 +60,7 @@ impl Model {
             now: Time::ZERO,
             config: scenario.config(),
             replicated: scenario.ebb.replicas.is_some(),
+            lease_kinds: scenario.ebb.lease_kinds.clone(),
             environments: scenario.environments(),
             api: ApiServer::new(settings.page_size.map_or(u32::MAX, Into::into))
                 .with_default_phase(scenario.ebb.shows_phases),
@@ -95,6 +97,10 @@ impl Model {
             workload_namespace,
             format!("container-{short_name}-{short_namespace}-{tail}").to_lowercase(),
         )
+    }
+
+    pub(crate) fn keeps_leases_in_kubernetes(&self) -> bool {
+        self.config.leases.as_ref().is_some_and(|leases| leases.in_kubernetes.is_some())
     }
 
     pub(crate) fn is_environment(&self, namespace: &str) -> bool {

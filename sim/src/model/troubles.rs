@@ -29,13 +29,16 @@ impl Scope {
         match kind {
             None | Some(Kind::Lease) => Self::Api,
             Some(Kind::Pat) => Self::Pats,
+            Some(Kind::Discovered | Kind::LeaseFence | Kind::LeaseTable) => Self::Leases,
             Some(_) => Self::Functions,
         }
     }
 
     pub(crate) fn of_object(kind: Kind, name: &ObjectName) -> Self {
         match kind {
-            Kind::Lease | Kind::Pat => Self::of_kind(Some(kind)),
+            Kind::Lease | Kind::Pat | Kind::Discovered | Kind::LeaseFence | Kind::LeaseTable => {
+                Self::of_kind(Some(kind))
+            }
             Kind::Secret | Kind::ConfigMap => Self::Namespace(name.namespace.clone()),
             _ => Self::Object(name.clone()),
         }

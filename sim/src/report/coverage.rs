@@ -73,6 +73,12 @@ enum Path {
     MistakeNamed,
     PodMarkedForRemoval,
     PodProbedEarly,
+    ObjectReleased,
+    DeletionHeldUp,
+    LeaseEndWarnedOf,
+    KeptAsleep,
+    LeaseStoreLetGo,
+    LeaseTableConflicted,
 }
 
 /// How often each step, API fault and rare path was reached. Its `Display` is a table.
@@ -139,7 +145,11 @@ impl Surveyor {
         let name = match *fact {
             Fact::Step { step, .. } => Some((&step.action).into()),
             Fact::Hit(fault, _) => Some(fault.into()),
-            _ => for_services(fact).or_else(|| self.path(model, fact)).map(Into::into),
+            _ if fact.is_for_leases_alone() => for_leases(fact).map(Into::into),
+            _ => for_leases(fact)
+                .or_else(|| for_services(fact))
+                .or_else(|| self.path(model, fact))
+                .map(Into::into),
         };
         if let Some(name) = name {
             *coverage.counts.entry(name).or_default() += 1;
@@ -255,6 +265,23 @@ impl Surveyor {
             }
             _ => None,
         }
+    }
+}
+
+fn for_leases(fact: &Fact<'_>) -> Option<Path> {
+    match *fact {
+        Fact::Commanded(_, Command::Report(Notice::Released { .. })) => Some(Path::ObjectReleased),
+        Fact::Commanded(_, Command::Report(Notice::Unreleased { .. })) => {
+            Some(Path::DeletionHeldUp)
+        }
+        Fact::Commanded(_, Command::Report(Notice::KeptAsleep { .. })) => Some(Path::KeptAsleep),
+        Fact::Resigned => Some(Path::LeaseStoreLetGo),
+        Fact::Served(request, Outcome::Rejected(it)) if request.kind == Kind::LeaseTable => {
+            (it.refusal == Refusal::Conflict).then_some(Path::LeaseTableConflicted)
+        }
+        Fact::Served(request, _) => (request.kind == Kind::Event && fact.is_for_leases_alone())
+            .then_some(Path::LeaseEndWarnedOf),
+        _ => None,
     }
 }
 

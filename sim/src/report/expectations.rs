@@ -56,7 +56,7 @@ impl Expectations {
     fn events(&mut self, fact: &Fact<'_>) -> Vec<Seen> {
         let seen = match *fact {
             Fact::Changed(change, Actor::Ebb | Actor::DeadEbb) => return of_write(change),
-            Fact::Committed(_, writes) => {
+            Fact::Committed(_, writes) | Fact::Stored(_, writes) => {
                 let writes = lease_writes(writes);
                 return writes.filter_map(|(id, record)| self.of_lease(id, &record)).collect();
             }
@@ -124,7 +124,13 @@ impl Expectations {
 fn of_write(change: &Change) -> Vec<Seen> {
     let kind = json!(change.kind);
     let mut events = match (&change.before, &change.after, change.scaling()) {
-        _ if matches!(change.kind, Kind::Lease | Kind::Event) => Vec::new(),
+        _ if matches!(
+            change.kind,
+            Kind::Lease | Kind::Event | Kind::LeaseFence | Kind::LeaseTable
+        ) =>
+        {
+            Vec::new()
+        }
         (.., Some((from, to))) => {
             vec![(if to > from { Event::ScaleUp } else { Event::ScaleDown }, to.into())]
         }

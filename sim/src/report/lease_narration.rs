@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ebb_core::api::{Kind, Name};
+use ebb_core::api::{Kind, Name, Request, Verb};
 use ebb_core::etcd::Bytes;
 use ebb_core::{Answer, Command, Notice, Reason};
 
@@ -23,12 +23,17 @@ pub(super) struct LeaseNarrator {
 impl LeaseNarrator {
     pub(super) fn tell(&mut self, fact: &Fact<'_>) -> Option<String> {
         match *fact {
-            Fact::Committed(writer, writes) => self.describe_commit(writer, writes),
+            Fact::Committed(writer, writes) | Fact::Stored(writer, writes) => {
+                self.describe_commit(writer, writes)
+            }
             Fact::LeaseAnswered { lease, answer: Some((_, Answer::Failed(cause))), .. }
                 if cause.reason != Reason::Unavailable =>
             {
                 let repeat = self.refused.replace(lease.clone()).as_ref() == Some(lease);
                 (!repeat).then(|| format!("a client is told {cause}"))
+            }
+            Fact::Resigned => {
+                Some(format!("{} lets go of the leases", who(self.last_writer.take()?)))
             }
             Fact::Restored([]) => Some("etcd comes back empty".into()),
             Fact::Restored(keys) => {
@@ -57,7 +62,7 @@ impl LeaseNarrator {
         writer: Writer,
         writes: &[(Bytes, Option<Bytes>)],
     ) -> Option<String> {
-        let who = if matches!(writer, Writer::Rival(_)) { "the rival" } else { "ebb" };
+        let who = who(writer);
         if self.last_writer.replace(writer) != Some(writer) {
             return Some(format!("{who} takes the leases"));
         }
@@ -77,8 +82,29 @@ impl LeaseNarrator {
     }
 }
 
+fn who(writer: Writer) -> &'static str {
+    if matches!(writer, Writer::Rival(_)) { "the rival" } else { "ebb" }
+}
+
 fn describe_command(command: &Command) -> Option<String> {
     match command {
+        Command::Report(
+            notice @ (Notice::Released { .. }
+            | Notice::Unreleased { .. }
+            | Notice::UnknownHolder { .. }),
+        ) => Some(format!("ebb logs: {notice}")),
+        Command::Report(Notice::KeptAsleep { function, lease }) => {
+            Some(format!("ebb puts {} to sleep for lease {lease}", function.name))
+        }
+        Command::Request { request: Request { verb: Verb::Create { object }, .. }, .. }
+            if object["reason"] == "LeaseEnding" =>
+        {
+            Some(format!(
+                "ebb warns {}: {}",
+                object["involvedObject"]["name"].as_str()?,
+                object["message"].as_str()?
+            ))
+        }
         Command::Report(Notice::MalformedEvent(text)) => Some(format!("ebb logs: {text}")),
         Command::Report(Notice::Leases(text) | Notice::DoingWithout(text)) => {
             text.contains("faasmanager").then(|| format!("ebb logs: {text}"))

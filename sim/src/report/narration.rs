@@ -29,6 +29,9 @@ impl Narrator {
         if let Some(text) = self.leases.tell(fact) {
             return Some((None, text));
         }
+        if fact.is_for_leases_alone() {
+            return None;
+        }
         if let Some(said) = service_narration::tell(fact) {
             return said;
         }

@@ -237,6 +237,11 @@ pub(crate) struct Holding {
     /// So many clients, with numbered leases.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) clients: Option<u16>,
+    /// What it holds is kept asleep for this long after its end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) keep: Span,
+    #[serde(default, rename = "renewOnUse", skip_serializing_if = "is_default")]
+    pub(crate) renew_on_use: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -276,6 +281,19 @@ impl Action {
             other => matches!(other, Self::Gateway(_)),
         }
     }
+
+    pub(crate) fn fits_any_lease_store(&self) -> bool {
+        !matches!(
+            self,
+            Self::RestoreEtcd(_)
+                | Self::Compact(_)
+                | Self::Job(_)
+                | Self::Event(_)
+                | Self::Manager(_)
+                | Self::Instance(_)
+        )
+    }
+
     /// The setting that it needs and that is off.
     pub(crate) fn lacks(&self, ebb: &EbbSettings) -> Option<&'static str> {
         let (on, setting) = match self {

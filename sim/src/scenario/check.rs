@@ -7,7 +7,7 @@ use ebb_core::api::{Kind, ObjectName};
 
 use serde_json::Value;
 
-use super::{Action, Client, Manifest, Ref, Scenario, Span, Step, Target};
+use super::{Action, Client, LeaseStore, Manifest, Ref, Scenario, Span, Step, Target};
 
 const REPEATS_MAX: u128 = 1_000_000_000;
 const LISTED_WITHIN: Duration = Duration::from_secs(240);
@@ -40,6 +40,10 @@ impl Scenario {
             if (self.ebb.yuanrong || self.ebb.pats) && matches!(step.action, Action::RestoreEtcd(_))
             {
                 return Err((index, "this step is not modelled with `yuanrong` or `pats`".into()));
+            }
+            if self.ebb.lease_store == LeaseStore::Kubernetes && !step.action.fits_any_lease_store()
+            {
+                return Err((index, "this step needs `leaseStore: etcd`".into()));
             }
             let span = step.until.unwrap_or(self.duration).min(self.duration).0 - step.at.0;
             repeats += step.every.map_or(1, |every| span.as_nanos() / every.0.as_nanos());
@@ -213,7 +217,16 @@ pub(super) fn check_manifest(manifest: &Manifest) -> Result<(), String> {
 }
 
 fn check_kind(kind: Kind) -> Result<(), String> {
-    if matches!(kind, Kind::Pod | Kind::Event | Kind::Lease | Kind::EndpointSlice) {
+    if matches!(
+        kind,
+        Kind::Pod
+            | Kind::Event
+            | Kind::Lease
+            | Kind::EndpointSlice
+            | Kind::Discovered
+            | Kind::LeaseFence
+            | Kind::LeaseTable
+    ) {
         Err(format!("only the model writes a {kind}"))
     } else {
         Ok(())

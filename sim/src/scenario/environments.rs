@@ -16,7 +16,15 @@ impl Scenario {
     pub(crate) fn environments(&self) -> BTreeSet<Name> {
         let manifests = self.manifests.iter().filter(|it| has_a_say(it.kind, &json!(it)));
         let steps = self.steps.iter().filter_map(|step| environment_of(&step.action));
-        manifests.map(|it| it.name().namespace).chain(steps).collect()
+        let keeps = self
+            .steps
+            .iter()
+            .any(|it| matches!(&it.action, Action::Hold(it) if !it.keep.0.is_zero()));
+        let put_to_sleep = self
+            .manifests
+            .iter()
+            .filter(|it| keeps && self.ebb.services && it.kind == Kind::Service);
+        manifests.chain(put_to_sleep).map(|it| it.name().namespace).chain(steps).collect()
     }
 }
 

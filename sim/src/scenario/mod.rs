@@ -28,7 +28,7 @@ pub use read::ScenarioError;
 pub(crate) use scalars::{Ref, Span};
 use serde::Serialize;
 pub(crate) use services::{Connection, GitOps};
-pub(crate) use settings::{EbbSettings, Image, PodFailure, WorldSettings};
+pub(crate) use settings::{EbbSettings, Image, LeaseStore, PodFailure, WorldSettings};
 pub(crate) use step::Step;
 pub(crate) use yuanrong::{Instance, Job, LeaseEvent};
 

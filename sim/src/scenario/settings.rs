@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use ebb_core::api::Name;
+use ebb_core::api::{Kind, Name, ObjectName};
 use ebb_core::{Config, FollowConfig, LabelSelector, LeaseConfig, ServicesConfig};
 use serde::{Deserialize, Serialize};
 
@@ -48,6 +48,11 @@ pub(crate) struct EbbSettings {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) leases: bool,
     #[serde(skip_serializing_if = "is_default")]
+    pub(crate) lease_store: LeaseStore,
+    /// What a lease may hold besides Functions.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) lease_kinds: BTreeSet<Kind>,
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) silence_grace: Option<Span>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) yuanrong: bool,
@@ -66,6 +71,14 @@ pub(crate) struct EbbSettings {
     /// `services` implies this.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) namespace_defaults: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum LeaseStore {
+    #[default]
+    Etcd,
+    Kubernetes,
 }
 
 impl EbbSettings {
@@ -115,6 +128,13 @@ impl EbbSettings {
             leases.silence_grace = self.silence_grace.map_or(leases.silence_grace, |grace| grace.0);
             leases.yuanrong = self.yuanrong;
             leases.pats = self.pats;
+            leases.in_kubernetes = (self.lease_store == LeaseStore::Kubernetes)
+                .then(|| ObjectName::new("ebb", "ebb-leases"));
+            if !self.lease_kinds.is_empty() {
+                leases.kinds = self.lease_kinds.iter().map(|kind| kind.plural().into()).collect();
+                leases.namespaces = config.namespaces.clone();
+                leases.own_namespace = Some("ebb".into());
+            }
             leases.az_prefix =
                 self.az_prefix.as_ref().map(|zone| format!("/{zone}")).unwrap_or_default();
             leases

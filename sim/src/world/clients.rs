@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ebb_core::api::Name;
-use ebb_core::{Answer, Call, Input, LeaseOperation, Reason, Time};
+use ebb_core::{Answer, Call, Input, LeaseOperation, LeaseOptions, Reason, Time};
 
 use super::{Caller, Context, Replicas, Rival};
 use crate::model::fact::{Fact, Writer};
@@ -19,6 +19,7 @@ struct Client {
     lease: Name,
     next_operation: LeaseOperation,
     interval: Duration,
+    keep: Duration,
     leaves_at: Time,
     ends_its_lease: bool,
     /// After each failure it turns to the other ebb, if there is one.
@@ -68,7 +69,8 @@ impl Clients {
                 lease: holding.clients.map_or(holding.lease.clone(), |_| {
                     format!("{}-{number}", holding.lease).into()
                 }),
-                next_operation: LeaseOperation::Hold(holding.term.map(|term| term.0.as_secs())),
+                next_operation: creation(holding),
+                keep: holding.keep.0,
                 interval: term / 3,
                 leaves_at: cx.model.now + holding.r#for.0,
                 ends_its_lease: holding.ends,
@@ -83,6 +85,7 @@ impl Clients {
             lease: lease.clone(),
             next_operation: LeaseOperation::End,
             interval: RETRY,
+            keep: Duration::ZERO,
             leaves_at: cx.model.now,
             ends_its_lease: true,
             prefers_rival: false,
@@ -90,7 +93,7 @@ impl Clients {
     }
 
     pub(super) fn terms(&self) -> impl Iterator<Item = Duration> {
-        self.0.iter().map(|client| client.interval * 3)
+        self.0.iter().map(|client| client.interval * 3 + client.keep)
     }
 
     pub(super) fn on_event(
@@ -148,6 +151,18 @@ impl Clients {
         }
         let id = process.call(cx, call, Caller::Client(caller));
         process.hang_up_after(cx, id, PATIENCE);
+    }
+}
+
+fn creation(holding: &Holding) -> LeaseOperation {
+    let seconds = holding.term.map(|term| term.0.as_secs());
+    let mut options = LeaseOptions::default();
+    options.keep_seconds = holding.keep.0.as_secs().try_into().unwrap_or(u32::MAX);
+    options.renew_on_use = holding.renew_on_use;
+    if options == LeaseOptions::default() {
+        LeaseOperation::Hold(seconds)
+    } else {
+        LeaseOperation::HoldWith(seconds, options)
     }
 }
 

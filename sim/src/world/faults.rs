@@ -78,6 +78,7 @@ impl Faults {
         is_relist: impl Fn() -> bool,
     ) -> Option<ApiFault> {
         let (verb, resource) = request.permission();
+        let resource = request.discovered.as_ref().map_or(resource, |kind| &kind.plural);
         let hits = |(until, trouble): &&(Time, ApiTrouble)| {
             let fits = match trouble.fault {
                 ApiFault::Conflict | ApiFault::LateWrite => request.is_write(),

@@ -158,6 +158,8 @@ impl<'a> World<'a> {
             Event::Network(network::Event::Deliver(exchange, response)) => {
                 if let Some(process) = replicas.running(cx, exchange.life) {
                     process.on_response(cx, exchange, response);
+                } else if cx.is_running(exchange.sender()) {
+                    rival.tell(cx, Input::Response { request: exchange.id, response });
                 }
             }
             Event::Process(replica, event) => replicas.numbered(replica).on_event(cx, event),

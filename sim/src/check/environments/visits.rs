@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ebb_core::api::ObjectName;
-use ebb_core::{Answer, Call, CallId, Command, Input, Time};
+use ebb_core::{Answer, Call, CallId, Command, Input, Notice, Time};
 
 use super::Situation;
 use crate::check::calls::unwrapped;
@@ -75,6 +75,14 @@ impl Visits {
             Fact::Visit(visit) => self.on_visit(situation, visit),
             Fact::Told(process, Input::Call { id, call }, _) => {
                 self.on_call(situation, process, *id, call);
+            }
+            Fact::Commanded(_, Command::Report(Notice::KeptAsleep { function, .. })) => {
+                let name = ObjectName::new(
+                    function.namespace.clone(),
+                    function.name.rsplit('/').next().unwrap_or_default(),
+                );
+                let members = situation.members.iter().filter(|it| it.name == name);
+                self.asked_to_sleep.extend(members.map(|it| (it.group.clone(), now)));
             }
             Fact::Told(_, Input::Silent(id), _) => self.touch(now, *id, |it| it.is_silent = true),
             Fact::Told(_, Input::HangUp(id), _) | Fact::Commanded(_, Command::Close(id)) => {

@@ -158,7 +158,7 @@ impl Dice {
         steps
     }
 
-    fn lease(&mut self) -> &'static str {
+    pub(super) fn lease(&mut self) -> &'static str {
         self.pick(["x", "y", "z"])
     }
 

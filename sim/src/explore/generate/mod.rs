@@ -3,6 +3,7 @@
 
 mod bursts;
 mod environments;
+mod holdings;
 mod leases;
 mod namespaces;
 mod probes;
@@ -77,6 +78,9 @@ pub(super) fn generate(seed: u64) -> Scenario {
     }
     if seed % 5 == 1 {
         dice.follow_namespaces(&mut scenario);
+    }
+    if scenario.ebb.leases {
+        dice.let_leases_hold_more(&mut scenario);
     }
     if seed % 12 == 4 {
         dice.restart_with_slow_lists(&mut scenario);

@@ -3,12 +3,14 @@
 mod admission;
 #[cfg(test)]
 mod conformance;
+mod discovery;
 mod reads;
 mod writes;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
+pub(crate) use discovery::{stored_kind, stored_name};
 use ebb_core::api::{
     Kind, Name, Object, ObjectName, Outcome, Refusal, Rejection, Request, Response, Verb, Version,
 };
@@ -71,9 +73,9 @@ impl ApiServer {
 
     /// A watch gets what it has missed, and no `Done` unless it fails. A list is `lag` changes old.
     pub(crate) fn serve(&mut self, request: &Request, lag: u64) -> Vec<Response> {
-        let kind = request.kind;
+        let kind = stored_kind(request);
         let namespace = request.namespace.clone().unwrap_or_default();
-        let named = |name: &Name| ObjectName::new(namespace.clone(), name.clone());
+        let named = |name: &Name| stored_name(request, name);
         let result = match &request.verb {
             Verb::Release => {
                 return vec![
@@ -81,6 +83,7 @@ impl ApiServer {
                     Response::Done(Outcome::Applied(None)),
                 ];
             }
+            Verb::Discover { .. } => return discovery::discover(request),
             Verb::List { limit, page } => return self.list(request, *limit, page.as_deref(), lag),
             Verb::Select { label, value } => return self.select(request, label, value),
             Verb::Watch { after, .. } => return self.watch(request, *after),

@@ -7,7 +7,7 @@ use ebb_core::api::{
     Kind, Object, ObjectName, Outcome, Refusal, Rejection, Request, Response, Version,
 };
 
-use super::{ApiServer, HISTORY};
+use super::{ApiServer, HISTORY, stored_kind};
 use crate::model::fact::Change;
 
 impl ApiServer {
@@ -30,7 +30,7 @@ impl ApiServer {
             return vec![expired()];
         }
         let size = limit.min(self.page_size) as usize;
-        let stored = self.objects.get(&request.kind).into_iter();
+        let stored = self.objects.get(&stored_kind(request)).into_iter();
         // Enough to fill the page and see past it, however much of the history is undone.
         let mut objects: BTreeMap<_, _> = stored
             .flat_map(|objects| objects.range((Excluded(&last), Unbounded)))
@@ -38,7 +38,7 @@ impl ApiServer {
             .take(size + HISTORY + 1)
             .collect();
         for change in
-            self.since(version).rev().filter(|it| it.kind == request.kind && it.name > last)
+            self.since(version).rev().filter(|it| it.kind == stored_kind(request) && it.name > last)
         {
             match &change.before {
                 Some(before) => objects.insert(&change.name, before),
@@ -48,13 +48,13 @@ impl ApiServer {
         let mut rest = objects.into_values().filter(|object| is_selected(request, object));
         let page: Vec<_> = rest.by_ref().take(size).collect();
         let next = rest.next().and(page.last()).map(|last| format!("{version}/{}", last.name()));
-        page_of(request.kind, Version(version), next, page)
+        page_of(request, Version(version), next, page)
     }
 
     pub(crate) fn select(&self, request: &Request, label: &str, value: &str) -> Vec<Response> {
         let found =
             self.all(request.kind).filter(|object| matches(request, Some((label, value)), object));
-        page_of(request.kind, self.version(), None, found.collect())
+        page_of(request, self.version(), None, found.collect())
     }
 
     /// The server accepts a watch that is too old, and then ends it with an error.
@@ -80,14 +80,14 @@ impl ApiServer {
 
 /// How a change looks through a watch's filter.
 pub(crate) fn watch_event(watch: &Request, change: &Change) -> Option<Response> {
-    if watch.kind != change.kind {
+    if stored_kind(watch) != change.kind {
         return None;
     }
     let seen = |object: &Option<Object>| {
         object
             .as_ref()
             .filter(|object| is_selected(watch, object))
-            .map(|object| object.clone().narrowed(watch.kind))
+            .map(|object| shown(watch, object))
     };
     seen(&change.after).map(Response::Present).or_else(|| {
         let mut last = seen(&change.before)?;
@@ -97,12 +97,12 @@ pub(crate) fn watch_event(watch: &Request, change: &Change) -> Option<Response> 
 }
 
 fn page_of(
-    kind: Kind,
+    request: &Request,
     version: Version,
     next: Option<String>,
     objects: Vec<&Object>,
 ) -> Vec<Response> {
-    let items = objects.into_iter().map(|it| Response::Present(it.clone().narrowed(kind)));
+    let items = objects.into_iter().map(|it| Response::Present(shown(request, it)));
     [Response::Page { version, next }]
         .into_iter()
         .chain(items)
@@ -112,6 +112,16 @@ fn page_of(
 
 fn is_selected(request: &Request, object: &Object) -> bool {
     matches(request, request.selector(), object)
+        && (request.kind != Kind::Discovered || object.metadata.labels.contains_key("ebb/lease"))
+}
+
+/// Only for a kind that it knows does ebb file a Namespace within itself.
+fn shown(request: &Request, object: &Object) -> Object {
+    let mut shown = object.clone().narrowed(request.kind);
+    if request.discovered.as_ref().is_some_and(|kind| !kind.namespaced) {
+        shown.metadata.namespace = "".into();
+    }
+    shown
 }
 
 fn matches(request: &Request, label: Option<(&str, &str)>, object: &Object) -> bool {

@@ -6,7 +6,7 @@ mod reading;
 use std::time::Duration;
 
 pub(crate) use change::{Change, is_workload, replicas, same_template};
-use ebb_core::api::{Name, ObjectName, Outcome, Request, RequestId};
+use ebb_core::api::{Kind, Name, ObjectName, Outcome, Request, RequestId, Verb};
 use ebb_core::etcd::Bytes;
 use ebb_core::{Answer, CallId, Command, Input, LeaseOperation};
 pub(crate) use reading::{
@@ -51,8 +51,12 @@ pub(crate) enum Fact<'a> {
     Served(&'a Request, &'a Outcome),
     Changed(&'a Change, Actor),
 
-    /// A transaction takes effect in etcd.
+    /// A transaction takes effect in the lease store.
     Committed(Writer, &'a [(Bytes, Option<Bytes>)]),
+    /// The same writes reach the table in the cluster's API. Their transaction is committed later, if ever.
+    Stored(Writer, &'a [(Bytes, Option<Bytes>)]),
+    /// The writer of the last transaction has resigned with it.
+    Resigned,
     /// etcd now has these of ebb's keys, and no others.
     Restored(&'a [(Bytes, Option<Bytes>)]),
     LeaseAsked {
@@ -105,6 +109,23 @@ pub(crate) enum Fact<'a> {
         cold: bool,
         failure: Option<&'a str>,
     },
+}
+
+impl Fact<'_> {
+    /// Whether it concerns only the lease store in the cluster's API, or the objects of a lease.
+    pub(crate) fn is_for_leases_alone(&self) -> bool {
+        match *self {
+            Self::Told(_, _, Some(request))
+            | Self::Commanded(_, Command::Request { request, .. })
+            | Self::Hit(_, request)
+            | Self::Served(request, _) => {
+                matches!(request.kind, Kind::Discovered | Kind::LeaseFence | Kind::LeaseTable)
+                    || matches!(&request.verb, Verb::Create { object } if object["reason"] == "LeaseEnding")
+            }
+            Self::Changed(change, _) => matches!(change.kind, Kind::LeaseFence | Kind::LeaseTable),
+            _ => false,
+        }
+    }
 }
 
 pub(crate) struct Visit<'a> {

@@ -1,4 +1,4 @@
-//! A second, independent ebb on the same etcd prefix, as a mistake in configuration would start one.
+//! A second, independent ebb on the same lease store, as a mistake in configuration would start one.
 //! It serves only leases, and its clock runs up to 1% fast or slow.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,8 +9,10 @@ use ebb_core::{Call, CallId, Command, Core, Input, Time};
 use super::perform_for_leases;
 use crate::model::Scope;
 use crate::model::fact::Writer;
+use crate::scenario::LeaseStore;
 use crate::world::Context;
 use crate::world::clients::LeaseCall;
+use crate::world::kubernetes::network::{self, Exchange};
 
 #[derive(Default)]
 pub(in crate::world) struct Rival {
@@ -33,8 +35,14 @@ impl Rival {
         let span = span.min(cx.scenario_time_left());
         let mut config = cx.model.config.clone();
         config.namespaces = Some(BTreeSet::new());
+        config.follows = None;
+        config.services = None;
+        config.namespace_defaults = false;
         config.seed = cx.random.u64(..);
-        config.leases.iter_mut().for_each(|leases| leases.pats = false);
+        config
+            .leases
+            .iter_mut()
+            .for_each(|leases| (leases.pats, leases.kinds) = (false, Vec::new()));
         self.rate = if cx.scenario.world.jitter { cx.random.u32(990..=1010) } else { 1000 };
         self.core = Some(Core::new(self.own_time(cx), config));
         cx.running_rival = Some(self.life);
@@ -63,6 +71,7 @@ impl Rival {
         let now = self.own_time(cx);
         let me = Writer::Rival(self.life);
         let Some(core) = &mut self.core else { return };
+        let uses_kubernetes = cx.scenario.ebb.lease_store == LeaseStore::Kubernetes;
         core.handle(now, input);
         while let Some(command) = core.poll_command() {
             match command {
@@ -73,6 +82,11 @@ impl Rival {
                         answer,
                     );
                 }
+                Command::Request { id, request } if uses_kubernetes => network::send(
+                    cx,
+                    0,
+                    Exchange { life: Exchange::RIVAL + self.life, id, request: request.into() },
+                ),
                 other => perform_for_leases(cx, me, other),
             }
         }
@@ -92,6 +106,7 @@ impl Rival {
     fn kill(&mut self, cx: &mut Context<'_>) {
         let next = Self { life: self.life + 1, ..Self::default() };
         cx.running_rival = None;
+        network::disconnect(cx, Exchange::RIVAL + self.life);
         std::mem::replace(self, next).callers.into_values().for_each(|caller| caller.fail(cx));
     }
 }

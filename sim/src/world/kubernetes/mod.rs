@@ -7,6 +7,7 @@ pub(super) mod deployments;
 pub(super) mod endpoints;
 pub(super) mod git_ops;
 pub(super) mod kubelet;
+mod lease_store;
 pub(super) mod network;
 mod stateful_sets;
 pub(super) mod users;

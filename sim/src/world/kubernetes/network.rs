@@ -7,8 +7,9 @@ use std::time::Duration;
 use ebb_core::Time;
 use ebb_core::api::{Kind, Name, Outcome, Refusal, Rejection, Request, RequestId, Response, Verb};
 
-use crate::model::fact::{Actor, Change, Fact};
-use crate::model::{Scope, watch_event};
+use super::lease_store;
+use crate::model::fact::{Actor, Change, Fact, Writer};
+use crate::model::{Scope, stored_kind, watch_event};
 use crate::scenario::ApiFault;
 use crate::world::Context;
 
@@ -18,7 +19,13 @@ const ONE_WAY_MILLIS: u64 = 2;
 pub(in crate::world) struct Network {
     watches: Vec<Watch>,
     /// What each process has watched.
-    watched: BTreeSet<(u32, Kind, bool, Option<Name>)>,
+    watched: BTreeSet<WatchKey>,
+}
+
+type WatchKey = (u32, Kind, Kind, bool, Option<Name>);
+
+fn watch_key(life: u32, request: &Request) -> WatchKey {
+    (life, request.kind, stored_kind(request), request.unfiltered, request.namespace.clone())
 }
 
 struct Watch {
@@ -46,9 +53,18 @@ pub(in crate::world) enum Event {
     WatchTimeout(Exchange),
 }
 
+impl Exchange {
+    /// The lives of the rival are numbered from here.
+    pub(in crate::world) const RIVAL: u32 = 1 << 31;
+
+    pub(in crate::world) fn sender(&self) -> Writer {
+        self.life.checked_sub(Self::RIVAL).map_or(Writer::Ebb(self.life), Writer::Rival)
+    }
+}
+
 impl Network {
     pub(in crate::world) fn has_watched(&self, life: u32, request: &Request) -> bool {
-        self.watched.contains(&(life, request.kind, request.unfiltered, request.namespace.clone()))
+        self.watched.contains(&watch_key(life, request))
     }
 }
 
@@ -87,10 +103,12 @@ pub(in crate::world) fn send(cx: &mut Context<'_>, replica: usize, exchange: Exc
         return pass(cx, exchange, None, refuse(Refusal::Unreachable, "connection refused"));
     }
     let arrive = |reply_after, lag| Event::Arrive { exchange: exchange.clone(), reply_after, lag };
-    let Some(fault) = cx.draw_api_fault(exchange.life, &exchange.request) else {
+    let fault = cx.draw_api_fault(exchange.life, &exchange.request);
+    let Some(fault) = fault.or_else(|| lease_store::draw_fault(cx, &exchange.request)) else {
         return cx.after(there, arrive(Some(back), 0));
     };
     cx.observe(Fact::Hit(fault, &exchange.request));
+    lease_store::on_fault(cx, &exchange.request);
     let gives_up = Some((timeout, Outcome::Unknown("no answer in time".into())));
     let mut up_to = |seconds: u64| Duration::from_millis(cx.random.u64(..seconds * 1000));
     let (arrival, ending) = match fault {
@@ -133,7 +151,7 @@ pub(in crate::world) fn break_watches(cx: &mut Context<'_>, kind: Option<Kind>, 
     };
     let (broken, kept) = std::mem::take(&mut cx.network.watches)
         .into_iter()
-        .partition(|watch| kind.is_none_or(|kind| kind == watch.exchange.request.kind));
+        .partition(|watch| kind.is_none_or(|kind| kind == stored_kind(&watch.exchange.request)));
     cx.network.watches = kept;
     // The end overtakes whatever a stall is holding back, which is then lost.
     for Watch { exchange, .. } in broken {
@@ -173,11 +191,22 @@ pub(in crate::world) fn arrive(
     reply_after: Option<Duration>,
     lag: u64,
 ) {
-    let alive = cx.replica_of(exchange.life).is_some();
+    let alive = cx.is_running(exchange.sender());
     let request = exchange.request.clone();
     cx.observe(Fact::Arrives(exchange.life, exchange.id));
-    let responses =
-        cx.write(if alive { Actor::Ebb } else { Actor::DeadEbb }, |api| api.serve(&request, lag));
+    let actor = match request.kind {
+        // To all but the leases, that is a deletion by somebody else.
+        Kind::Discovered => Actor::User,
+        _ if alive => Actor::Ebb,
+        _ => Actor::DeadEbb,
+    };
+    let mut change = None;
+    let responses = cx.write(actor, |api| {
+        let responses = api.serve(&request, lag);
+        change = api.news.back().cloned();
+        responses
+    });
+    change.inspect(|change| lease_store::on_write(cx, exchange.sender(), change));
     if let Some(Response::Done(outcome)) = responses.last() {
         cx.observe(Fact::Served(&request, outcome));
     }
@@ -187,12 +216,7 @@ pub(in crate::world) fn arrive(
     let Some(delay) = reply_after else { return };
     match (&request.verb, responses.last()) {
         (Verb::Watch { seconds, .. }, last) if !matches!(last, Some(Response::Done(_))) => {
-            cx.network.watched.insert((
-                exchange.life,
-                request.kind,
-                request.unfiltered,
-                request.namespace.clone(),
-            ));
+            cx.network.watched.insert(watch_key(exchange.life, &request));
             cx.after(Duration::from_secs((*seconds).into()), Event::WatchTimeout(exchange.clone()));
             cx.network.watches.push(Watch { exchange, busy_until: cx.model.now + delay });
             responses
@@ -212,7 +236,7 @@ fn push(cx: &mut Context<'_>, index: usize, response: Response) {
     let stalled_until = if matches!(response, Response::Watching) {
         Time::ZERO
     } else {
-        cx.faults.stalled_until(watch.exchange.request.kind)
+        cx.faults.stalled_until(stored_kind(&watch.exchange.request))
     };
     watch.busy_until = watch.busy_until.max(soonest).max(stalled_until);
     cx.agenda.add(watch.busy_until, Event::Deliver(watch.exchange.clone(), response));

@@ -50,7 +50,9 @@ pub(in crate::world) fn apply(cx: &mut Context<'_>, manifest: &Manifest) {
 pub(in crate::world) fn patch(cx: &mut Context<'_>, kind: Kind, name: &ObjectName, merge: &Value) {
     let name = resolve(cx, kind, name);
     match cx.model.api.get(kind, &name).cloned() {
-        Some(held) if matches!(kind, Kind::Secret | Kind::ConfigMap) => {
+        Some(held)
+            if matches!(kind, Kind::Secret | Kind::ConfigMap) && merge["metadata"].is_null() =>
+        {
             cx.write(Actor::User, |api| _ = api.store(kind, name, Some(held)))
         }
         _ => as_user(cx, |api| api.patch(kind, &name, None, merge)),

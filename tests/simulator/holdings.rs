@@ -1,0 +1,35 @@
+//! Leases that hold any object, and the store in the cluster's API.
+
+use ebb_sim::Scenario;
+
+crate::scenarios! { "holdings":
+    a_finalizer_and_a_forbidden_kind_hold_up_no_other_lease,
+    a_lease_that_is_created_again_while_its_function_is_kept_saves_it,
+    a_namespace_goes_with_its_lease_and_what_must_stay_stays,
+    a_store_that_another_ebb_has_woken_is_not_left_dormant,
+    an_object_that_is_labelled_just_before_its_lease_is_created_again_stays,
+    an_outage_of_the_api_server_longer_than_the_term_costs_no_lease,
+    visits_renew_a_lease_and_after_its_end_the_workload_sleeps_and_then_goes,
+}
+
+/// What a scenario expects may depend on the timing of etcd, so only the promises are checked.
+#[test]
+fn the_scenarios_of_leases_keep_every_promise_on_the_store_in_kubernetes_too() {
+    let folder =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios/leases")).unwrap();
+    let files = folder
+        .map(|entry| entry.unwrap().path())
+        .filter(|it| it.extension().is_some_and(|it| it == "yaml"));
+    let mut played = 0;
+    for written in files
+        .map(|file| Scenario::read(file).unwrap().to_string())
+        .filter(|it| !it.contains("restoreEtcd"))
+    {
+        let steps = written.split("\nexpect:").next().unwrap();
+        let moved = steps.replace("  leases: true\n", "  leases: true\n  leaseStore: kubernetes\n");
+        assert_ne!(moved, steps);
+        moved.parse::<Scenario>().unwrap().run().unwrap();
+        played += 1;
+    }
+    assert!(played >= 15, "{played}");
+}
