@@ -65,8 +65,14 @@ fission:
 leases:
   enabled: false
   term: 5m
+  # What a lease may hold besides Functions, each as its plural and group: [namespaces, secrets, deployments.apps].
+  # Whoever may label such an object can then have it deleted.
+  kinds: []
+  # kubernetes or etcd. If empty it is kubernetes, unless this release has used etcd or names one below.
+  store: ""
   prefix: /ebb
   etcd:
+    standBy: false # run the chart's etcd although the store is kubernetes, to migrate to it
     endpoints: [] # an existing etcd; if empty, the chart runs one
     user: ""
     # A Secret with ca.crt, tls.crt and tls.key. For the chart's own etcd the certificate must serve as

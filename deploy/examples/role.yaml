@@ -1,5 +1,6 @@
 # All that ebb needs in each namespace that it watches. Bind it to ebb's service account.
 # For a namespace's defaults, it also needs list and watch on namespaces, which only a ClusterRole can grant.
+# For each --lease-kind, add list, watch and delete.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -24,5 +25,8 @@ rules:
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch, patch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies, ingresses], verbs: [list, watch]}
+  # For --lease-store kubernetes, along with the last rule, and only in the namespace of that store.
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [ebb-leases], verbs: [get, patch]}
   # For --leader-elect, and only in the namespace of its Lease.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, patch]}

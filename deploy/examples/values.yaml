@@ -11,6 +11,7 @@ gateway:
 fission: {beside: true}
 leases:
   enabled: true
+  kinds: [namespaces, secrets, deployments.apps]
   etcd: {endpoints: ["https://router-etcd.yuanrong:2379"], tlsSecret: router-etcd-client}
   yuanrongFrontend: http://faas-frontend.yuanrong:8888
   pats: true

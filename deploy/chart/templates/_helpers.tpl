@@ -61,8 +61,31 @@ priorityClassName: {{ quote .Values.priorityClassName }}
 {{ .Values.existingSecret | default (include "ebb.name" .) }}
 {{- end }}
 
+{{/* Where the leases are kept. It is empty if they are off. A release that has an etcd, or its volume, keeps it. */}}
+{{- define "ebb.leaseStore" -}}
+{{- $leases := .Values.leases }}
+{{- if not $leases.enabled }}
+{{- else if $leases.store }}{{ $leases.store }}
+{{- else if or $leases.etcd.endpoints $leases.etcd.tlsSecret }}etcd
+{{- else if and (not $leases.etcd.standBy) (lookup "apps/v1" "StatefulSet" .Release.Namespace (printf "%s-etcd" (include "ebb.name" .))) }}etcd
+{{- else if lookup "v1" "ConfigMap" .Release.Namespace (include "ebb.leaseStoreName" .) }}kubernetes
+{{- else if lookup "v1" "PersistentVolumeClaim" .Release.Namespace (printf "data-%s-etcd-0" (include "ebb.name" .)) }}etcd
+{{- else }}kubernetes
+{{- end }}
+{{- end }}
+
+{{- define "ebb.leaseStoreName" -}}
+{{ include "ebb.name" . }}-leases
+{{- end }}
+
+{{/* Whether ebb is told of an etcd, as its store or for `ebb lease migrate`. */}}
+{{- define "ebb.hasEtcd" -}}
+{{- $etcd := .Values.leases.etcd }}
+{{- if and .Values.leases.enabled (or (eq (include "ebb.leaseStore" .) "etcd") $etcd.endpoints $etcd.standBy) }}true{{ end }}
+{{- end }}
+
 {{- define "ebb.ownEtcd" -}}
-{{ if and .Values.leases.enabled (not .Values.leases.etcd.endpoints) }}true{{ end }}
+{{ if and (include "ebb.hasEtcd" .) (not .Values.leases.etcd.endpoints) }}true{{ end }}
 {{- end }}
 
 {{- define "ebb.etcdHost" -}}
@@ -73,7 +96,7 @@ priorityClassName: {{ quote .Values.priorityClassName }}
 {{- define "ebb.etcdSecret" -}}
 {{- if include "ebb.ownEtcd" . -}}
 {{ .Values.leases.etcd.tlsSecret | default (printf "%s-etcd" (include "ebb.name" .)) }}
-{{- else if .Values.leases.enabled -}}
+{{- else if include "ebb.hasEtcd" . -}}
 {{ .Values.leases.etcd.tlsSecret }}
 {{- end }}
 {{- end }}

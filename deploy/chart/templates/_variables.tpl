@@ -32,10 +32,18 @@
 {{- if and (or $leases.pats $leases.yuanrongFrontend) (not (and $leases.enabled $leases.etcd.endpoints)) }}
   {{- fail "leases.pats and leases.yuanrongFrontend need leases.enabled, and openYuanrong's etcd in leases.etcd.endpoints" }}
 {{- end }}
+{{- if and (or $leases.pats $leases.yuanrongFrontend) (eq (include "ebb.leaseStore" .) "kubernetes") }}
+  {{- fail "leases.pats and leases.yuanrongFrontend need leases.store=etcd" }}
+{{- end }}
 {{- if $leases.enabled }}
+  {{- $name := printf "%s/%s" .Release.Namespace (include "ebb.leaseStoreName" .) }}
+  {{- $_ := merge $all (dict "EBB_LEASE_STORE" (include "ebb.leaseStore" .) "EBB_LEASE_STORE_NAME" $name) }}
+  {{- $_ := merge $all (dict "EBB_LEASE_TERM" $leases.term "EBB_LEASE_KIND" (join "," ($leases.kinds | default list))) }}
+{{- end }}
+{{- if include "ebb.hasEtcd" . }}
   {{- $endpoints := join "," $leases.etcd.endpoints | default (printf "https://%s:2379" (include "ebb.etcdHost" .)) }}
   {{- $_ := merge $all (dict "EBB_ETCD" $endpoints "EBB_ETCD_PREFIX" $leases.prefix "EBB_ETCD_USER" $leases.etcd.user) }}
-  {{- $_ := merge $all (dict "EBB_LEASE_TERM" $leases.term "EBB_YUANRONG_FRONTEND" $leases.yuanrongFrontend "EBB_PATS" $leases.pats) }}
+  {{- $_ := merge $all (dict "EBB_YUANRONG_FRONTEND" $leases.yuanrongFrontend "EBB_PATS" $leases.pats) }}
 {{- end }}
 {{- if include "ebb.etcdSecret" . }}
   {{- $_ := set $all "EBB_ETCD_CA" "/etcd/ca.crt" }}

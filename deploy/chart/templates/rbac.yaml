@@ -9,8 +9,22 @@
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies, ingresses], verbs: [list, watch]}
 {{- end }}
 
+{{- /* The rules for the kinds that leases may hold: those that belong to no namespace if `isClusterWide`, or else the rest. */}}
+{{- define "ebb.heldRules" -}}
+{{- $builtIn := list "namespaces" "nodes" "persistentvolumes" "clusterroles" "clusterrolebindings" "storageclasses" "ingressclasses" "priorityclasses" }}
+{{- range ternary (.root.Values.leases.kinds | default list) list .root.Values.leases.enabled }}
+  {{- $parts := splitn "." 2 . }}
+  {{- $scope := dig "spec" "scope" "" (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" .) }}
+  {{- if eq $parts._0 "customresourcedefinitions" }}{{ fail "leases.kinds: no lease holds a CRD" }}{{ end }}
+  {{- if eq $.isClusterWide (or (has $parts._0 $builtIn) (eq $scope "Cluster")) }}
+- {apiGroups: [{{ quote ($parts._1 | default "") }}], resources: [{{ $parts._0 }}], verbs: [list, watch, delete]}
+  {{- end }}
+{{- end }}
+{{- end }}
+
 {{- define "ebb.rules" -}}
 - {apiGroups: [""], resources: [events], verbs: [create, list]}
+{{- include "ebb.heldRules" (dict "root" . "isClusterWide" false) }}
 {{- if (.Values.services).enabled }}
 {{ include "ebb.serviceRules" . }}
 {{- end }}
@@ -82,6 +96,16 @@ metadata:
 {{- if and (or (.Values.services).enabled .Values.namespaceDefaults) (not $follows) }}
 {{- $rules := printf "- {apiGroups: [\"\"], resources: [namespaces], resourceNames: %s, verbs: [list, watch]}" (toJson $named) }}
 {{- include "ebb.grant" (dict "root" . "name" (printf "%s.defaults" (include "ebb.outsideName" .)) "rules" $rules) }}
+{{- end }}
+{{- if .Values.leases.enabled }}
+{{- /* A release on etcd has these too, for `ebb lease migrate`. */}}
+{{- $rules := printf "- {apiGroups: [\"\"], resources: [configmaps], verbs: [create]}\n- {apiGroups: [\"\"], resources: [configmaps], resourceNames: [%s], verbs: [get, patch]}" (include "ebb.leaseStoreName" .) }}
+{{- include "ebb.grant" (dict "root" . "namespace" .Release.Namespace "name" (printf "%s.leases" (include "ebb.name" .)) "rules" $rules) }}
+{{- end }}
+{{- with include "ebb.heldRules" (dict "root" . "isClusterWide" true) | trim }}
+{{- /* The Events about such objects belong in the namespace called default. */}}
+{{- $rules := printf "%s\n- {apiGroups: [\"\"], resources: [events], verbs: [create]}" . }}
+{{- include "ebb.grant" (dict "root" $ "name" (printf "%s.held" (include "ebb.outsideName" $)) "rules" $rules) }}
 {{- end }}
 {{- if .Values.leases.pats }}
 {{- $rules := "- {apiGroups: [patservice.cap.io], resources: [pats], verbs: [get, list, watch, create, patch, delete]}" }}
