@@ -54,6 +54,12 @@ impl Release {
         output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
     }
 
+    fn migrate(&self, store: &str) {
+        let line =
+            format!("exec -n {} deploy/r -- /ebb lease migrate --to {store}", self.home.namespace);
+        assert!(output_of(Command::new("kubectl").args(line.split(' '))).starts_with("moved "));
+    }
+
     fn run_function(&self) -> String {
         let line = format!(
             "run web -n {} --image {} --port 8080 --idle 1h",
@@ -95,7 +101,7 @@ fn an_install_two_upgrades_and_an_uninstall_lose_no_request_function_pod_or_leas
     let release = Release::new(false);
     kube().remove_crd();
     cluster(&["volume"]);
-    release.upgrade("leases.enabled=true");
+    release.upgrade("leases.enabled=true,leases.store=etcd");
     let url = release.run_function();
     until("leases", || release.ebb("lease new kept --term 1m").is_some());
     let doctor = ["exec", "-n", &release.home.namespace, "deploy/r", "--", "/ebb", "doctor"];
@@ -135,8 +141,11 @@ fn an_install_two_upgrades_and_an_uninstall_lose_no_request_function_pod_or_leas
         until("the old pods to go", || remaining() == ["r-etcd-0"]);
         assert_eq!(release.state(), before);
     }
-    requests.assert_none_failed("requests");
     renewals.assert_none_failed("renewals");
+    release.migrate("kubernetes");
+    release.upgrade("leases.enabled=true,leases.store=kubernetes,gateway.viaService=true");
+    until("the lease in its new store", || release.ebb("lease renew kept").is_some());
+    requests.assert_none_failed("requests");
     release.helm(&["uninstall", "r"]);
     let mut after = release.state();
     assert_eq!(after[0][0]["status"]["conditions"][0]["reason"], "Uninstalled");

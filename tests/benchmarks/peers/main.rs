@@ -13,6 +13,7 @@ mod growth;
 #[path = "../../cluster/harness/mod.rs"]
 mod harness;
 mod knative;
+mod lease_store;
 mod leases;
 mod load;
 mod meter;
@@ -37,6 +38,7 @@ fn main() {
         Some("environments") => environments::run(),
         Some("namespaces") => namespaces::run(),
         Some("leases") => leases::run(),
+        Some("lease-store") => lease_store::run(),
         Some("yuanrong") => yuanrong::run(),
         Some("expiry") => expiry::run(),
         Some("many-functions") => growth::functions(),

@@ -45,7 +45,7 @@ impl Site {
         kube().must("GET", &self.own_path(), &Value::Null)["metadata"]["annotations"]["ebb/managed-by"].clone()
     }
 
-    pub(super) fn own_path(&self) -> String {
+    pub(crate) fn own_path(&self) -> String {
         format!("/api/v1/namespaces/{}", self.namespace)
     }
 

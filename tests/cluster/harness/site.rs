@@ -92,6 +92,13 @@ impl Site {
         Ebb::spawn(&self.namespace, &variables)
     }
 
+    /// Starts an ebb that keeps its leases in this namespace.
+    pub(crate) fn start_with_leases(&self, variables: &[(&str, &str)]) -> Ebb {
+        let name = format!("{}/ebb-leases", self.namespace);
+        let store = [("EBB_LEASE_STORE", "kubernetes"), ("EBB_LEASE_STORE_NAME", &name)];
+        self.start(&[&store, variables].concat())
+    }
+
     /// That of its service account.
     pub(crate) fn kubeconfig(&self) -> &str {
         self.kubeconfig.path().to_str().unwrap()
@@ -137,6 +144,8 @@ impl Site {
             "endpointslices" => "apis/discovery.k8s.io/v1",
             "ingresses" | "networkpolicies" => "apis/networking.k8s.io/v1",
             "horizontalpodautoscalers" => "apis/autoscaling/v2",
+            "leases" => "apis/coordination.k8s.io/v1",
+            "widgets" => "apis/example.com/v1",
             "roles" | "rolebindings" => "apis/rbac.authorization.k8s.io/v1",
             _ => "api/v1",
         };
