@@ -1,5 +1,6 @@
 //! The state that the machine shares with the parts that manage Kubernetes objects.
 
+use crate::api::ObjectName;
 use crate::base::Env;
 use crate::concurrency::{Concurrency, Surroundings};
 use crate::election::{Followers, Role};
@@ -31,6 +32,11 @@ impl Context {
     pub(crate) fn concurrency(&mut self) -> (&mut Concurrency, Surroundings<'_>) {
         let Self { concurrency, env, kube, followers, role, .. } = self;
         (concurrency, Surroundings { env, kube, followers, may_write: role.writes() })
+    }
+
+    /// A request has begun or ended. This returns true if the workload must be reconciled for the sake of its scaling.
+    pub(crate) fn count_request(&mut self, workload: &ObjectName, change: isize) -> bool {
+        self.concurrency.count_request(self.env.now, self.role.writes(), workload, change)
     }
 
     pub(crate) fn watches_functions(&self, namespace: &str) -> bool {

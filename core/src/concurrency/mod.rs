@@ -103,6 +103,20 @@ impl Concurrency {
         self.workloads.contains_key(name)
     }
 
+    /// Counts a request that has begun or ended, unless that could change a decision. This returns true
+    /// if the workload must be reconciled in order to count it.
+    pub(crate) fn count_request(
+        &mut self,
+        now: Time,
+        may_write: bool,
+        name: &ObjectName,
+        change: isize,
+    ) -> bool {
+        self.workloads
+            .get_mut(name)
+            .is_some_and(|it| !(may_write && it.count_if_routine(now, change)))
+    }
+
     /// Takes in the present state of a workload that has a policy, or is [governed](Self::governs).
     pub(crate) fn observe(
         &mut self,

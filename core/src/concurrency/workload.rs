@@ -69,6 +69,30 @@ impl Workload {
         }
     }
 
+    /// This returns false if the request may have to wait, or calls for another count of pods.
+    pub(super) fn count_if_routine(&mut self, now: Time, change: isize) -> bool {
+        let Some(policy) = self.policy.filter(|policy| policy.limit.is_none()) else {
+            return false;
+        };
+        let total = self.total_load().saturating_add_signed(change);
+        let needed = policy.pods_for(total).max(1);
+        let is_routine = needed == self.leader.sizer.needed().max(1)
+            && needed as usize <= self.snapshot.serving().count()
+            && needed <= self.snapshot.replicas
+            && self.load.waiting == 0
+            && self.leader.drain.is_none()
+            && self.exclusions.is_empty();
+        if is_routine {
+            // Only a limit and a drain ask which pod has a request, and a reconcile comes before either.
+            self.load = Load {
+                unplaced: self.load.total().saturating_add_signed(change),
+                ..Load::default()
+            };
+            self.leader.sizer.observe(now, policy, total, self.snapshot.replicas);
+        }
+        is_routine
+    }
+
     pub(super) fn total_load(&self) -> usize {
         self.loads().map(Load::total).sum::<usize>() + self.follower.load_elsewhere
     }

@@ -81,7 +81,7 @@ impl Gateway {
         workload.uncounted += usize::from(!arrival.is_use());
         let route = workload.availability().route(cx, arrival.is_internal());
         let timeout = self.patience(id, workload);
-        let is_governed = cx.concurrency.governs(workload.name());
+        let is_governed = cx.count_request(workload.name(), 1);
         let terms = Terms { other_port, is_ignored: arrival.is_ignored(), is_scaled: is_governed };
         let way = (route.as_ref(), cx.concurrency.room_for_probes(workload.name()));
         let backend = (key, &mut workload.backend);
@@ -152,7 +152,7 @@ impl Gateway {
         let workload = &mut workloads[key];
         let is_use = self.arrival(id).is_use();
         let finished = self.remove(cx, workload, id)?;
-        let is_governed = cx.concurrency.governs(workload.name());
+        let is_governed = cx.count_request(workload.name(), -1);
         if !is_use {
             if is_governed || finished == Finished::FirstOfItsPod || !workload.has_function() {
                 workloads.mark_dirty(key);

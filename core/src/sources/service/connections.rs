@@ -87,7 +87,7 @@ impl Connections {
         let demand =
             Demand::Connection { service: way.service_name.clone(), port: way.port.number };
         let key = way.workload_key;
-        let is_governed = cx.concurrency.governs(&way.workload.name);
+        let is_governed = cx.count_request(&way.workload.name, 1);
         let room = cx.concurrency.room_for_probes(&way.workload.name);
         let is_sent = self.requests.add(
             &mut cx.env,
@@ -182,7 +182,7 @@ impl Connections {
             .find(ports, id)
             .and_then(|(.., port)| self.requests.finish(&mut cx.env, id, &mut port.backend));
         let (key, arrival) = self.open.remove(&id)?;
-        if cx.concurrency.governs(&table.workloads[key].name) {
+        if cx.count_request(&table.workloads[key].name, -1) {
             table.mark_workload(key);
         }
         if !arrival.is_use() {
