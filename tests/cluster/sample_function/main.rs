@@ -1,6 +1,6 @@
 //! The function behind the gateway's tests. It speaks HTTP/1.1 and h2c on `PORT` or 8080, from
 //! `LISTEN_AFTER_MS` after its start, and passes its probes from `HEALTHY_AFTER_MS`. With `WORKERS`,
-//! it works on no more than so many slow requests at once.
+//! it works on no more than so many slow requests at once. With `EXIT_AFTER_TERM_MS` it does not ignore SIGTERM.
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
 mod odd;
@@ -9,6 +9,7 @@ use std::convert::Infallible;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use async_signal::{Signal, Signals};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::{HeaderMap, Request, Response};
@@ -36,6 +37,9 @@ fn main() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
         println!("starting");
+        if let Ok(millis) = variable("EXIT_AFTER_TERM_MS").parse() {
+            tokio::spawn(exit_after_sigterm(Duration::from_millis(millis)));
+        }
         sleep(Duration::from_millis(variable("LISTEN_AFTER_MS").parse().unwrap_or(0))).await;
         let listener =
             tokio::net::TcpListener::bind(("0.0.0.0", variable("PORT").parse().unwrap_or(8080)))
@@ -59,6 +63,12 @@ fn main() {
             });
         }
     });
+}
+
+async fn exit_after_sigterm(delay: Duration) {
+    Signals::new([Signal::Term]).unwrap().next().await;
+    sleep(delay).await;
+    std::process::exit(0);
 }
 
 async fn answer(request: Request<Incoming>) -> Result<Response<Body>, hyper::Error> {

@@ -27,7 +27,10 @@ struct Outcome {
 
 pub(super) fn run(scalers: &[Scaler]) {
     let names = names("bursts", 1);
-    let container = json!({"env": [{"name": "WORKERS", "value": "12"}]});
+    // Knative would wait five minutes for a program that ignores SIGTERM.
+    let variables = [("WORKERS", "12"), ("EXIT_AFTER_TERM_MS", "1000")];
+    let container =
+        json!({"env": variables.map(|(name, value)| json!({"name": name, "value": value}))});
     let settings = Settings { concurrency: 10, max_replicas: 8, stays_awake: false, container };
     scalers.iter().for_each(|scaler| scaler.deploy(&names, &settings));
     let name = &names[0];

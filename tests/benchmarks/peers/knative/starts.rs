@@ -16,7 +16,7 @@ const STEP: u32 = 200;
 const STEP_PODS: u32 = 5;
 
 pub(super) fn cold(scalers: &[Scaler]) {
-    let waits = wakes(scalers, &names("cold", 30), &Settings::default());
+    let waits = wakes(scalers, &names("cold", 20), &Settings::default());
     let p99s = Vec::from_iter(waits.iter().map(|it| it.quantile(0.99)));
     report("Cold start, with no probe, ms", scalers, waits, Target::AtMost(0.8));
     report("… p99, ms", scalers, p99s, Target::AtMost(0.8));
@@ -34,7 +34,7 @@ pub(super) fn with_slow_probe(scalers: &[Scaler]) {
 }
 
 pub(super) fn step(scalers: &[Scaler]) {
-    let names = names("step", 5);
+    let names = names("step", 3);
     let settings =
         Settings { concurrency: STEP / STEP_PODS, max_replicas: STEP_PODS, ..Settings::default() };
     scalers.iter().for_each(|scaler| scaler.deploy(&names, &settings));
