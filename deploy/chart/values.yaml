@@ -68,7 +68,8 @@ leases:
   # What a lease may hold besides Functions, each as its plural and group: [namespaces, secrets, deployments.apps].
   # Whoever may label such an object can then have it deleted.
   kinds: []
-  # kubernetes or etcd. If empty it is kubernetes, unless this release has used etcd or names one below.
+  clusterKinds: [] # the same for kinds that belong to no namespace; namespaces and persistentvolumes may stand in either list
+  # kubernetes or etcd. If empty it is kubernetes, unless this release has its leases in etcd, or has none yet and names an etcd below.
   store: ""
   prefix: /ebb
   etcd:

@@ -7,8 +7,10 @@ crate::scenarios! { "holdings":
     a_lease_that_is_created_again_while_its_function_is_kept_saves_it,
     a_namespace_goes_with_its_lease_and_what_must_stay_stays,
     a_store_that_another_ebb_has_woken_is_not_left_dormant,
+    a_store_that_is_full_of_ends_has_room_again_after_an_hour,
     an_object_that_is_labelled_just_before_its_lease_is_created_again_stays,
     an_outage_of_the_api_server_longer_than_the_term_costs_no_lease,
+    each_object_that_is_labelled_after_the_end_gets_its_own_minute,
     visits_renew_a_lease_and_after_its_end_the_workload_sleeps_and_then_goes,
 }
 

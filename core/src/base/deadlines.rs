@@ -35,13 +35,6 @@ impl<K: Clone + Ord> Deadlines<K> {
         }
     }
 
-    pub(crate) fn contains<Q: Ord + ?Sized>(&self, key: &Q) -> bool
-    where
-        K: Borrow<Q>,
-    {
-        self.by_key.contains_key(key)
-    }
-
     pub(crate) fn next(&self) -> Option<Time> {
         self.queue.first().map(|&(deadline, _)| deadline)
     }

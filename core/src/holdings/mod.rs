@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use deletions::Deletions;
-use object::{Held, Id};
+use object::{Held, Id, Standing};
 pub(crate) use warnings::Warnings;
 use watches::Watches;
 
@@ -23,8 +23,8 @@ use crate::context::Context;
 use crate::kube::{Event, Kube};
 use crate::{HeldObject, LeaseState, Notice, Time};
 
-/// An object may be labelled just before its lease is created. If an earlier lease had that id, and has been
-/// released, the new one gets this long to appear.
+/// An object may be labelled just before its lease is created. If an earlier lease with that id has
+/// ended, the new one gets this long to appear.
 const LATECOMER_GRACE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -33,8 +33,8 @@ pub(crate) struct Holdings {
     objects: BTreeMap<Id, Held>,
     leases: BTreeMap<Name, Holder>,
     to_check: BTreeSet<Name>,
-    /// When the grace of a lease's latecomers ends.
-    graces: Deadlines<Name>,
+    /// When the grace of each latecomer ends.
+    graces: Deadlines<Id>,
     deletions: Deletions,
 }
 
@@ -43,8 +43,7 @@ struct Holder {
     objects: BTreeSet<Id>,
     /// How many of those ebb may delete.
     deletable: usize,
-    /// This is `None` until the machine has first passed it on.
-    state: Option<LeaseState>,
+    is_reported_unknown: bool,
 }
 
 impl Holdings {
@@ -76,34 +75,44 @@ impl Holdings {
 
     /// A lease that an object has just been seen to name, or has ceased to name.
     pub(crate) fn poll_lease_to_check(&mut self, now: Time) -> Option<Name> {
-        self.to_check.pop_first().or_else(|| self.graces.pop_due(now))
+        while let Some(id) = self.graces.pop_due(now) {
+            let lease = self.set_standing(&id, Standing::Held);
+            self.to_check.extend(lease);
+        }
+        self.to_check.pop_first()
     }
 
     pub(crate) fn check_all_leases(&mut self) {
         self.to_check = self.leases.keys().cloned().collect();
     }
 
-    /// Whether the machine has yet to pass on any state of the lease.
-    pub(crate) fn is_new(&self, lease: &str) -> bool {
-        self.leases.get(lease).is_some_and(|holder| holder.state.is_none())
-    }
-
-    /// The lease has ended, and all that it held has gone. The objects that name it now have come since.
-    pub(crate) fn spare_latecomers(&mut self, now: Time, lease: &Name) {
-        self.graces.set(lease, Some(now + LATECOMER_GRACE));
+    /// Tells the lease's new objects from its latecomers. `is_released` says that by its record it holds nothing.
+    pub(crate) fn judge(&mut self, lease: &str, state: LeaseState, is_released: bool) {
+        let open = self.named_by(lease).filter(|(_, held)| held.standing != Standing::Held);
+        for (id, standing) in Vec::from_iter(open.map(|(id, held)| (id.clone(), held.standing))) {
+            let grace = match (state, standing) {
+                (LeaseState::Unsure, _) | (LeaseState::Ended, Standing::Latecomer) => continue,
+                (LeaseState::Ended, Standing::Unjudged { seen_at, is_from_a_watch }) => {
+                    (is_from_a_watch || is_released).then(|| seen_at + LATECOMER_GRACE)
+                }
+                _ => None,
+            };
+            self.graces.set(&id, grace);
+            self.set_standing(
+                &id,
+                if grace.is_some() { Standing::Latecomer } else { Standing::Held },
+            );
+        }
     }
 
     pub(crate) fn set_lease_state(&mut self, cx: &mut Context, lease: &Name, state: LeaseState) {
         let Some(holder) = self.leases.get_mut(lease) else { return };
-        let before = holder.state.replace(state);
-        if state == LeaseState::Live {
-            self.graces.set(lease, None);
-        }
-        let is_due = state == LeaseState::Ended && !self.graces.contains(lease);
         for id in &holder.objects {
-            self.deletions.reconsider(id, is_due && self.objects[id].exemption.is_none());
+            self.deletions
+                .reconsider(id, state == LeaseState::Ended && self.objects[id].is_deletable());
         }
-        if state == LeaseState::Unknown && before != Some(state) {
+        let is_unknown = state == LeaseState::Unknown;
+        if !std::mem::replace(&mut holder.is_reported_unknown, is_unknown) && is_unknown {
             let object = holder.objects.first().map(|id| object::describe(&cx.kube, id));
             cx.env.report(Notice::UnknownHolder {
                 object: object.unwrap_or_default(),
@@ -119,7 +128,6 @@ impl Holdings {
 
     pub(crate) fn is_held_by(&self, lease: &str) -> bool {
         self.leases.get(lease).is_some_and(|holder| holder.deletable > 0)
-            && !self.graces.contains(lease)
     }
 
     /// Whether that is so, or may be about to be. A kind that cannot be listed can stay so for ever, and it
@@ -183,6 +191,16 @@ impl Holdings {
         ids.map(|id| (id, &self.objects[id]))
     }
 
+    /// This returns the object's lease.
+    fn set_standing(&mut self, id: &Id, standing: Standing) -> Option<Name> {
+        let held = self.objects.get_mut(id)?;
+        let holder = self.leases.get_mut(&held.lease)?;
+        holder.deletable -= usize::from(held.is_deletable());
+        held.standing = standing;
+        holder.deletable += usize::from(held.is_deletable());
+        Some(held.lease.clone())
+    }
+
     fn observe(&mut self, cx: &mut Context, id: &Id, object: Option<&Object>) {
         let before = self.objects.remove(id);
         let after = object.and_then(|object| Held::read(cx, id, object, before.as_ref()));
@@ -190,19 +208,22 @@ impl Holdings {
         if let Some(after) = &after {
             let holder = self.leases.entry(after.lease.clone()).or_default();
             holder.objects.insert(id.clone());
-            holder.deletable += usize::from(after.exemption.is_none());
+            holder.deletable += usize::from(after.is_deletable());
             self.to_check.insert(after.lease.clone());
         }
         if let Some(before) = before {
             self.let_go(id, &before, after.as_ref());
         }
         self.deletions.reconsider(id, false);
+        if after.as_ref().is_none_or(|after| after.standing != Standing::Latecomer) {
+            self.graces.set(id, None);
+        }
         self.objects.extend(after.map(|after| (id.clone(), after)));
     }
 
     fn let_go(&mut self, id: &Id, before: &Held, after: Option<&Held>) {
         let Some(holder) = self.leases.get_mut(&before.lease) else { return };
-        holder.deletable -= usize::from(before.exemption.is_none());
+        holder.deletable -= usize::from(before.is_deletable());
         if after.is_none_or(|after| after.lease != before.lease) {
             holder.objects.remove(id);
         }
@@ -211,7 +232,6 @@ impl Holdings {
         }
         if holder.objects.is_empty() {
             self.leases.remove(&before.lease);
-            self.graces.set(&before.lease, None);
         }
     }
 }

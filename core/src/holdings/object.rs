@@ -2,7 +2,7 @@
 
 use crate::api::{LEASE_LABEL, Name, Object, ObjectName, Version};
 use crate::context::Context;
-use crate::kube::{DiscoveredKind, Kube};
+use crate::kube::{DiscoveredKind, Freshness, Kube};
 use crate::{HeldObject, Time};
 
 const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];
@@ -17,7 +17,21 @@ pub(super) struct Held {
     pub(super) exemption: Option<&'static str>,
     /// If it is being deleted, this is what it waits for.
     pub(super) finalizers: Option<String>,
+    pub(super) standing: Standing,
     pub(super) attempts: Attempts,
+}
+
+/// Whether the object has got its label before or after the end of the lease.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// The lease has yet to be looked up. A label that a watch has brought is known to be this new.
+    Unjudged {
+        seen_at: Time,
+        is_from_a_watch: bool,
+    },
+    /// The label may be meant for a new lease with the same id.
+    Latecomer,
+    Held,
 }
 
 /// How far its deletion has come.
@@ -59,7 +73,12 @@ impl Held {
                 names => format!("the finalizer {}", names.join(", ")),
             });
         let before = before.filter(|it| it.uid == metadata.uid && it.lease == lease);
+        let is_from_a_watch = cx.kube.freshness(*kind, &name.namespace) == Freshness::Current;
         Some(Self {
+            standing: before
+                .map_or(Standing::Unjudged { seen_at: cx.env.now, is_from_a_watch }, |it| {
+                    it.standing
+                }),
             attempts: before.map(|it| it.attempts.clone()).unwrap_or_default(),
             lease,
             uid: metadata.uid.clone(),
@@ -67,6 +86,10 @@ impl Held {
             exemption,
             finalizers,
         })
+    }
+
+    pub(super) fn is_deletable(&self) -> bool {
+        self.exemption.is_none() && self.standing != Standing::Latecomer
     }
 
     /// Why it is still there, or would be after the end of its lease.

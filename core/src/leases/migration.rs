@@ -39,6 +39,12 @@ pub fn migrate_leases(
     let mut env = Env::new(Time::ZERO, seed);
     let holder = Name::from(format!("migration-{seed:016x}"));
     let [mut source, mut target] = [from, to].map(|config| Side::new(config, &holder));
+    source.read_leader(io, &mut env)?;
+    target.read_leader(io, &mut env)?;
+    let was_target_open = target.revision > 0 && !target.is_closed;
+    if source.is_closed && !target.is_closed {
+        return Err(format!("the leases have been moved out of {} already", source.backend.name()));
+    }
     target.close(io, &mut env)?;
     source.close(io, &mut env)?;
     io.wait(WINDOW * 11 / 10);
@@ -47,6 +53,9 @@ pub fn migrate_leases(
         Ok(moved) => moved,
         Err(cause) => {
             source.open(io, &mut env)?;
+            if was_target_open {
+                target.open(io, &mut env)?;
+            }
             return Err(format!("{cause}; nothing has been moved"));
         }
     };
@@ -117,29 +126,51 @@ struct Side {
     holder: Name,
     leader: Leader,
     revision: i64,
+    is_closed: bool,
 }
 
 impl Side {
     fn new(config: &LeaseConfig, holder: &Name) -> Self {
         let (backend, prefix) = (Backend::new(config), config.prefix.clone());
-        Self { backend, prefix, holder: holder.clone(), leader: Leader::default(), revision: -1 }
+        Self {
+            backend,
+            prefix,
+            holder: holder.clone(),
+            leader: Leader::default(),
+            revision: -1,
+            is_closed: false,
+        }
+    }
+
+    /// No key has the revision that this begins with, so the transaction only reads.
+    fn read_leader(&mut self, io: &mut impl MigrationIo, env: &mut Env) -> Result<(), String> {
+        self.try_to_close(io, env).map(drop)
     }
 
     fn close(&mut self, io: &mut impl MigrationIo, env: &mut Env) -> Result<(), String> {
         for _ in 0..CLOSE_ATTEMPTS {
-            let Reply::Refused(entry) = self.transact(io, env, Vec::new(), self.closed())? else {
+            if self.try_to_close(io, env)? {
                 return Ok(());
-            };
-            self.revision = entry.as_ref().map_or(0, |entry| entry.revision);
-            let leader = entry.map_or(Some(Leader::default()), |entry| {
-                record::leader_even_if_closed(&entry.value)
-            });
-            self.leader = leader.ok_or(format!(
-                "the leader's record in {} is damaged or of a newer version",
-                self.backend.name()
-            ))?;
+            }
         }
         Err(format!("the leader's record in {} changes too often", self.backend.name()))
+    }
+
+    /// If the leader key has changed, this takes in its new value and returns false.
+    fn try_to_close(&mut self, io: &mut impl MigrationIo, env: &mut Env) -> Result<bool, String> {
+        let Reply::Refused(entry) = self.transact(io, env, Vec::new(), self.closed())? else {
+            return Ok(true);
+        };
+        self.revision = entry.as_ref().map_or(0, |entry| entry.revision);
+        self.is_closed =
+            entry.as_ref().is_some_and(|it| record::decode::<Closed>(&it.value).is_some());
+        let leader =
+            entry.map_or(Some(Leader::default()), |it| record::leader_even_if_closed(&it.value));
+        self.leader = leader.ok_or(format!(
+            "the leader's record in {} is damaged or of a newer version",
+            self.backend.name()
+        ))?;
+        Ok(false)
     }
 
     fn open(&mut self, io: &mut impl MigrationIo, env: &mut Env) -> Result<(), String> {

@@ -15,6 +15,8 @@ const RENEWAL_GAP: Duration = Duration::from_millis(10);
 const GAP_FOR_EACH_RECORD: Duration = Duration::from_micros(50);
 /// A leader on the cluster's API resigns after this long with nothing to keep.
 const IDLE_BEFORE_REST: Duration = Duration::from_secs(5);
+/// The records of ends are forgotten only while the lease clock runs, so they must not fill a dormant store.
+const DORMANT_RECORDS_MAX: usize = 500;
 
 impl Leases {
     /// When the leases that have changed must be written.
@@ -110,6 +112,7 @@ impl Leases {
         self.store.backend().is_kubernetes()
             && self.store.is_loaded()
             && self.deferred.is_empty()
+            && self.table.len() <= DORMANT_RECORDS_MAX
             && self.table.after(None).all(|(id, state)| match state {
                 State::Ended(_) => !holds_anything(id),
                 State::Unreadable => true,

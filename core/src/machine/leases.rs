@@ -29,6 +29,7 @@ impl Core {
         } = self
         else {
             while self.poll_lease_to_check().is_some() {}
+            self.kept_asleep.clear();
             return;
         };
         let (kube, namespaces) = (&cx.kube, &cx.namespaces);
@@ -95,9 +96,7 @@ impl Core {
 
     fn check_lease(&mut self, lease: &Name) {
         let Self { cx, functions, holdings, leases: Some(leases), .. } = self else { return };
-        if holdings.is_new(lease) && leases.is_released(lease) {
-            holdings.spare_latecomers(cx.env.now, lease);
-        }
+        holdings.judge(lease, leases.state(lease), leases.is_released(lease));
         let is_held = functions.is_held_by(lease) || holdings.is_held_by(lease);
         if is_held {
             leases.look_up(&mut cx.env, lease);
@@ -106,8 +105,11 @@ impl Core {
         let state = leases.state(lease);
         functions.set_lease_state(cx, lease, state);
         holdings.set_lease_state(cx, lease, state);
-        if state == LeaseState::Kept {
-            self.put_to_sleep(lease);
+        match state {
+            // After that once, a request wakes them as usual.
+            LeaseState::Kept if self.kept_asleep.insert(lease.clone()) => self.put_to_sleep(lease),
+            LeaseState::Kept | LeaseState::Unsure => {}
+            _ => _ = self.kept_asleep.remove(lease),
         }
         self.review_lease(lease);
     }
@@ -134,7 +136,7 @@ impl Core {
         if warnings.review(cx.env.now, lease, live.term, left) {
             let rounded = humantime::format_duration(Duration::from_secs(left.as_secs()));
             let message = format!(
-                "Its lease {lease} ends in {rounded} unless it is renewed, and ebb then deletes it"
+                "Its lease {lease} ends in {rounded} unless it is renewed. ebb deletes what an ended lease has held"
             );
             let function = ApiResource::of(Kind::Function);
             let of_functions = functions.held_by(lease).map(|(name, uid)| (&function, name, uid));

@@ -9,11 +9,12 @@ mod namespaces;
 mod policy;
 mod shutdown;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use shutdown::Stage;
 
-use crate::api::{Kind, Request};
+use crate::api::{Kind, Name, Request};
 use crate::base::{Env, Timer};
 use crate::concurrency::Concurrency;
 use crate::context::Context;
@@ -45,6 +46,8 @@ pub struct Core {
     leases: Option<Leases>,
     holdings: Holdings,
     warnings: Warnings,
+    /// The leases that have ended and keep their objects, and whose workloads this leader has put to sleep.
+    kept_asleep: BTreeSet<Name>,
     yuanrong: Yuanrong,
     /// This is `None` if there is only one replica.
     replica: Option<Replica>,
@@ -99,6 +102,7 @@ impl Core {
         let mut core = Self {
             holdings: Holdings::new(&mut cx),
             warnings: Warnings::default(),
+            kept_asleep: BTreeSet::new(),
             cx,
             functions: Functions::new(now),
             services,

@@ -61,17 +61,29 @@ priorityClassName: {{ quote .Values.priorityClassName }}
 {{ .Values.existingSecret | default (include "ebb.name" .) }}
 {{- end }}
 
-{{/* Where the leases are kept. It is empty if they are off. A release that has an etcd, or its volume, keeps it. */}}
+{{/* Where the leases are kept. It is empty if they are off. Unless the values say otherwise, they stay where they are. */}}
 {{- define "ebb.leaseStore" -}}
 {{- $leases := .Values.leases }}
+{{- $etcd := printf "%s-etcd" (include "ebb.name" .) }}
 {{- if not $leases.enabled }}
 {{- else if $leases.store }}{{ $leases.store }}
+{{- else if or $leases.etcd.standBy (include "ebb.hasOpenLeaseStore" .) }}kubernetes
 {{- else if or $leases.etcd.endpoints $leases.etcd.tlsSecret }}etcd
-{{- else if and (not $leases.etcd.standBy) (lookup "apps/v1" "StatefulSet" .Release.Namespace (printf "%s-etcd" (include "ebb.name" .))) }}etcd
-{{- else if lookup "v1" "ConfigMap" .Release.Namespace (include "ebb.leaseStoreName" .) }}kubernetes
-{{- else if lookup "v1" "PersistentVolumeClaim" .Release.Namespace (printf "data-%s-etcd-0" (include "ebb.name" .)) }}etcd
+{{- else if lookup "apps/v1" "StatefulSet" .Release.Namespace $etcd }}etcd
+{{- else if lookup "v1" "PersistentVolumeClaim" .Release.Namespace (printf "data-%s-0" $etcd) }}etcd
 {{- else }}kubernetes
 {{- end }}
+{{- end }}
+
+{{/* Whether the cluster's API has leases that `ebb lease migrate` has not moved away. */}}
+{{- define "ebb.hasOpenLeaseStore" -}}
+{{- $fence := lookup "coordination.k8s.io/v1" "Lease" .Release.Namespace (include "ebb.leaseStoreName" .) }}
+{{- if and $fence (not (contains "\"closed\"" (dig "metadata" "annotations" "ebb/leases" "" $fence))) }}true{{ end }}
+{{- end }}
+
+{{/* All kinds that a lease may hold, as a JSON list. */}}
+{{- define "ebb.leaseKinds" -}}
+{{ toJson (ternary (concat (.Values.leases.kinds | default list) (.Values.leases.clusterKinds | default list) | uniq | default list) list .Values.leases.enabled) }}
 {{- end }}
 
 {{- define "ebb.leaseStoreName" -}}

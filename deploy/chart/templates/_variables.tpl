@@ -38,7 +38,7 @@
 {{- if $leases.enabled }}
   {{- $name := printf "%s/%s" .Release.Namespace (include "ebb.leaseStoreName" .) }}
   {{- $_ := merge $all (dict "EBB_LEASE_STORE" (include "ebb.leaseStore" .) "EBB_LEASE_STORE_NAME" $name) }}
-  {{- $_ := merge $all (dict "EBB_LEASE_TERM" $leases.term "EBB_LEASE_KIND" (join "," ($leases.kinds | default list))) }}
+  {{- $_ := merge $all (dict "EBB_LEASE_TERM" $leases.term "EBB_LEASE_KIND" (include "ebb.leaseKinds" . | fromJsonArray | join ",")) }}
 {{- end }}
 {{- if include "ebb.hasEtcd" . }}
   {{- $endpoints := join "," $leases.etcd.endpoints | default (printf "https://%s:2379" (include "ebb.etcdHost" .)) }}

@@ -11,12 +11,15 @@
 
 {{- /* The rules for the kinds that leases may hold: those that belong to no namespace if `isClusterWide`, or else the rest. */}}
 {{- define "ebb.heldRules" -}}
-{{- $builtIn := list "namespaces" "nodes" "persistentvolumes" "clusterroles" "clusterrolebindings" "storageclasses" "ingressclasses" "priorityclasses" }}
-{{- range ternary (.root.Values.leases.kinds | default list) list .root.Values.leases.enabled }}
+{{- $core := list "namespaces" "persistentvolumes" "configmaps" "endpoints" "limitranges" "persistentvolumeclaims" "pods" "replicationcontrollers" "resourcequotas" "secrets" "serviceaccounts" "services" }}
+{{- $clusterWide := concat (slice $core 0 2) (.root.Values.leases.clusterKinds | default list) }}
+{{- range include "ebb.leaseKinds" .root | fromJsonArray }}
   {{- $parts := splitn "." 2 . }}
-  {{- $scope := dig "spec" "scope" "" (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" .) }}
   {{- if eq $parts._0 "customresourcedefinitions" }}{{ fail "leases.kinds: no lease holds a CRD" }}{{ end }}
-  {{- if eq $.isClusterWide (or (has $parts._0 $builtIn) (eq $scope "Cluster")) }}
+  {{- if not (or $parts._1 (has . $core)) }}
+    {{- fail (printf "leases.kinds: write %s as its plural and its group, as in deployments.apps" .) }}
+  {{- end }}
+  {{- if eq $.isClusterWide (has . $clusterWide) }}
 - {apiGroups: [{{ quote ($parts._1 | default "") }}], resources: [{{ $parts._0 }}], verbs: [list, watch, delete]}
   {{- end }}
 {{- end }}

@@ -15,6 +15,8 @@ use crate::model::{Model, stored_kind, stored_name};
 const PROTECTED: [&str; 5] = ["default", "ebb", "kube-node-lease", "kube-public", "kube-system"];
 /// With no fault, ebb has heard of a change by then.
 const LAG: Duration = Duration::from_secs(1);
+/// An object that gets its label after the end is spared for this long.
+const GRACE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct HoldingsChecker {
@@ -115,9 +117,11 @@ impl HoldingsChecker {
             return;
         };
         let was_seen = |uid: &&Name| {
-            self.seen
-                .get(&(leader.id, (*uid).clone()))
-                .is_some_and(|(it, since)| it == lease && *since + LAG * 5 < ended_at)
+            self.seen.get(&(leader.id, (*uid).clone())).is_some_and(|(it, since)| {
+                it == lease
+                    && *since + LAG * 5 < ended_at
+                    && (leader.leads_since < Some(*since) || *since + GRACE < model.now)
+            })
         };
         let blockers = held(model, lease).map(|(_, object)| &object.metadata.uid).filter(was_seen);
         self.blocked.insert(call, (leases.takeovers(), blockers.cloned().collect()));

@@ -29,10 +29,9 @@ impl Narrator {
         if let Some(text) = self.leases.tell(fact) {
             return Some((None, text));
         }
-        if fact.is_for_leases_alone() {
-            return None;
-        }
-        if let Some(said) = service_narration::tell(fact) {
+        if let Some(said) =
+            fact.is_for_leases_alone().then_some(None).or_else(|| service_narration::tell(fact))
+        {
             return said;
         }
         let general = |text: &str| Some((None, text.to_owned()));

@@ -26,7 +26,7 @@ pub(crate) fn run() {
             if is_first { ("PUT", id.to_owned()) } else { ("POST", format!("{id}/keepalive")) };
         until("a renewal", || connection.send(method, &url(&path)).status < 300);
     });
-    assert_eq!(ebb.metric("ebb_leases "), LEASES.into());
+    assert_eq!(ebb.metric("ebb_leases "), u64::from(LEASES));
     drop(ebb);
 
     let lease = |id: &String| json!({"metadata": {"name": id}, "spec": {"holderIdentity": id, "leaseDurationSeconds": 60}});

@@ -28,6 +28,8 @@ pub(crate) const LEADER_ANNOTATION: &str = "ebb/leases";
 pub(in crate::leases) const RECORDS_MAX: usize = 4_000;
 const FORMAT: &str = "1";
 
+/// A key with no value is deleted.
+type Write = (Bytes, Option<Bytes>);
 type Records = BTreeMap<String, String>;
 
 pub(in crate::leases) struct KubernetesStore {
@@ -181,7 +183,7 @@ impl KubernetesStore {
     }
 
     /// The revision that the present job asks for, and its writes. The last of those is the leader key's.
-    fn transaction(&self) -> Option<(i64, &[(Bytes, Option<Bytes>)])> {
+    fn transaction(&self) -> Option<(i64, &[Write])> {
         match self.jobs.front()? {
             (_, Request::Transaction { revision, writes, .. }) => Some((*revision, writes)),
             _ => None,

@@ -126,7 +126,8 @@ impl Store {
     }
 
     pub(super) fn revision(&self) -> Option<i64> {
-        self.fence.revision().filter(|_| !self.backend().is_kubernetes())
+        // Every etcd has reached the first revision, so one that the leases move to later is not taken for a restored one.
+        if self.backend().is_kubernetes() { Some(1) } else { self.fence.revision() }
     }
 
     pub(super) fn why_unavailable(&self) -> Cause {

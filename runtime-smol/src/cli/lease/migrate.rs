@@ -41,7 +41,7 @@ impl Arguments {
             Store::Etcd => (&in_kubernetes, &in_etcd, "etcd"),
         };
         let count = migrate_leases(&mut stores, from, to, fastrand::u64(..)).map_err(|error| {
-            anyhow!("{error}\nNo lease runs out while a store is closed. Run this again once that is mended.")
+            anyhow!("{error}\nIf a store has been left closed, no lease runs out, and this can be run again.")
         })?;
         Ok(format!(
             "moved {count} live leases\nTheir time stands until ebb is started with --lease-store {flag}, or the chart's leases.store={flag}.\n"

@@ -1,16 +1,10 @@
 //! The lease store in the cluster's API.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Barrier, RwLock};
-use std::thread;
-use std::time::Duration;
+mod crashes;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::harness::{
-    Connection, Ebb, Etcd, Reply, Site, cluster, free_address, kube, output_of, pause, request,
-    until,
-};
+use crate::harness::{Ebb, Etcd, Reply, Site, output_of, pause, request, until};
 
 fn lease(ebb: &Ebb, method: &str, path: &str, body: &str) -> Reply {
     request(
@@ -135,109 +129,4 @@ fn a_migration_either_way_keeps_each_lease_its_time_and_its_token() {
         lease(&ebb, "GET", "ended/holdings", "").assert(200, r#""lease":null"#);
     }
     assert_eq!(table(&site), "");
-}
-
-/// Each client's lease holds a ConfigMap. Two replicas run, and each one that is killed is replaced.
-#[test]
-#[ignore = "it takes eight minutes, most of them in elections"]
-fn through_twenty_crashes_and_an_outage_no_live_client_loses_its_lease_and_every_dead_one_is_released()
- {
-    const TERM: u64 = 20;
-    let site = Site::alone();
-    let role = site.get("roles", "ebb")["rules"].as_array().unwrap().clone();
-    let deletes = json!({"apiGroups": [""], "resources": ["configmaps"], "verbs": ["delete"]});
-    site.patch(
-        "roles",
-        "ebb",
-        &json!({"rules": Value::from_iter(role.into_iter().chain([deletes]))}),
-    );
-    let addresses = [free_address(), free_address()];
-    let (election, term) = (format!("{}/ebb", site.namespace), format!("{TERM}s"));
-    let start = |index: usize| {
-        let election = [
-            ("EBB_LEADER_ELECT", "true"),
-            ("EBB_LEADER_LEASE", &election),
-            ("EBB_API_TOKEN", "admin"),
-        ];
-        let leases = [
-            ("EBB_LISTEN", &*addresses[index]),
-            ("EBB_LEASE_TERM", &term),
-            ("EBB_LEASE_KIND", "configmaps"),
-        ];
-        site.start_with_leases(&[&election[..], &leases, &[("EBB_LOG_LEVEL", "info")]].concat())
-    };
-    let replicas = RwLock::new([0, 1].map(start));
-    let (stop, lost, created) = (AtomicBool::new(false), AtomicU64::new(0), Barrier::new(11));
-    let client = |group: usize| {
-        let (connection, mut replica) = (Connection::new(), group % 2);
-        let mut send = |method, path: &str| {
-            loop {
-                let url = format!("http://{}/v1/leases/{path}", addresses[replica]);
-                match connection.send_as("admin", method, &url, "").status {
-                    status @ (200 | 201 | 404) => return status,
-                    _ if stop.load(Relaxed) => return 200,
-                    _ => replica = 1 - replica,
-                }
-                thread::sleep(Duration::from_millis(200));
-            }
-        };
-        let ids =
-            |kind: &'static str| (0..50).map(move |number| format!("{kind}-{group}-{number}"));
-        for id in ids("live").chain(ids("dead")) {
-            site.create(
-                "configmaps",
-                &json!({"metadata": {"name": id, "labels": {"ebb/lease": id}}}),
-            );
-        }
-        ids("live").chain(ids("dead")).for_each(|id| assert_ne!(send("PUT", &id), 404));
-        created.wait();
-        for id in ids("live").cycle().take_while(|_| !stop.load(Relaxed)) {
-            lost.fetch_add((send("POST", &format!("{id}/keepalive")) == 404).into(), Relaxed);
-            thread::sleep(Duration::from_millis(TERM * 1000 / 3 / 50));
-        }
-    };
-    let count = |prefix: &str| {
-        site.list("configmaps")
-            .iter()
-            .filter(|it| it["metadata"]["name"].as_str().unwrap().starts_with(prefix))
-            .count()
-    };
-    let disturb = || {
-        for round in 0..20 {
-            let serves =
-                |ebb: &Ebb| ebb.metric("ebb_leading ") == 1 && ebb.metric("ebb_leases ") > 0;
-            let leader = crate::harness::find("a leader", || {
-                replicas.read().unwrap().iter().position(serves)
-            });
-            thread::sleep(Duration::from_millis(700 * (round % 7)));
-            if round == 6 {
-                cluster(&["stop", "apiserver"]);
-                pause(TERM * 2);
-                cluster(&["start", "apiserver"]);
-                until("the API server", || {
-                    kube().send("GET", "/readyz", &Value::Null).status == 200
-                });
-            }
-            let mut replicas = replicas.write().unwrap();
-            replicas[leader].signal("-KILL");
-            replicas[leader].await_exit();
-            replicas[leader] = start(leader);
-        }
-        until("every dead client's object to go", || count("dead-") == 0);
-    };
-    thread::scope(|scope| {
-        (0..10).for_each(|group| _ = scope.spawn(move || client(group)));
-        created.wait();
-        let disturbed = scope.spawn(disturb).join();
-        stop.store(true, Relaxed);
-        disturbed.unwrap();
-    });
-    assert_eq!((lost.into_inner(), count("live-")), (0, 500));
-    assert_eq!(
-        table(&site)
-            .lines()
-            .filter(|it| it.starts_with("live-") && it.contains(r#""live""#))
-            .count(),
-        500
-    );
 }
