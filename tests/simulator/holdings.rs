@@ -3,14 +3,18 @@
 use ebb_sim::Scenario;
 
 crate::scenarios! { "holdings":
+    a_deletion_waits_for_a_broken_watch_to_catch_up,
     a_finalizer_and_a_forbidden_kind_hold_up_no_other_lease,
+    a_late_write_of_a_dead_leader_does_not_land_after_the_table_is_claimed,
     a_lease_that_is_created_again_while_its_function_is_kept_saves_it,
     a_namespace_goes_with_its_lease_and_what_must_stay_stays,
     a_store_that_another_ebb_has_woken_is_not_left_dormant,
     a_store_that_is_full_of_ends_has_room_again_after_an_hour,
+    a_write_for_another_lease_does_not_prolong_a_dead_clients,
     an_object_that_is_labelled_just_before_its_lease_is_created_again_stays,
     an_outage_of_the_api_server_longer_than_the_term_costs_no_lease,
     each_object_that_is_labelled_after_the_end_gets_its_own_minute,
+    requests_to_a_function_renew_its_lease,
     visits_renew_a_lease_and_after_its_end_the_workload_sleeps_and_then_goes,
 }
 

@@ -88,7 +88,9 @@ fn rebase(
             record.ok_or(format!("the record of lease {id:?} is damaged or of a newer version"))?;
         match &mut record {
             Record::Live { is_bridged: true, .. } | Record::Ended { awaits_bridge: true, .. } => {
-                return Err(format!("lease {id:?} is one of openYuanrong's, which needs etcd"));
+                return Err(format!(
+                    "lease {id:?} belongs to a client of another system, which needs etcd"
+                ));
             }
             // No label can name it, so its end releases nothing.
             Record::Ended { .. } if !target.backend.takes_id(id) => continue,

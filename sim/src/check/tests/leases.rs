@@ -1,5 +1,5 @@
 use ebb_core::api::Kind;
-use ebb_core::{Answer, Input, LeaseOperation};
+use ebb_core::{Answer, Command, Input, LeaseOperation, Notice};
 use serde_json::{Value, json};
 
 use super::Write::Delete;
@@ -105,12 +105,13 @@ fn a_lease_that_never_ends_is_reported() {
 
 #[test]
 fn a_creation_that_is_acknowledged_and_not_stored_is_reported() {
-    replies(&mut held(), Writer::Ebb(1), "b", &creation("b")).breaks("L4", "is not live in etcd");
+    replies(&mut held(), Writer::Ebb(1), "b", &creation("b"))
+        .breaks("L4", "is not live in the store");
 }
 
 #[test]
 fn an_end_that_is_acknowledged_and_not_stored_is_reported() {
-    replies(&mut held(), Writer::Ebb(1), "a", &Answer::Done).breaks("L4", "before it was in etcd");
+    replies(&mut held(), Writer::Ebb(1), "a", &Answer::Done).breaks("L4", "before it was stored");
 }
 
 #[test]
@@ -152,4 +153,26 @@ fn an_answer_by_another_process_than_the_leader_is_reported_and_so_is_a_late_one
     replies(&mut held(), Writer::Ebb(2), "a", &creation("a")).breaks("L6", "may no longer lead");
     replies(held().waits(4), Writer::Ebb(1), "a", &creation("a"))
         .breaks("L6", "may no longer lead");
+}
+
+#[test]
+fn a_release_before_the_time_to_keep_is_reported() {
+    let mut rig = held();
+    rig.stores("b", &json!({"state": "live", "ttlSeconds": 1, "keepSeconds": 60}));
+    rig.stores("b", &json!({"state": "kept"}))
+        .stores("b", &ended())
+        .breaks("L5", "is to keep its objects");
+}
+
+#[test]
+fn a_sleep_for_a_lease_that_is_live_is_reported() {
+    let notice = Notice::KeptAsleep { function: super::hello(), lease: "a".into() };
+    held().observe(Fact::Commanded(1, &Command::Report(notice))).breaks("L5", "is live");
+}
+
+#[test]
+fn a_former_leaders_write_to_the_table_is_reported() {
+    let mut rig = Rig::after(200, "leases: true, leaseStore: kubernetes", &[HOLD]);
+    let writes = [("/ebb/leases/b".to_owned().into(), Some(live(30).to_string().into()))];
+    rig.observe(Fact::Stored(Writer::Ebb(7), &writes)).breaks("L6", "a former leader");
 }
