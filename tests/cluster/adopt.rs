@@ -48,7 +48,7 @@ fn after_a_restart_a_caller_gets_its_address_before_anything_has_been_listed() {
     let ebb = site.start(&[]);
     let address = ebb.address(&function);
     address.assert(200, "container-hello");
-    settle(&site, &ebb);
+    site.await_condition("hello", "Available");
     drop(ebb);
 
     let (audit, kubeconfig) = (site.audit(), link.kubeconfig(&site));

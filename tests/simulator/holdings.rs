@@ -4,6 +4,7 @@ use ebb_sim::Scenario;
 
 crate::scenarios! { "holdings":
     a_deletion_waits_for_a_broken_watch_to_catch_up,
+    a_dormant_store_says_that_an_outage_is_over,
     a_finalizer_and_a_forbidden_kind_hold_up_no_other_lease,
     a_late_write_of_a_dead_leader_does_not_land_after_the_table_is_claimed,
     a_lease_that_is_created_again_while_its_function_is_kept_saves_it,

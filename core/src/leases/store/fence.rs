@@ -222,7 +222,7 @@ impl Fence {
         reply: Reply,
     ) -> Option<FenceEvent> {
         let (_, sent) = self.in_flight.take_if(|(open, _)| *open == id)?;
-        match reply {
+        let event = match reply {
             Reply::Committed(revision) => Some(self.on_commit(env, revision, Some(sent))),
             Reply::Refused(entry) => self.on_refusal(env, entry),
             Reply::Unknown(error) => {
@@ -235,7 +235,12 @@ impl Fence {
                 None
             }
             Reply::Range { .. } | Reply::Page { .. } | Reply::Changes(_) => None,
+        };
+        // A dormant fence sends nothing more, so no later success would end the problem.
+        if self.is_dormant() && self.unsettled.is_none() {
+            self.end_problem(env);
         }
+        event
     }
 
     /// That problem stands until the leases have been loaded, however well the fence's own writes go.
@@ -375,13 +380,16 @@ impl Fence {
     /// Logs a change of state, but never the same state twice in a row.
     fn log(&mut self, env: &mut Env, notice: Notice) {
         if self.logged.as_ref() != Some(&notice) {
-            if let Some(Notice::Problem(_)) = self.logged.replace(notice.clone()) {
-                env.report(Notice::Mended(format!(
-                    "that problem with {} is over",
-                    self.backend.name()
-                )));
-            }
+            self.end_problem(env);
+            self.logged = Some(notice.clone());
             env.report(notice);
+        }
+    }
+
+    fn end_problem(&mut self, env: &mut Env) {
+        if self.logged.take_if(|notice| matches!(notice, Notice::Problem(_))).is_some() {
+            let store = self.backend.name();
+            env.report(Notice::Mended(format!("that problem with {store} is over")));
         }
     }
 }
