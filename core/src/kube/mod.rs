@@ -268,6 +268,20 @@ impl Kube {
 
     /// Sends a request about one object, or a few. The caller must have checked [`Self::room_at`].
     pub(crate) fn send(&mut self, env: &mut Env, request: Request) -> RequestId {
+        self.send_about_object(env, request, true)
+    }
+
+    /// For a steady stream of requests that cannot wait. In a small budget it would leave no room for a wake.
+    pub(crate) fn send_outside_budget(&mut self, env: &mut Env, request: Request) -> RequestId {
+        self.send_about_object(env, request, false)
+    }
+
+    fn send_about_object(
+        &mut self,
+        env: &mut Env,
+        request: Request,
+        is_budgeted: bool,
+    ) -> RequestId {
         let namespace = request.namespace.clone().unwrap_or_default();
         let name = ObjectName::new(namespace, request.name().unwrap_or_default());
         let resource = Resource::of(&request, &self.shared.discovery);
@@ -275,6 +289,7 @@ impl Kube {
             resource,
             version_when_sent: self.version(resource, &name),
             name,
+            is_budgeted,
             permission: request.named_permission(),
             subresource: match request.verb {
                 Verb::Patch { subresource, .. } => subresource,

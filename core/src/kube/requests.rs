@@ -23,7 +23,7 @@ pub(super) enum Sender {
     Object(ObjectRequest),
 }
 
-/// A request about one object. Only these count against the budget.
+/// A request about one object. Only these may count against the budget.
 #[derive(Clone)]
 pub(super) struct ObjectRequest {
     pub(super) resource: Resource,
@@ -32,6 +32,13 @@ pub(super) struct ObjectRequest {
     pub(super) permission: (&'static str, Name),
     /// The version that the store had of the object when the request was sent.
     pub(super) version_when_sent: Option<Version>,
+    pub(super) is_budgeted: bool,
+}
+
+impl Sender {
+    fn is_budgeted(&self) -> bool {
+        matches!(self, Self::Object(request) if request.is_budgeted)
+    }
 }
 
 impl Requests {
@@ -44,7 +51,7 @@ impl Requests {
     }
 
     pub(super) fn send(&mut self, env: &mut Env, sender: Sender, request: Request) -> RequestId {
-        if matches!(sender, Sender::Object(_)) {
+        if sender.is_budgeted() {
             self.budget.on_sent(env.now);
         }
         self.sent += 1;
@@ -66,7 +73,7 @@ impl Requests {
             return self.in_flight.get(&id).cloned();
         }
         let sender = self.in_flight.remove(&id)?;
-        if matches!(sender, Sender::Object(_)) {
+        if sender.is_budgeted() {
             self.budget.on_finished();
         }
         Some(sender)

@@ -185,6 +185,9 @@ impl Core {
             if let (None, Some(config)) = (&self.leases, &cx.config.leases) {
                 let known_revision = self.replica.as_ref().map_or(0, Replica::etcd_revision);
                 self.leases = Some(Leases::new(&mut cx.env, config.clone(), known_revision));
+                // An object that was labelled while this replica followed may be a reason to load a dormant store.
+                self.functions.check_all_leases();
+                self.holdings.check_all_leases();
             }
         } else {
             if before.writes()

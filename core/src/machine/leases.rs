@@ -37,7 +37,7 @@ impl Core {
             functions.may_be_held_by(kube, namespaces, lease)
                 || holdings.may_be_held_by(kube, lease)
         });
-        leases.send_to_kubernetes(|request| cx.kube.send(&mut cx.env, request));
+        leases.send_to_kubernetes(|request| cx.kube.send_outside_budget(&mut cx.env, request));
 
         let known_before = std::mem::replace(&mut cx.leases_known_until, leases.serving_until());
         let had_lapsed = known_before != cx.leases_known_until

@@ -71,6 +71,8 @@ struct Lease {
     /// For how long its end must keep what it holds, and when that end was stored.
     keep: Duration,
     ended_at: Time,
+    /// The least keeping that an unacknowledged call has asked for. It may have taken effect without being stored.
+    keep_in_doubt: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -104,14 +106,26 @@ impl Lease {
             self.keep = Duration::from_secs(record["keepSeconds"].as_u64().unwrap_or(0));
             self.renews_on_use |= record["renewOnUse"] == true;
         }
+        let keep = self.keep.min(self.keep_in_doubt.unwrap_or(Duration::MAX));
         // The time runs from the decision, which a leader may take a window before it is stored.
-        let is_early = self.stored == Stored::Ended && kept + WINDOW * 2 < self.keep * 98 / 100;
+        let is_early = self.stored == Stored::Ended && kept + WINDOW * 2 < keep * 98 / 100;
         promise(!is_early || !matches!(before, Stored::Live | Stored::Kept), "L5", || {
             format!(
-                "lease {id} was released after {kept:.1?}, and is to keep its objects for {:?}",
-                self.keep
+                "lease {id} was released after {kept:.1?}, and is to keep its objects for {keep:?}"
             )
         })
+    }
+
+    fn note_keep_asked(&mut self, operation: LeaseOperation) {
+        let asked = match operation {
+            LeaseOperation::HoldWith(_, options) => {
+                Duration::from_secs(options.keep_seconds.into())
+            }
+            // If it creates the lease anew, that has no options.
+            LeaseOperation::Hold(_) => Duration::ZERO,
+            _ => return,
+        };
+        self.keep_in_doubt = Some(asked.min(self.keep_in_doubt.unwrap_or(Duration::MAX)));
     }
 }
 
@@ -217,6 +231,7 @@ impl LeaseChecker {
         {
             lease.term = lease.term.max(Duration::from_secs(seconds));
         }
+        lease.note_keep_asked(operation);
         lease.heard = (model.now, self.served_min, self.takeovers);
         if lease.stored == Stored::Ended
             && lease.ended_empty.is_none_or(|then| then == self.takeovers)
@@ -247,6 +262,9 @@ impl LeaseChecker {
         let was_owed = self.owed_calls.remove(&call);
         let lease = self.leases.entry(id.clone()).or_default();
         lease.heard = (model.now, self.served_min, self.takeovers);
+        if matches!(answer, Some((_, Answer::Lease(_)))) {
+            lease.keep_in_doubt = None;
+        }
         match answer {
             Some((_, Answer::Failed(cause))) if cause.reason == Reason::NotFound => {
                 promise(!was_owed || lease.owed_until <= model.now, "L7", || {

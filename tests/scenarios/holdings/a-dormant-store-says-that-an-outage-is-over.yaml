@@ -5,3 +5,5 @@ ebb: {leases: true, leaseStore: kubernetes}
 steps:
   - {at: 5s, outage: 20s}
   - {at: 7s, crash: {down: 1s}}
+expect:
+  - {event: log, with: "that problem with the API server is over"}
