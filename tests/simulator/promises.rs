@@ -12,6 +12,7 @@ crate::scenarios! { "promises":
     a_wall_clock_jump_moves_no_deadline,
     an_address_is_remembered_through_a_change_of_type,
     an_hpa_that_has_lost_its_label_is_found_when_it_scales,
+    an_hpa_that_has_lost_its_label_is_known_to_be_gone_once_deleted,
     an_invalid_function_keeps_its_last_bounds,
     an_invalid_function_that_loses_its_hpa_acts_before_a_restart_as_after,
     an_overdue_start_counts_as_use_when_it_ends,

@@ -292,6 +292,10 @@ impl Write {
         if let Some(object) = resources.managed_mut(self.task) {
             object.deleting |= is_same_version;
         }
+        // The watch never says so of an HPA that has lost its label, and a Function that lives would wait for ever.
+        if self.task == Task::Autoscaler && resources.function.is_some() {
+            resources.tasks[self.task].stale |= resources.autoscaler.is_some();
+        }
         "deleted"
     }
 
