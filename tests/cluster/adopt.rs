@@ -23,6 +23,7 @@ fn a_restart_writes_nothing_wakes_nothing_and_restarts_no_pod() {
     settle(&site, &ebb);
     assert!(audit.writes().contains(&"create deployments 201".to_owned()));
     let pods = site.pods();
+    audit.await_silence();
     drop(ebb);
 
     let audit = site.audit();
@@ -49,6 +50,7 @@ fn after_a_restart_a_caller_gets_its_address_before_anything_has_been_listed() {
     let address = ebb.address(&function);
     address.assert(200, "container-hello");
     site.await_condition("hello", "Available");
+    site.audit().await_silence();
     drop(ebb);
 
     let (audit, kubeconfig) = (site.audit(), link.kubeconfig(&site));

@@ -3,6 +3,7 @@ use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use serde_json::Value;
 
 use super::kube::cluster_file;
+use super::{pause, until};
 
 /// One service account's requests, as the API server logged them.
 pub(crate) struct Audit {
@@ -46,5 +47,15 @@ impl Audit {
 
     pub(crate) fn writes(&self) -> Vec<String> {
         self.besides(&["get", "list", "watch"])
+    }
+
+    /// Waits for two seconds without a write. One that a kill cuts off would be logged after the kill,
+    /// as if the next process had made it.
+    pub(crate) fn await_silence(&self) {
+        until("the writes to end", || {
+            let before = self.writes().len();
+            pause(2);
+            self.writes().len() == before
+        });
     }
 }

@@ -47,6 +47,7 @@ fn with_no_leases_nothing_is_written_and_a_renewal_is_no_write() {
 
     lease(&ebb, "DELETE", "a", "").assert(202, "");
     until("the store to be left idle", || is_idle(&site));
+    audit.await_silence();
     let audit = site.audit();
     drop(ebb);
     let ebb = site.start_with_leases(&[]);
