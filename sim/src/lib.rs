@@ -9,7 +9,9 @@
 //! # Ok(()) }
 //! ```
 
+mod advice;
 mod check;
+mod cli;
 #[cfg(test)]
 mod disorder;
 mod explore;
@@ -18,8 +20,12 @@ mod replay;
 mod report;
 mod run;
 mod scenario;
+mod traffic;
+mod traffic_run;
 mod world;
 
+#[doc(hidden)]
+pub use cli::main;
 pub use explore::{Exploration, Failure, explore};
 pub use replay::{Replay, ReplayError, replay};
 pub use report::{Coverage, Summary};

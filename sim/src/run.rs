@@ -11,6 +11,7 @@ use ebb_core::{Call, Time};
 
 use crate::check::{PATIENCE_MAX, is_container_function};
 use crate::model::fact::{Fact, Stage};
+use crate::model::members::members;
 use crate::model::services;
 use crate::report::{Clock, Coverage, Journal, Summary};
 use crate::scenario::Scenario;
@@ -53,9 +54,19 @@ impl Scenario {
         journal: Journal,
         recordings: Option<&mut Vec<String>>,
     ) -> Result<Run, Broken> {
+        self.run_with_storm(journal, recordings, |world| world.run_for(self.duration.0))
+    }
+
+    /// `storm` must run the world to the end of the scenario's own time.
+    pub(crate) fn run_with_storm(
+        &self,
+        journal: Journal,
+        recordings: Option<&mut Vec<String>>,
+        storm: impl FnOnce(&mut World<'_>),
+    ) -> Result<Run, Broken> {
         let mut world = World::new(self, journal);
         world.cx.recordings = recordings.is_some().then(Vec::new);
-        let broken = verdict(&mut world, |world| play(world, self.duration.0));
+        let broken = verdict(&mut world, |world| play(world, storm));
         if let Some(recordings) = recordings {
             *recordings = world.cx.recordings.take().unwrap_or_default();
         }
@@ -91,9 +102,9 @@ pub(crate) fn verdict<'a>(
     world.cx.checker.broken.take().or(panic)
 }
 
-fn play(world: &mut World<'_>, storm: Duration) {
+fn play(world: &mut World<'_>, storm: impl FnOnce(&mut World<'_>)) {
     world.begin();
-    world.run_for(storm);
+    storm(world);
     world.heal();
     let bound = convergence_bound(world);
     for stage in [Stage::Healing, Stage::Quiet, Stage::Restarted, Stage::Probing, Stage::Over] {
@@ -173,7 +184,11 @@ fn convergence_bound(world: &World<'_>) -> Duration {
     let of_services = slowest.map_or(Duration::ZERO, |it| {
         it.min(PATIENCE_MAX) + (model.now - Time::ZERO).min(PATIENCE_MAX) * 2
     });
+    // An expected use can be as far off as the scenario is long.
+    let upper_bounds = model.environments.iter().flat_map(|it| members(model, it)).flatten();
+    let of_auto = upper_bounds.filter_map(|it| it.auto_idle_max).max();
     SETTLING
+        + of_auto.map_or(Duration::ZERO, |max| max * 2 + (model.now - Time::ZERO) * 2)
         + of_services
         + finalizers
         + longest("/idletimeout")

@@ -5,7 +5,11 @@ use std::time::{Duration, Instant};
 
 use ebb_sim::Scenario;
 
-const INPUTS_PER_SECOND_TARGET: f64 = 100_000.0;
+/// This is the allocator of the `ebb-sim` command.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const INPUTS_PER_SECOND_TARGET: f64 = 250_000.0;
 const SPEC: &str = "{InvokeStrategy: {ExecutionStrategy: {ExecutorType: container}}, podspec: {containers: [{image: app, ports: [{containerPort: 80}]}]}}";
 const WEEK_TARGET: Duration = Duration::from_secs(30);
 

@@ -139,4 +139,8 @@ pub enum Hold {
     Group,
     /// One of its annotations cannot be read.
     Mistake,
+    /// `ebb/idle: auto` expects a use about now.
+    ExpectedUse,
+    /// It has `ebb/mode: observe`.
+    Observed,
 }

@@ -16,6 +16,7 @@ mod notice;
 mod policy;
 mod probe;
 mod replica;
+mod savings;
 mod service;
 mod time;
 
@@ -42,6 +43,7 @@ pub(crate) use replica::{
     DrainRequest, LoadReply, LoadReport, ServicePorts, ServicesReply, ServicesReport,
 };
 pub use replica::{FollowerReport, LeaderReply, ReplicaConfig};
+pub use savings::{AutoIdleReport, ExpectedUse, ObservationReport, SavingsReport};
 pub use service::{PortReport, ServiceReport, ServicesConfig};
 pub use time::Time;
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Name;
+use crate::{AutoIdleReport, ObservationReport, SavingsReport};
 
 /// What a workload's annotations ask of it at present, and who has used it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +40,15 @@ pub struct PolicyReport {
     /// Where the time of its last wake has gone, if this leader has seen one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_wake: Option<WakeReport>,
+    /// What its sleeps have saved since this leader took it over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub savings: Option<SavingsReport>,
+    /// What `ebb/idle: auto` has chosen for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub auto_idle: Option<AutoIdleReport>,
+    /// What would have happened without `ebb/mode: observe`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observation: Option<ObservationReport>,
 }
 
 /// The phases of one wake, from the request for a pod until that can serve.

@@ -52,6 +52,9 @@ pub struct FollowerReport {
     pub(crate) services: Option<Box<ServicesReport>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) loads: Vec<LoadReport>,
+    /// How many clients have found no ready pod of each workload since its last report.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) waits: Vec<(ObjectName, u32)>,
 }
 
 /// A follower's requests for one workload that is scaled on them.

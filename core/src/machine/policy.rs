@@ -2,9 +2,10 @@
 //! requests, and the groups, whose members can belong to different sources.
 
 use super::Core;
-use crate::api::Kind;
+use crate::api::{Kind, ObjectName};
 use crate::kube::{Event, Freshness, Priority};
-use crate::{Call, Client, Input};
+use crate::savings::Savings;
+use crate::{Call, Client, Input, SavingsReport, Time};
 
 /// This much of a path, a method or a user agent is kept for `ebb why`.
 const KEPT_BYTES_MAX: usize = 200;
@@ -33,6 +34,25 @@ impl Core {
         };
         client.screening = Some(screening);
         shorten(client);
+    }
+
+    /// What the sleeps of the next `limit` workloads have saved by `now`, in order of name, for a runtime's
+    /// metrics. Only the leader counts, so a follower has none.
+    pub fn savings(
+        &self,
+        now: Time,
+        after: Option<&ObjectName>,
+        limit: usize,
+    ) -> Vec<(ObjectName, SavingsReport)> {
+        let limit = if self.cx.role.writes() { limit } else { 0 };
+        let report =
+            |(name, savings): (&ObjectName, &Savings)| Some((name.clone(), savings.report(now)?));
+        let of_functions = self.functions.savings_after(after.cloned()).filter_map(report);
+        let of_services = self.services.savings_after(after.cloned()).filter_map(report);
+        let mut page = Vec::from_iter(of_functions.take(limit).chain(of_services.take(limit)));
+        page.sort_by(|(left, _), (right, _)| left.cmp(right));
+        page.truncate(limit);
+        page
     }
 
     pub(super) fn on_policy_event(&mut self, event: &Event) {

@@ -21,7 +21,12 @@ const QUOTED_CHARS_MAX: usize = 60;
 
 /// A field is `None` if its annotation is absent, or cannot be read.
 pub(crate) struct Annotations {
+    /// The fixed idle time.
     pub(super) idle: Option<Duration>,
+    pub(super) is_idle_auto: bool,
+    pub(super) idle_min: Option<Duration>,
+    pub(super) idle_max: Option<Duration>,
+    pub(super) is_observed: Option<bool>,
     pub(super) closes_idle_connections: Option<bool>,
     pub(super) ignore: Option<Rules>,
     pub(super) waiting_page: Option<bool>,
@@ -63,8 +68,22 @@ impl Annotations {
         }
         let owner = if is_namespace { "its namespace's" } else { "its" };
         let mut reader = Reader::new(&metadata.annotations, owner);
+        let idle = reader.get(keys::IDLE, &format!("auto or {SPAN}"), |it| match it {
+            "auto" => Some(None),
+            _ => span(it).map(Some),
+        });
+        let idle_min = reader.get(keys::IDLE_MIN, SPAN, span);
         Some(Arc::new(Self {
-            idle: reader.get(keys::IDLE, SPAN, span),
+            idle: idle.flatten(),
+            is_idle_auto: idle == Some(None),
+            idle_min,
+            idle_max: reader.get(
+                keys::IDLE_MAX,
+                &format!("{SPAN}, and at least ebb/idle-min"),
+                |it| span(it).filter(|&max| Some(max) >= idle_min),
+            ),
+            is_observed: reader
+                .get(keys::MODE, "scale or observe", |it| either(it, "observe", "scale")),
             closes_idle_connections: reader
                 .get(keys::IDLE_CONNECTIONS, "keep or close", |it| either(it, "close", "keep")),
             ignore: reader.parse(keys::IGNORE, Rules::parse),

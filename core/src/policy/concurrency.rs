@@ -30,6 +30,9 @@ impl Settings<'_> {
         self,
         max_scale: Option<u32>,
     ) -> Result<Option<ConcurrencyPolicy>, &'static str> {
+        if self.is_observed() {
+            return Ok(None);
+        }
         // Zero stands for an empty annotation, which turns the namespace's default off.
         let is_set = |count: &u32| *count > 0;
         let limit = self.find(|it| it.concurrency_limit).filter(is_set);

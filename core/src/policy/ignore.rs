@@ -2,6 +2,8 @@
 //! which must match.
 
 use std::net::IpAddr;
+use std::str::FromStr;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use wildmatch::WildMatchPattern;
@@ -49,6 +51,26 @@ struct Rule {
 
 pub(super) fn is_probe(agent: &str) -> bool {
     PROBES.iter().any(|probe| agent.starts_with(probe))
+}
+
+/// The rules of an `ebb/ignore` annotation, for a program that applies them to a log.
+#[derive(Clone, Default)]
+pub struct IgnoreRules(Arc<Rules>);
+
+impl IgnoreRules {
+    /// Whether a managed Service with these rules would not count the client's request as use.
+    pub fn ignores(&self, client: &Client) -> bool {
+        let is_probe = client.request.as_ref().is_some_and(|it| is_probe(&it.agent));
+        (is_probe && self.0.ignores_probes != Some(false)) || self.0.status_for(client).is_some()
+    }
+}
+
+impl FromStr for IgnoreRules {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Rules::parse(text).map(|rules| Self(rules.into()))
+    }
 }
 
 impl Rules {

@@ -5,6 +5,9 @@ use crate::api::Metadata;
 
 pub(crate) const SLEEP: &str = "ebb/sleep";
 pub(super) const IDLE: &str = "ebb/idle";
+pub(super) const IDLE_MIN: &str = "ebb/idle-min";
+pub(super) const IDLE_MAX: &str = "ebb/idle-max";
+pub(super) const MODE: &str = "ebb/mode";
 pub(super) const IDLE_CONNECTIONS: &str = "ebb/idle-connections";
 pub(super) const IGNORE: &str = "ebb/ignore";
 pub(super) const WAITING_PAGE: &str = "ebb/waiting-page";
@@ -22,8 +25,11 @@ pub(super) const MAX_REPLICAS: &str = "ebb/max-replicas";
 pub(super) const SCALE_DOWN_DELAY: &str = "ebb/scale-down-delay";
 
 /// The annotations that can stand on any workload, and on a namespace.
-pub(crate) const SHARED: [&str; 15] = [
+pub(crate) const SHARED: [&str; 18] = [
     IDLE,
+    IDLE_MIN,
+    IDLE_MAX,
+    MODE,
     IDLE_CONNECTIONS,
     IGNORE,
     WAITING_PAGE,
@@ -54,13 +60,14 @@ const OF_ONE_KIND: [&str; 7] = [
 const LABELS: [&str; 2] = [SLEEP, "ebb/lease"];
 
 /// ebb or its chart writes these, so nobody is advised to.
-const INTERNAL: [&str; 10] = [
+const INTERNAL: [&str; 11] = [
     "ebb/added-key",
     "ebb/api",
     "ebb/applied",
     "ebb/asleep",
     "ebb/fence",
     "ebb/function-uid",
+    "ebb/history",
     "ebb/managed-by",
     "ebb/proxied",
     "ebb/revisions",

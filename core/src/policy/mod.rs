@@ -6,6 +6,7 @@ mod annotations;
 mod concurrency;
 mod defaults;
 mod hours;
+mod idle;
 mod ignore;
 pub(crate) mod keys;
 #[cfg(test)]
@@ -18,6 +19,8 @@ pub(crate) use concurrency::ConcurrencyPolicy;
 pub(crate) use defaults::Defaults;
 use hours::Hours;
 pub(crate) use hours::Period;
+pub(crate) use idle::IdleBounds;
+pub use ignore::IgnoreRules;
 use jiff::Timestamp;
 
 use crate::api::{Kind, Labels, Metadata, Name};
@@ -54,6 +57,10 @@ impl<'a> Settings<'a> {
     /// `in_spec` is an idle time that the object states in another way. It goes before the namespace's.
     pub(crate) fn idle_or(self, in_spec: Option<Duration>) -> Option<Duration> {
         self.own.and_then(|it| it.idle).or(in_spec).or(self.idle())
+    }
+
+    pub(crate) fn is_observed(self) -> bool {
+        self.find(|it| it.is_observed) == Some(true)
     }
 
     pub(crate) fn closes_idle_connections(self) -> bool {

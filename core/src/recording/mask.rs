@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::api::{DELETION_COST, Outcome, Response, Verb};
 use crate::etcd::{Change, Reply};
+use crate::forecast::HISTORY;
 use crate::sources::fission::{self, FUNCTION_CONTAINER_MARK};
 use crate::sources::service;
 use crate::{
@@ -186,7 +187,7 @@ fn is_own_annotation(key: &str) -> bool {
         || fission::is_gateway_switch(key)
         || service::reads_annotation(key)
         || policy::keys::SHARED.contains(&key)
-        || [FollowConfig::MANAGED_BY, DELETION_COST].contains(&key)
+        || [FollowConfig::MANAGED_BY, DELETION_COST, HISTORY].contains(&key)
         || [
             yuanrong::IDLE_PODS,
             election::ETCD_REVISION,

@@ -16,6 +16,8 @@ pub(crate) use cold_start::{ColdStart, Milestone, Progress};
 use life_cycle::{Event, ScaleDown, State};
 pub(crate) use target::{Policy, Scale, Target};
 
+use crate::base::Env;
+use crate::forecast::{self, Forecast};
 use crate::{Hold, Time};
 
 pub(crate) struct Scaler {
@@ -37,6 +39,10 @@ pub(crate) struct Scaler {
     is_use_presumed: bool,
     /// It was idle at the last [`Self::advance`], so its source has set no timer for its sleep.
     was_found_idle: bool,
+    /// Only a target with `ebb/idle: auto` or `ebb/mode: observe` has one, and only on the leader.
+    forecast: Option<Box<Forecast>>,
+    /// It was woken for a use that is expected, and that has not come yet.
+    is_woken_ahead: bool,
 }
 
 /// A write that the scaler asks for.
@@ -84,6 +90,8 @@ impl Scaler {
             is_asked_to_sleep: false,
             is_use_presumed: false,
             was_found_idle: false,
+            forecast: None,
+            is_woken_ahead: false,
         }
     }
 
@@ -125,7 +133,7 @@ impl Scaler {
     }
 
     /// Each reason to stay awake that runs out by itself, with the time at which it does.
-    pub(crate) fn awake_reasons(&self, target: &Target) -> [(Hold, Time); 3] {
+    pub(crate) fn awake_reasons(&self, target: &Target) -> [(Hold, Time); 4] {
         let policy = target.policy;
         let start = self.state.unfinished_start().max(target.newest_starting_pod);
         // A cached address stays good if the target keeps a pod.
@@ -133,11 +141,35 @@ impl Scaler {
             if policy.min_scale == 0 { self.address_cached_until } else { Time::ZERO };
         let unless_asked = |until| if self.is_asked_to_sleep { Time::ZERO } else { until };
         let started_by = start.map_or(Time::ZERO, |since| since + policy.start_timeout);
+        let expected_until = self.forecast().map_or(Time::ZERO, Forecast::use_expected_until);
         [
-            (Hold::RecentUse, unless_asked(self.last_use + policy.idle)),
+            (Hold::RecentUse, unless_asked(self.last_use + self.idle_time(policy))),
+            (Hold::ExpectedUse, unless_asked(expected_until)),
             (Hold::RouterAddress, address_cached_until),
             (Hold::Starting, unless_asked(started_by)),
         ]
+    }
+
+    /// The idle time that applies now. After a wake ahead of a use that does not come, it is the lower bound.
+    pub(crate) fn idle_time(&self, policy: Policy) -> Duration {
+        match self.forecast() {
+            Some(forecast) if self.is_woken_ahead => forecast.shortest_idle(),
+            Some(forecast) => forecast.idle(),
+            None => policy.idle,
+        }
+    }
+
+    pub(crate) fn forecast(&self) -> Option<&Forecast> {
+        self.forecast.as_deref()
+    }
+
+    pub(crate) fn is_woken_ahead(&self) -> bool {
+        self.is_woken_ahead
+    }
+
+    /// The history to write to the target's object, if that is due.
+    pub(crate) fn history_to_store(&self, env: &Env, at_sleep: bool) -> Option<String> {
+        self.forecast().filter(|it| it.is_due_to_store(env.now, at_sleep)).map(|it| it.history(env))
     }
 
     /// When the target will be idle, if nothing uses it.
@@ -179,6 +211,7 @@ impl Scaler {
             && !self.was_found_idle
             && !self.is_asked_to_sleep
             && !self.is_use_presumed
+            && self.forecast().is_none_or(|it| !it.is_in_gap())
     }
 
     pub(crate) fn is_asked_to_sleep(&self) -> bool {
@@ -206,7 +239,7 @@ impl Scaler {
             None if start_asleep => {}
             Some(scale) if scale.replicas == 0 => {}
             Some(scale) if scale.is_settled => {
-                self.on_use(now);
+                self.begin_idle_period(now);
                 self.is_use_presumed = true;
                 self.apply(Event::StartFinished);
             }
@@ -222,20 +255,47 @@ impl Scaler {
         };
     }
 
-    /// Starts a new idle period.
-    pub(crate) fn on_use(&mut self, now: Time) {
-        self.last_use = now;
-        self.is_use_presumed = false;
-        self.apply(Event::Used);
+    /// Begins, changes or ends the forecast. A new one goes on from the `history` on the target's object.
+    pub(crate) fn set_forecast(
+        &mut self,
+        env: &Env,
+        terms: Option<forecast::Terms>,
+        history: Option<&str>,
+        replicas: u32,
+    ) {
+        match (terms, &mut self.forecast) {
+            (Some(terms), Some(forecast)) => forecast.set_terms(terms),
+            (Some(terms), None) => {
+                let is_awake = replicas > 0 || self.is_awake();
+                self.forecast = Some(Forecast::new(env, terms, history, is_awake).into());
+            }
+            (None, _) => self.forecast = None,
+        }
     }
 
-    /// Handles a use that needs a pod. A target with none then stays wanted for its whole start
-    /// time-out, however short its idle time is.
+    pub(crate) fn on_history_stored(&mut self, now: Time) {
+        self.forecast.iter_mut().for_each(|forecast| forecast.on_stored(now));
+    }
+
+    /// A client's use has begun, goes on or has ended.
+    pub(crate) fn on_use(&mut self, now: Time) {
+        self.tell_forecast_of_use(now);
+        self.begin_idle_period(now);
+    }
+
+    /// Handles a use that needs a pod.
     pub(crate) fn on_demand(&mut self, now: Time, replicas: u32) {
+        self.tell_forecast_of_use(now);
+        self.require_pod(now, replicas);
+    }
+
+    /// The target needs a pod, whether or not a client has asked. A target with none then stays wanted for
+    /// its whole start time-out, however short its idle time is.
+    pub(crate) fn require_pod(&mut self, now: Time, replicas: u32) {
         if replicas == 0 || self.is_scaling_to_zero() {
             self.on_start(now);
         } else {
-            self.on_use(now);
+            self.begin_idle_period(now);
         }
     }
 
@@ -340,10 +400,23 @@ impl Scaler {
     /// Makes the transitions that follow from the target's present state and from the time.
     pub(crate) fn advance(&mut self, now: Time, target: &Target) {
         if target.is_kept_awake && !self.wants_pod(target.policy) {
-            self.on_demand(now, target.replicas());
+            self.require_pod(now, target.replicas());
         }
+        self.follow_forecast(now, target);
         self.make_transitions(now, target);
+        self.is_woken_ahead &= self.is_awake();
         self.was_found_idle = self.is_idle(now, target);
+    }
+
+    /// This is where the decision to wake ahead of a use is taken.
+    fn follow_forecast(&mut self, now: Time, target: &Target) {
+        let Some(forecast) = &mut self.forecast else { return };
+        forecast.advance(now, target.active_requests > 0);
+        let expects_use = now < forecast.use_expected_until();
+        if expects_use && !self.is_asked_to_sleep && !self.wants_pod(target.policy) {
+            self.require_pod(now, target.replicas());
+            self.is_woken_ahead = true;
+        }
     }
 
     fn make_transitions(&mut self, now: Time, target: &Target) {
@@ -354,19 +427,35 @@ impl Scaler {
         let min_scale = target.policy.min_scale;
         // Only a target that is awake is scaled down, so a new minimum starts a new idle period.
         if std::mem::replace(&mut self.min_scale, min_scale) != min_scale && scale.replicas > 0 {
-            self.on_use(now);
+            self.begin_idle_period(now);
         }
         let was_woken_by_another = !self.is_awake() && min_scale == 0 && scale.replicas > 0;
         if was_woken_by_another {
             self.on_start(now);
         }
-        if scale.replicas > 0 && scale.is_settled && self.state.unfinished_start().is_some() {
+        if scale.replicas > 0
+            && scale.is_settled
+            && let Some(since) = self.state.unfinished_start()
+        {
+            let took = (now - since).min(target.policy.start_timeout);
+            self.forecast.iter_mut().for_each(|forecast| forecast.on_start_timed(took));
             self.last_use = now;
             self.apply(Event::StartFinished);
         }
         if scale.replicas <= min_scale && !target.is_kept_awake && self.is_idle(now, target) {
             self.apply(Event::IdleAtMinimum { has_pods: scale.replicas > 0 });
         }
+    }
+
+    fn begin_idle_period(&mut self, now: Time) {
+        self.last_use = now;
+        self.is_use_presumed = false;
+        self.apply(Event::Used);
+    }
+
+    fn tell_forecast_of_use(&mut self, now: Time) {
+        self.is_woken_ahead = false;
+        self.forecast.iter_mut().for_each(|forecast| forecast.on_use(now));
     }
 
     fn is_idle(&self, now: Time, target: &Target) -> bool {

@@ -3,16 +3,15 @@
 //! A reconcile begins with [`Directives::read`], passes the result on to the scaler, and ends with
 //! [`Directives::publish`], which tells the group how the workload stands.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
-use crate::api::{Name, ObjectName};
+use crate::api::{Name, ObjectName, PodRequests};
 use crate::context::Context;
 use crate::election::{Pause, Role};
+use crate::forecast;
 use crate::groups::{Activity, Member, Presence, Verdict, short_name};
-use crate::policy::{ConcurrencyPolicy, Settings};
-use crate::scaler::{Permits, Scaler, Target};
+use crate::policy::{ConcurrencyPolicy, IdleBounds, Settings};
+use crate::scaler::{Permits, Policy, Scaler, Target};
 use crate::{Cause, Hold, Notice, PolicyReport, Reason, StartStage, Time};
 
 /// The reason of the Event that names a workload's mistakes.
@@ -46,6 +45,9 @@ pub(super) struct Wishes {
     needs_before_start: bool,
     mistakes: Vec<Name>,
     is_unreadable: bool,
+    /// This is set for `ebb/idle: auto`.
+    pub(super) idle_bounds: Option<IdleBounds>,
+    pub(super) is_observed: bool,
 }
 
 /// What a source knows of its workload, beyond what the scaler does.
@@ -153,6 +155,8 @@ impl Wishes {
             && self.kept.is_none()
             && self.group.is_none()
             && self.mistakes.is_empty()
+            && self.idle_bounds.is_none()
+            && !self.is_observed
     }
 }
 
@@ -204,6 +208,25 @@ impl Directives {
         target
     }
 
+    /// This returns `None` for a workload that needs no forecast. `pod` is what each of its pods requests.
+    pub(super) fn forecast_terms(
+        &self,
+        target: &Target,
+        pod: PodRequests,
+    ) -> Option<forecast::Terms> {
+        let wishes = self.wishes().filter(|it| it.idle_bounds.is_some() || it.is_observed)?;
+        let observed = forecast::Observed {
+            would_be_kept_awake: wishes.kept.is_some() || target.policy.min_scale > 0,
+            replicas: target.replicas(),
+            pod,
+        };
+        Some(forecast::Terms {
+            idle: target.policy.idle,
+            bounds: wishes.idle_bounds,
+            observed: wishes.is_observed.then_some(observed),
+        })
+    }
+
     pub(super) fn restrict_permits(&self, mut permits: Permits, replicas: u32) -> Permits {
         if let Some(verdict) = self.verdict() {
             permits.traffic_is_paused &= verdict.is_paused && !verdict.is_needed;
@@ -217,19 +240,29 @@ impl Directives {
         match self.own_hold() {
             Some(Hold::Hours) => Some("it is within the hours of ebb/awake"),
             Some(Hold::AwakeUntil) => Some("ebb/awake-until has not passed"),
+            Some(Hold::Observed) => Some("it has ebb/mode: observe"),
             Some(_) => Some("one of its annotations has a mistake"),
             None => self.verdict()?.is_wanted.then_some("its group is awake"),
         }
     }
 
+    /// Why the workload is woken although no client has asked, as the end of a sentence.
+    pub(super) fn reason_to_wake(&self, scaler: &Scaler) -> Option<&'static str> {
+        let ahead = scaler.is_woken_ahead().then_some("ebb/idle: auto expects a use soon");
+        self.reason_to_be_awake().or(ahead)
+    }
+
     /// Why the workload has been put to sleep, as the end of a sentence.
-    pub(super) fn reason_to_sleep(&self, scaler: &Scaler, idle: Duration) -> String {
+    pub(super) fn reason_to_sleep(&self, scaler: &Scaler, policy: Policy) -> String {
         if scaler.is_asked_to_sleep() {
             "someone has asked for that with `ebb sleep`".into()
         } else if self.is_in_group() {
             "nothing outside its group is using the group".into()
+        } else if scaler.is_woken_ahead() {
+            "the use that ebb/idle: auto expected has not come".into()
         } else {
-            format!("nothing has used it for {}", humantime::format_duration(idle))
+            let idle = humantime::format_duration(scaler.idle_time(policy));
+            format!("nothing has used it for {idle}")
         }
     }
 
@@ -309,7 +342,13 @@ impl Directives {
         self.own_hold().into_iter().chain(of_group.then_some(Hold::Group))
     }
 
-    pub(super) fn report(&self, cx: &Context, name: &ObjectName, has_pods: bool) -> PolicyReport {
+    pub(super) fn report(
+        &self,
+        cx: &Context,
+        name: &ObjectName,
+        scaler: &Scaler,
+        has_pods: bool,
+    ) -> PolicyReport {
         let concurrency = cx.concurrency.report(cx.env.now, name);
         let Some(wishes) = self.wishes() else {
             return PolicyReport { concurrency, ..PolicyReport::default() };
@@ -326,9 +365,10 @@ impl Directives {
             group: wishes.group.clone(),
             held_by_members: if has_pods { cx.groups.holders_of(name) } else { Vec::new() },
             waiting_for_members: if waits { cx.groups.unready_needs_of(name) } else { Vec::new() },
-            recent_uses: Vec::new(),
             concurrency,
-            last_wake: None,
+            auto_idle: scaler.forecast().and_then(|it| it.report_auto_idle(cx.env.now)),
+            observation: scaler.forecast().and_then(|it| it.report_observation(cx.env.now)),
+            ..PolicyReport::default()
         }
     }
 
@@ -357,7 +397,13 @@ impl Directives {
 
     fn own_hold(&self) -> Option<Hold> {
         let wishes = self.wishes()?;
-        if wishes.is_unreadable { Some(Hold::Mistake) } else { wishes.kept.map(|(hold, _)| hold) }
+        if wishes.is_unreadable {
+            Some(Hold::Mistake)
+        } else if wishes.is_observed {
+            Some(Hold::Observed)
+        } else {
+            wishes.kept.map(|(hold, _)| hold)
+        }
     }
 
     fn wishes(&self) -> Option<&Wishes> {

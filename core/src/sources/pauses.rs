@@ -6,11 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::Client;
 use crate::api::{ObjectName, Version};
 use crate::base::{Env, Key, Timer};
 use crate::context::Context;
 use crate::election::{Pause, Role};
+use crate::{Client, FollowerReport};
 
 /// How often the leader checks whether the followers that have not confirmed a pause are dead.
 const RECHECK: Duration = Duration::from_secs(1);
@@ -37,6 +37,10 @@ pub(super) trait Pausable {
 
     /// A new request, from this client, has come to a follower.
     fn on_reported_client(&mut self, env: &Env, key: Key, client: Client);
+
+    /// So many clients have found no ready pod.
+    fn on_waits(&mut self, key: Key, count: u32);
+
     /// Has the workload reconciled at the end of this turn.
     fn reconsider(&mut self, key: Key);
 }
@@ -68,6 +72,8 @@ pub(super) struct Pauses {
     used: BTreeSet<ObjectName>,
     /// Who has first used each of them in that time.
     clients: BTreeMap<ObjectName, Client>,
+    /// How many clients of each have found no ready pod in that time.
+    waits: BTreeMap<ObjectName, u32>,
     /// A request, or the leader, is waiting for the next report.
     is_urgent: bool,
 }
@@ -80,6 +86,7 @@ impl Pauses {
             paused: BTreeMap::new(),
             used: BTreeSet::new(),
             clients: BTreeMap::new(),
+            waits: BTreeMap::new(),
             is_urgent: false,
         }
     }
@@ -121,6 +128,7 @@ impl Pauses {
         self.tickets.clear();
         self.paused.clear();
         self.clients.clear();
+        self.waits.clear();
         std::mem::take(&mut self.used)
     }
 
@@ -136,9 +144,14 @@ impl Pauses {
         env: &mut Env,
         workloads: &mut impl Pausable,
         used: &[ObjectName],
-        clients: &[(ObjectName, Client)],
+        report: &FollowerReport,
     ) {
-        for (name, client) in clients {
+        for (name, count) in &report.waits {
+            if let Some(key) = workloads.key_of(name) {
+                workloads.on_waits(key, *count);
+            }
+        }
+        for (name, client) in &report.clients {
             if let Some(key) = workloads.key_of(name) {
                 workloads.on_reported_client(env, key, client.clone());
             }
@@ -190,8 +203,22 @@ impl Pauses {
         }
     }
 
-    pub(super) fn take_clients(&mut self) -> impl Iterator<Item = (ObjectName, Client)> + use<> {
-        std::mem::take(&mut self.clients).into_iter()
+    /// A client has found no ready pod. The leader counts that, and a follower keeps it for its next report.
+    pub(super) fn note_wait(&mut self, cx: &Context, workloads: &mut impl Pausable, key: Key) {
+        if cx.role.writes() {
+            workloads.on_waits(key, 1);
+        } else if let Some(Summary { name, .. }) = workloads.summary(key)
+            && (self.waits.len() < CLIENTS_PER_REPORT_MAX || self.waits.contains_key(name))
+        {
+            let count = self.waits.entry(name.clone()).or_default();
+            *count = count.saturating_add(1);
+        }
+    }
+
+    /// No decision depends on these, so they are not sent again if the report is lost.
+    pub(super) fn add_clients_to(&mut self, report: &mut FollowerReport) {
+        report.clients.extend(std::mem::take(&mut self.clients));
+        report.waits.extend(std::mem::take(&mut self.waits));
     }
 
     pub(super) fn is_report_urgent(&self) -> bool {

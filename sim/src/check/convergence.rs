@@ -87,6 +87,9 @@ pub(super) fn restarts_no_pod_needlessly(
     moment: &Moment<'_>,
 ) -> Verdict {
     let &Moment::Landed(_, change, Some(case)) = moment else { return Ok(()) };
+    if !change.rolls() {
+        return Ok(());
+    }
     // In a fault, ebb may only now be learning of a Secret's change, or acting on an old spec.
     let uses_references =
         |it: &Object| it.spec["template"]["spec"]["containers"][0].to_string().contains("Ref\"");
@@ -96,7 +99,7 @@ pub(super) fn restarts_no_pod_needlessly(
             .leader()
             .is_none_or(|it| model.now < history.faults_end_at(model, it, Some(case)));
     let falls_back = || change.after.as_ref().is_some_and(has_failed_update);
-    require(!change.rolls() || case.truth.rollouts_owed > 0 || catching_up || falls_back(), || {
+    require(case.truth.rollouts_owed > 0 || catching_up || falls_back(), || {
         format!("the pods of {case} were restarted, and no edit called for it")
     })
 }

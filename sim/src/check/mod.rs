@@ -108,13 +108,15 @@ pub(crate) struct Checker {
     requests: requests::Requests,
     concurrency: concurrency::ConcurrencyChecker,
     namespaces: namespaces::NamespaceChecker,
+    /// Nothing is checked in a run that is only for its figures.
+    pub(crate) is_off: bool,
     /// The first promise that was broken, and how.
     pub(crate) broken: Option<(&'static str, String)>,
 }
 
 impl Checker {
     pub(crate) fn observe(&mut self, model: &Model, fact: &Fact<'_>) {
-        if self.broken.is_some() {
+        if self.is_off || self.broken.is_some() {
             return;
         }
         if model.config.follows.is_some()

@@ -51,10 +51,11 @@ pub(super) fn an_update_that_serves_is_kept(
     else {
         return Ok(());
     };
-    let is_proven = case.truth.proven.as_ref().is_some_and(|it| same_template(it, before));
-    let serves =
-        is_proven && case.truth.settled && history.faults_end_at(model, by, Some(case)) < model.now;
-    require(!(serves && has_failed_update(after) && !has_failed_update(before)), || {
+    let serves = || {
+        let is_proven = case.truth.proven.as_ref().is_some_and(|it| same_template(it, before));
+        is_proven && case.truth.settled && history.faults_end_at(model, by, Some(case)) < model.now
+    };
+    require(!(has_failed_update(after) && !has_failed_update(before) && serves()), || {
         format!("an update of {case} that serves was recorded as failed")
     })
 }

@@ -18,7 +18,10 @@ pub(crate) struct Member {
     pub(crate) entrance: Option<ObjectName>,
     pub(crate) is_function: bool,
     pub(crate) group: String,
+    /// With `ebb/idle: auto`, this is the lower bound.
     pub(crate) idle: Duration,
+    pub(crate) auto_idle_max: Option<Duration>,
+    pub(crate) is_observed: bool,
     /// Its idle time cannot be read, so it must stay awake.
     pub(crate) has_mistake: bool,
     pub(crate) rules: Rules,
@@ -77,7 +80,15 @@ impl Member {
             _ if annotation(&sources, "ebb/idle").is_none() => Duration::from_secs(60),
             _ => member.idle,
         };
-        Some(Self { entrance: Some(function.name()), is_function: true, idle, ..member })
+        let is_overruled = in_spec.is_some() && annotation(&sources[..1], "ebb/idle").is_none();
+        let auto_idle_max = member.auto_idle_max.filter(|_| !is_overruled);
+        Some(Self {
+            entrance: Some(function.name()),
+            is_function: true,
+            idle,
+            auto_idle_max,
+            ..member
+        })
     }
 
     fn of_service(
@@ -96,7 +107,15 @@ impl Member {
     /// An annotation is taken from the first of the `sources` that has it.
     fn read(kind: Kind, name: ObjectName, sources: &[Option<&Object>]) -> Option<Self> {
         let get = |key| annotation(sources, key);
-        let idle = get("ebb/idle").map(humantime::parse_duration).transpose();
+        let is_auto = get("ebb/idle") == Some("auto");
+        let bound = |key, default| humantime::parse_duration(get(key).unwrap_or(default)).ok();
+        let (min, max) = bound("ebb/idle-min", "30s")
+            .zip(bound("ebb/idle-max", "1h"))
+            .filter(|(min, max)| min <= max)?;
+        let idle = match is_auto {
+            true => Ok(Some(min)),
+            false => get("ebb/idle").map(humantime::parse_duration).transpose(),
+        };
         let needs = get("ebb/needs").unwrap_or_default().split([' ', ',']);
         Some(Self {
             kind,
@@ -106,6 +125,10 @@ impl Member {
                 .filter(|it| !it.is_empty())
                 .map_or(name.to_string(), Into::into),
             has_mistake: idle.is_err(),
+            auto_idle_max: is_auto.then_some(max),
+            is_observed: get("ebb/mode").map_or(Some(false), |it| {
+                ["scale", "observe"].contains(&it).then_some(it == "observe")
+            })?,
             idle: idle.ok().flatten().unwrap_or_default(),
             rules: get("ebb/ignore").map_or(Some(Rules::default()), Rules::read)?,
             has_waiting_page: get("ebb/waiting-page").map_or(Ok(false), str::parse).ok()?,

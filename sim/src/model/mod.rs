@@ -42,6 +42,8 @@ pub(crate) struct Model {
     pub(crate) api: ApiServer,
     /// The pods of each Deployment or StatefulSet, by its name.
     pub(crate) fleets: BTreeMap<ObjectName, Fleet>,
+    /// By each pod's id, the name of its Deployment or StatefulSet.
+    pub(crate) pod_owners: BTreeMap<u64, ObjectName>,
     /// Where kube-proxy sends the connections of each Service that is not a function's.
     pub(crate) routes: BTreeMap<ObjectName, services::Routes>,
     pub(crate) images: BTreeMap<String, Image>,
@@ -68,6 +70,7 @@ impl Model {
             ever_scaled: BTreeSet::new(),
             memberships: BTreeMap::new(),
             fleets: BTreeMap::new(),
+            pod_owners: BTreeMap::new(),
             routes: BTreeMap::new(),
             images: settings.images.clone(),
             pod_start: settings.pod_start.0,

@@ -178,10 +178,8 @@ fn shown_spec(pod: &Value) -> Value {
 impl Model {
     /// That pod, after the name of its workload.
     pub(crate) fn pod_with_id(&self, id: u64) -> Option<(&ObjectName, &Pod)> {
-        let mut fleets = self.fleets.iter();
-        fleets.find_map(|(workload, fleet)| {
-            Some((workload, fleet.pods.iter().find(|it| it.id == id)?))
-        })
+        let workload = self.pod_owners.get(&id)?;
+        Some((workload, self.fleets.get(workload)?.pods.iter().find(|it| it.id == id)?))
     }
 
     /// A pod of a Deployment, after the name of that Deployment.

@@ -79,6 +79,9 @@ enum Path {
     KeptAsleep,
     LeaseStoreLetGo,
     LeaseTableConflicted,
+    HistoryStored,
+    HistoryRemoved,
+    WokenAhead,
 }
 
 /// How often each step, API fault and rare path was reached. Its `Display` is a table.
@@ -147,6 +150,7 @@ impl Surveyor {
             Fact::Hit(fault, _) => Some(fault.into()),
             _ if fact.is_for_leases_alone() => for_leases(fact).map(Into::into),
             _ => for_leases(fact)
+                .or_else(|| for_auto(fact))
                 .or_else(|| for_services(fact))
                 .or_else(|| self.path(model, fact))
                 .map(Into::into),
@@ -265,6 +269,20 @@ impl Surveyor {
             }
             _ => None,
         }
+    }
+}
+
+fn for_auto(fact: &Fact<'_>) -> Option<Path> {
+    match *fact {
+        Fact::Changed(change, Actor::Ebb) if change.alters("ebb/history") => {
+            let is_stored = change.object().metadata.annotations.contains_key("ebb/history");
+            Some(if is_stored { Path::HistoryStored } else { Path::HistoryRemoved })
+        }
+        Fact::Commanded(
+            _,
+            Command::Request { request: Request { verb: Verb::Create { object }, .. }, .. },
+        ) => object["message"].as_str()?.contains("expects a use").then_some(Path::WokenAhead),
+        _ => None,
     }
 }
 

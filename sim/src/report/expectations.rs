@@ -84,9 +84,10 @@ impl Expectations {
                 let event = if is_page { Event::WaitingPage } else { Event::Ignored };
                 Some((event, Some(name(entrance)), Value::Null))
             }
-            Fact::RequestEnded { function, failure, .. } => {
+            Fact::RequestEnded { function, failure, cold, .. } => {
                 let event = if failure.is_some() { Event::Failed } else { Event::Served };
-                Some((event, Some(name(function)), json!(failure)))
+                let events = [event].into_iter().chain(cold.then_some(Event::Waited));
+                return events.map(|event| (event, Some(name(function)), json!(failure))).collect();
             }
             Fact::LeaseAnswered { lease, answer: Some((_, Answer::Failed(cause))), .. } => {
                 Some((Event::LeaseRefusal, Some(lease.to_string()), json!(cause.reason)))

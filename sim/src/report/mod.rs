@@ -3,6 +3,7 @@
 mod coverage;
 mod expectations;
 mod lease_narration;
+mod ledger;
 mod narration;
 mod picture;
 mod service_narration;
@@ -14,8 +15,10 @@ use coverage::Surveyor;
 use ebb_core::Time;
 use ebb_core::api::{Kind, ObjectName};
 use expectations::Expectations;
+pub(crate) use ledger::{Account, Ledger, SLOTS, Slot};
 use picture::Picture;
 pub use summary::Summary;
+pub(crate) use summary::aligned;
 pub(crate) use timeline::Clock;
 use timeline::Timeline;
 
@@ -32,6 +35,8 @@ pub(crate) struct Journal {
     story: Option<(Timeline, Picture)>,
     expectations: Expectations,
     storm_end: Option<Time>,
+    /// A journal that has this keeps nothing else.
+    pub(crate) ledger: Option<Ledger>,
 }
 
 impl Journal {
@@ -43,7 +48,14 @@ impl Journal {
         }
     }
 
+    pub(crate) fn with_ledger(ledger: Ledger) -> Self {
+        Self { ledger: Some(ledger), ..Self::default() }
+    }
+
     pub(crate) fn observe(&mut self, model: &Model, fact: &Fact<'_>) {
+        if let Some(ledger) = &mut self.ledger {
+            return ledger.observe(model.now, fact);
+        }
         self.surveyor.observe(model, fact, &mut self.coverage);
         let Some((timeline, picture)) = &mut self.story else { return };
         if matches!(fact, Fact::Stage(Stage::Healing)) {

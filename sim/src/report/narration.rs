@@ -205,12 +205,8 @@ fn describe_change(change: &Change, by: Actor) -> Option<String> {
             status_change(&before.status, &after.status)?
         }
         _ if change.rolls() => "writes a new pod template".to_owned(),
-        (Some(before), Some(after), _)
-            if before.metadata.annotations.get("ebb/fence")
-                != after.metadata.annotations.get("ebb/fence") =>
-        {
-            "fences its scale-down".to_owned()
-        }
+        _ if change.alters("ebb/fence") => "fences its scale-down".to_owned(),
+        _ if change.alters("ebb/history") => "stores what it has learnt".to_owned(),
         (Some(before), Some(after), _)
             if record(before, "ebb/revisions") != record(after, "ebb/revisions") =>
         {

@@ -84,6 +84,12 @@ fn describe(change: &Change) -> String {
         Kind::Service => "updates the Service".into(),
         _ if change.suspension() == Some(true) => "suspends the CronJob".into(),
         _ if change.suspension() == Some(false) => "resumes the CronJob".into(),
+        _ if change.alters("ebb/history")
+            && after.metadata.annotations.contains_key("ebb/history") =>
+        {
+            "stores what it has learnt".into()
+        }
+        _ if change.alters("ebb/history") => "removes what it has learnt".into(),
         _ if after.metadata.annotations.contains_key("ebb/asleep") => {
             "fences its scale-down".into()
         }

@@ -5,14 +5,12 @@ use std::fmt;
 
 use ebb_core::api::{Kind, ObjectName, Verb};
 use ebb_core::{Command, Time};
+use serde_json::{Value, json};
 
 use super::owner;
 use crate::model::Model;
 use crate::model::fact::Fact;
 use crate::scenario::Ref;
-
-/// Past this many functions, only the total is shown.
-const ROWS_MAX: usize = 20;
 
 /// What a scenario cost, and how its requests fared. Its `Display` is a table.
 #[derive(Debug, Default)]
@@ -61,6 +59,20 @@ impl Summary {
     /// The inputs that ebb's core handled.
     pub fn core_inputs(&self) -> u64 {
         self.inputs
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        let workload = |(name, tally): (&ObjectName, &Tally)| {
+            let mut row = tally.json();
+            row["name"] = Ref(name.clone()).to_string().into();
+            row
+        };
+        let Self { writes, reads, lists, watches, .. } = self;
+        json!({
+            "workloads": Vec::from_iter(self.functions.iter().map(workload)),
+            "total": self.total().json(),
+            "apiCalls": {"writes": writes, "reads": reads, "lists": lists, "watches": watches},
+        })
     }
 
     pub(super) fn observe(&mut self, model: &Model, fact: &Fact<'_>) {
@@ -127,59 +139,81 @@ impl Tally {
         self.counted_until = now;
     }
 
-    fn cells(&self) -> [String; 7] {
-        let waited: u64 = self.waits.values().sum();
-        let mut seen = 0;
+    fn waited(&self) -> u64 {
+        self.waits.values().sum()
+    }
+
+    /// The median and the longest, in seconds.
+    fn wait_times(&self) -> [Option<f64>; 2] {
+        let (waited, mut seen) = (self.waited(), 0);
         let median = self.waits.iter().find(|&(_, count)| {
             seen += count;
             seen * 2 >= waited
         });
-        let seconds = |wait: Option<(&u128, &u64)>| {
-            wait.map_or("-".to_owned(), |(wait, _)| format!("{}.{:02}s", wait / 100, wait % 100))
-        };
-        let [requests, failed, cold_starts, waited] =
-            [self.requests, self.failed, self.cold_starts, waited].map(|count| count.to_string());
-        [
-            requests,
-            failed,
-            cold_starts,
-            waited,
-            seconds(median),
-            seconds(self.waits.last_key_value()),
-            format!("{:.2}", self.pod_seconds / 3600.0),
-        ]
+        [median, self.waits.last_key_value()].map(|wait| wait.map(|(&it, _)| it as f64 / 100.0))
+    }
+
+    fn row(&self, name: String) -> Vec<String> {
+        let counts = [self.requests, self.failed, self.cold_starts, self.waited()];
+        let waits = self.wait_times().map(|it| it.map_or("-".into(), |it| format!("{it:.2}s")));
+        let pod_hours = format!("{:.2}", self.pod_seconds / 3600.0);
+        [name]
+            .into_iter()
+            .chain(counts.map(|it| it.to_string()))
+            .chain(waits)
+            .chain([pod_hours])
+            .collect()
+    }
+
+    fn json(&self) -> Value {
+        let [median, longest] = self.wait_times();
+        json!({
+            "requests": self.requests,
+            "failed": self.failed,
+            "coldStarts": self.cold_starts,
+            "waited": self.waited(),
+            "medianWaitSeconds": median,
+            "longestWaitSeconds": longest,
+            "podHours": self.pod_seconds / 3600.0,
+        })
     }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let heading =
-            ["requests", "failed", "cold starts", "waited", "median", "longest", "pod-hours"]
-                .map(str::to_owned);
-        let mut rows = vec![("function".to_owned(), heading)];
-        if self.functions.len() <= ROWS_MAX {
-            rows.extend(
-                self.functions
-                    .iter()
-                    .map(|(name, tally)| (Ref(name.clone()).to_string(), tally.cells())),
-            );
-        }
+        let heading = [
+            "function",
+            "requests",
+            "failed",
+            "cold starts",
+            "waited",
+            "median",
+            "longest",
+            "pod-hours",
+        ];
+        let mut rows = vec![heading.map(str::to_owned).to_vec()];
+        rows.extend(self.functions.iter().map(|(name, it)| it.row(Ref(name.clone()).to_string())));
         if self.functions.len() != 1 {
-            rows.push((format!("all {}", self.functions.len()), self.total().cells()));
+            rows.push(self.total().row(format!("all {}", self.functions.len())));
         }
-        let name_width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-        for (name, cells) in &rows {
-            write!(f, "{name:name_width$}")?;
-            for (column, cell) in cells.iter().enumerate() {
-                write!(
-                    f,
-                    "  {cell:>width$}",
-                    width = rows.iter().map(|(_, cells)| cells[column].len()).max().unwrap_or(0)
-                )?;
-            }
-            writeln!(f)?;
-        }
+        f.write_str(&aligned(&rows))?;
         let Self { writes, reads, lists, watches, .. } = self;
         writeln!(f, "API calls: writes {writes}, reads {reads}, lists {lists}, watches {watches}")
     }
+}
+
+/// Lays out a table, with its first column to the left and the others to the right.
+pub(crate) fn aligned(rows: &[Vec<String>]) -> String {
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths = Vec::from_iter((0..rows.first().map_or(0, Vec::len)).map(width));
+    let line = |row: &Vec<String>| {
+        let cells =
+            row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| match column {
+                0 => format!("{cell:width$}"),
+                _ => format!("  {cell:>width$}"),
+            });
+        String::from_iter(cells) + "\n"
+    };
+    rows.iter().map(line).collect()
 }

@@ -1,4 +1,4 @@
-//! Finds the namespaces of a scenario in which rules, hours or groups have a say.
+//! Finds the namespaces of a scenario in which rules, hours, groups, `auto` or `observe` have a say.
 
 use std::collections::BTreeSet;
 
@@ -8,8 +8,15 @@ use serde_json::{Value, json};
 
 use super::{Action, Client, Scenario};
 
-const KEYS: [&str; 6] =
-    ["ebb/ignore", "ebb/waiting-page", "ebb/awake", "ebb/awake-until", "ebb/group", "ebb/needs"];
+const KEYS: [&str; 7] = [
+    "ebb/ignore",
+    "ebb/waiting-page",
+    "ebb/awake",
+    "ebb/awake-until",
+    "ebb/group",
+    "ebb/needs",
+    "ebb/mode",
+];
 
 impl Scenario {
     /// The checker calls each of them an *environment*, and times its workloads by promises of their own.
@@ -46,5 +53,6 @@ fn environment_of(action: &Action) -> Option<Name> {
 
 fn has_a_say(kind: Kind, object: &Value) -> bool {
     let has = |key: &str| object["metadata"]["annotations"].get(key).is_some();
-    KEYS.into_iter().any(has) || (kind != Kind::Service && has("ebb/idle"))
+    let is_auto = object["metadata"]["annotations"]["ebb/idle"] == "auto";
+    KEYS.into_iter().any(has) || is_auto || (kind != Kind::Service && has("ebb/idle"))
 }

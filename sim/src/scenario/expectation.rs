@@ -43,6 +43,7 @@ pub(crate) enum Event {
     Rollout,
     Condition,
     Served,
+    Waited,
     Failed,
     Ignored,
     WaitingPage,

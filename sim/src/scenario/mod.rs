@@ -25,6 +25,7 @@ use ebb_core::api::Kind;
 pub(crate) use expectation::{Event, Expectation};
 pub(crate) use manifest::Manifest;
 pub use read::ScenarioError;
+pub(crate) use read::read_objects;
 pub(crate) use scalars::{Ref, Span};
 use serde::Serialize;
 pub(crate) use services::{Connection, GitOps};

@@ -145,6 +145,19 @@ fn as_kubectl_reads() -> serde_saphyr::Options {
     serde_saphyr::options! { legacy_octal_numbers: true, budget: budget }
 }
 
+/// The objects of any kinds in a file of manifests.
+pub(crate) fn read_objects(path: &Path) -> Result<Vec<Value>, ScenarioError> {
+    let yaml =
+        load(path).map_err(|message| ScenarioError { file: path.into(), line: None, message })?;
+    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(&yaml, as_kubectl_reads())
+        .map_err(|error| yaml_error(path, &error))?;
+    Ok(documents.iter().flat_map(items_of).cloned().collect())
+}
+
+fn items_of(document: &Value) -> &[Value] {
+    document["items"].as_array().map_or(std::slice::from_ref(document), Vec::as_slice)
+}
+
 /// A file may be what `kubectl get -o yaml` prints, and hold kinds that do not bear on ebb.
 fn manifests_in(
     yaml: &str,
@@ -167,8 +180,7 @@ fn manifests_in(
     for Spanned { value, referenced, defined } in documents {
         let error =
             |message| ScenarioError { file: path.into(), line: Some(referenced.line()), message };
-        let items = value["items"].as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
-        for item in items.iter().filter(|item| {
+        for item in items_of(&value).iter().filter(|item| {
             !item["kind"].is_string() || Kind::deserialize(&item["kind"]).is_ok_and(bears_on_ebb)
         }) {
             manifests.push(Spanned::new(

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::str::FromStr;
 use std::time::Duration;
 
 use ebb_core::api::ObjectName;
@@ -35,18 +36,22 @@ impl Serialize for Span {
 
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_str(Parsed("a duration such as 90s or 5m", |text| {
-            match humantime::parse_duration(text) {
-                Ok(_) if text.contains('M') => {
-                    Err(format!("`{text}` would be months; minutes are `m`"))
-                }
-                Ok(span) if span <= SPAN_MAX => Ok(Self(span)),
-                Ok(_) => Err(format!("`{text}` is longer than a year")),
-                Err(_) => {
-                    Err(format!("`{text}` is not a duration; write one like 90s, 5m or 1h 30m"))
-                }
+        deserializer.deserialize_str(Parsed("a duration such as 90s or 5m", Self::from_str))
+    }
+}
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match humantime::parse_duration(text) {
+            Ok(_) if text.contains('M') => {
+                Err(format!("`{text}` would be months; minutes are `m`"))
             }
-        }))
+            Ok(span) if span <= SPAN_MAX => Ok(Self(span)),
+            Ok(_) => Err(format!("`{text}` is longer than a year")),
+            Err(_) => Err(format!("`{text}` is not a duration; write one like 90s, 5m or 1h 30m")),
+        }
     }
 }
 

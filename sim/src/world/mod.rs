@@ -24,8 +24,8 @@ use clients::Clients;
 pub(crate) use context::Context;
 pub(crate) use ebb::Caller;
 use ebb::{Replicas, Rival, callers, process, replicas, rival};
-use ebb_core::Input;
 use ebb_core::api::ObjectName;
+use ebb_core::{Input, Time};
 use etcd::Etcd;
 use kubernetes::{autoscaler, cron_jobs, deployments, endpoints, git_ops, kubelet, network, users};
 use routers::Routers;
@@ -35,7 +35,7 @@ use yuanrong::{frontend, manager, operator, scheduler};
 use crate::model::fact::{Actor, Writer};
 use crate::model::{ApiServer, EPOCH};
 use crate::report::Journal;
-use crate::scenario::{Ref, Scenario};
+use crate::scenario::{GatewayRequest, Ref, Scenario, Span};
 
 /// So many events at one instant mean that something is in a loop.
 const EVENTS_PER_INSTANT_MAX: usize = 1_000_000;
@@ -114,7 +114,10 @@ impl<'a> World<'a> {
 
     /// This stops early if a promise is broken.
     pub(crate) fn run_for(&mut self, span: Duration) {
-        let end = self.cx.model.now + span;
+        self.run_until(self.cx.model.now + span);
+    }
+
+    pub(crate) fn run_until(&mut self, end: Time) {
         let mut at_once = 0;
         while self.cx.checker.broken.is_none() {
             let Some((at, event)) = self.cx.agenda.pop_until(end) else {
@@ -137,6 +140,12 @@ impl<'a> World<'a> {
     /// Opens one connection to the Service's first port.
     pub(crate) fn probe_service(&mut self, service: ObjectName) {
         connections::open(&mut self.cx, &mut self.replicas, &Ref(service).into());
+    }
+
+    pub(crate) fn send_to_gateway(&mut self, function: ObjectName, lasting: Duration) {
+        let request = GatewayRequest { lasting: Span(lasting), ..Ref(function).into() };
+        let process = self.replicas.any(&mut self.cx);
+        gateway::send_request(&mut self.cx, process, &request);
     }
 
     pub(crate) fn longest_term(&self) -> Duration {

@@ -6,6 +6,8 @@ mod kind;
 mod object;
 mod pod;
 mod pod_events;
+mod pod_requests;
+pub(crate) mod quantity;
 mod rejection;
 mod request;
 mod response;
@@ -18,6 +20,7 @@ pub(crate) use object::{
     is_dns_label, is_dns_subdomain, is_label_value,
 };
 pub use object::{Labels, Metadata, Name, Object, ObjectName, Version};
+pub use pod_requests::PodRequests;
 pub use rejection::{Refusal, Rejection};
 pub use request::{Request, RequestId, Subresource, Verb};
 pub use response::{Outcome, Response};

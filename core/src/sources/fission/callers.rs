@@ -203,6 +203,7 @@ impl Callers {
         }
         let workload = workloads.change(key);
         workload.callers.insert(id);
+        workload.savings.on_waits(1);
         cx.env.timers.set(
             Timer::Caller(id),
             Some(caller.arrived + workload.resources.policy().start_timeout),

@@ -66,7 +66,7 @@ impl Coordination {
         workloads: &mut Workloads,
         report: &FollowerReport,
     ) -> LeaderReply {
-        self.pauses.on_uses(&mut cx.env, workloads, &report.used, &report.clients);
+        self.pauses.on_uses(&mut cx.env, workloads, &report.used, report);
         for function in &report.addressed {
             if let Some(key) = workloads.of_function(function) {
                 workloads[key].give_address(cx);
@@ -83,14 +83,15 @@ impl Coordination {
         with_requests: BTreeSet<Key>,
     ) -> FollowerReport {
         let (used, paused) = self.pauses.take_report(workloads, &with_requests);
-        FollowerReport {
+        let mut report = FollowerReport {
             used,
             paused,
             open: open_requests(workloads, &with_requests),
-            clients: self.pauses.take_clients().collect(),
             addressed: std::mem::take(&mut self.addressed).into_iter().collect(),
             ..FollowerReport::default()
-        }
+        };
+        self.pauses.add_clients_to(&mut report);
+        report
     }
 
     pub(super) fn on_report_lost(&mut self, workloads: &Workloads, report: &FollowerReport) {

@@ -51,6 +51,7 @@ use crate::context::Context;
 use crate::election::Role;
 use crate::kube::{Event, Freshness, Kube};
 use crate::namespaces::Namespaces;
+use crate::savings::Savings;
 use crate::sources::arrival::Arrival;
 use crate::sources::named::{NamedService, NamedWay};
 use crate::{
@@ -216,6 +217,14 @@ impl Functions {
     /// A Function that has begun or ceased to ask for a Service of its name, or asks for other ports.
     pub(crate) fn poll_named_service(&mut self) -> Option<(ObjectName, Option<NamedService>)> {
         self.names.poll_change()
+    }
+
+    /// The functions that sort after `start`, each with what its sleeps have saved.
+    pub(crate) fn savings_after(
+        &self,
+        start: Option<ObjectName>,
+    ) -> impl Iterator<Item = (&ObjectName, &Savings)> {
+        self.workloads.functions_after(start).map(|(name, workload)| (name, &workload.savings))
     }
 
     pub(crate) fn hang_up(&mut self, cx: &mut Context, id: CallId) {
@@ -451,6 +460,13 @@ impl Functions {
             self.workloads.on_demand(&mut cx.env, key, trace);
         }
         self.gateway.add(cx, &mut self.workloads, id, (key, other_port), arrival);
+        let workload = &self.workloads[key];
+        if arrival.is_use()
+            && workload.backend.waiting() > 0
+            && !workload.availability().can_serve()
+        {
+            self.coordination.pauses.note_wait(cx, &mut self.workloads, key);
+        }
         Ok(())
     }
 

@@ -12,8 +12,9 @@ use serde_json::Value;
 use super::objects::{Revisions, applied_min_scale, is_compared_annotation};
 use super::packed::Packed;
 use super::spec::FUNCTION_CONTAINER_MARK;
-use crate::api::{Labels, Name, Object, Version};
+use crate::api::{Labels, Name, Object, PodRequests, Version};
 use crate::base::digest;
+use crate::forecast::HISTORY;
 use crate::scaler::Scale;
 use crate::sources::pods::{Controller, ControllerStatus, Probes};
 use crate::{Cause, Reason};
@@ -154,6 +155,10 @@ pub(super) struct Deployment {
     /// The version of the Function from which it was last written.
     pub(super) built_from: Version,
     pub(super) revisions: Option<Box<Revisions>>,
+    pub(super) history: Option<Name>,
+    pub(super) pod_requests: PodRequests,
+    /// The generation from which all this was read, and a digest of the metadata at that time.
+    read_from: (u64, u64),
 }
 
 /// The fields of a container that ebb reads. A whole `DeploymentSpec` would cost far more to decode.
@@ -198,7 +203,35 @@ impl Deployment {
             applied_min_scale: applied_min_scale(&object.metadata.annotations),
             built_from: super::objects::stamped_version(&object.metadata.annotations),
             revisions: Revisions::read(&object.metadata.annotations).map(Box::new),
+            history: object.metadata.annotations.get(HISTORY).map(|it| it.as_str().into()),
+            pod_requests: PodRequests::of(&template["spec"]),
+            read_from: (object.metadata.generation, metadata_digest(object)),
         }
+    }
+
+    /// Most changes of a Deployment are to its status, and need none of the work of [`Self::read`]. This
+    /// returns false, and changes nothing, if there is more to the change.
+    pub(super) fn read_status(&mut self, object: &Object) -> bool {
+        let metadata = &object.metadata;
+        let is_same = metadata.generation > 0
+            && self.read_from == (metadata.generation, metadata_digest(object))
+            && object.spec["replicas"] == self.controller.replicas;
+        if is_same {
+            self.managed.version = metadata.resource_version;
+            self.managed.deleting = metadata.deletion_timestamp.is_some();
+            self.controller.generation = metadata.generation;
+            self.controller.status = ControllerStatus::read(&object.status);
+        }
+        is_same
+    }
+
+    /// ebb has changed the count, and nothing else. This returns the count before.
+    pub(super) fn on_scaled(&mut self, replicas: u32, version: Version) -> u32 {
+        let before = std::mem::replace(&mut self.controller.replicas, replicas);
+        self.managed.version = version;
+        self.controller.generation += 1;
+        self.read_from.0 += u64::from(before != replicas);
+        before
     }
 
     pub(super) fn scale(&self) -> Scale {
@@ -210,6 +243,11 @@ impl Deployment {
             is_settled: controller.is_settled(),
         }
     }
+}
+
+/// A generation does not count the changes to these.
+fn metadata_digest(Object { metadata, .. }: &Object) -> u64 {
+    digest(&(&metadata.uid, &metadata.labels, &metadata.annotations, &metadata.owner_references))
 }
 
 /// A webhook may have added containers, so the function's own is found by a variable that ebb gives it.

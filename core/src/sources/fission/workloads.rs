@@ -290,6 +290,10 @@ impl Pausable for Workloads {
         self[key].on_client(env.now, client);
     }
 
+    fn on_waits(&mut self, key: Key, count: u32) {
+        self[key].savings.on_waits(count);
+    }
+
     fn reconsider(&mut self, key: Key) {
         self.mark_dirty(key);
     }

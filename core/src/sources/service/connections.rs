@@ -111,6 +111,9 @@ impl Connections {
                 cx.env.note_use(&workload.name);
                 has_news |= workload.on_demand(&mut cx.env, demand, trace);
             }
+            if !is_sent && !workload.has_ready_pod() {
+                pauses.note_wait(cx, table, key);
+            }
         }
         if has_news || is_governed {
             table.mark_workload(key);

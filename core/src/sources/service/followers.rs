@@ -99,9 +99,8 @@ impl Coordination {
         table: &mut Table,
         report: &FollowerReport,
     ) -> Option<ServicesReply> {
-        let clients = &report.clients;
-        let report = report.services.as_deref()?;
-        self.pauses.on_uses(env, table, &report.used, clients);
+        let (whole, report) = (report, report.services.as_deref()?);
+        self.pauses.on_uses(env, table, &report.used, whole);
         let (pause, resume) = self.pauses.on_pauses(table, &report.paused);
         let (relay, is_news) = self.relays.hear(env, report)?;
         if is_news {
@@ -136,7 +135,7 @@ impl Coordination {
             service.is_some_and(|it| it.ports == *asked && it.listens(ports))
         });
         report.open.extend(open_requests(table, busy));
-        report.clients.extend(self.pauses.take_clients());
+        self.pauses.add_clients_to(report);
         let addresses = self.addresses.clone();
         report.services =
             Some(Box::new(ServicesReport { addresses, is_serving, used, paused, listening }));

@@ -13,7 +13,7 @@ use crate::Time;
 use crate::api::Kind;
 use crate::base::Key;
 use crate::context::Context;
-use crate::policy;
+use crate::policy::{self, IdleBounds};
 use crate::sources::directives::Wishes;
 
 const IDLE_DEFAULT: Duration = Duration::from_secs(15 * 60);
@@ -24,6 +24,7 @@ pub(super) struct Front {
     pub(super) is_worker: bool,
     /// Since when every connection to every one of them has passed through ebb.
     pub(super) proxied_since: Option<Time>,
+    /// The fixed idle time.
     pub(super) idle: Duration,
     pub(super) start_timeout: Duration,
     pub(super) concurrency: Option<policy::ConcurrencyPolicy>,
@@ -58,6 +59,8 @@ pub(super) fn read(cx: &Context, table: &Table, key: Key) -> (Front, Wishes) {
     let annotations = workload.object.as_ref().and_then(|it| it.annotations.as_deref());
     let of_workload = policy::Settings { own: annotations, ..policy::Settings::default() };
     let mut idle = Duration::ZERO;
+    let mut bounds = IdleBounds::exactly(idle);
+    let mut is_auto = false;
     let mut asked = Ok(None);
     let mut allows_early_probes = true;
     for (service, object) in own() {
@@ -68,7 +71,16 @@ pub(super) fn read(cx: &Context, table: &Table, key: Key) -> (Front, Wishes) {
         if asked == Ok(None) {
             asked = with_workloads.concurrency(None);
         }
-        idle = idle.max(settings.idle_or(of_workload.idle()).unwrap_or(IDLE_DEFAULT));
+        let fixed = settings.idle_or(of_workload.idle()).unwrap_or(IDLE_DEFAULT);
+        let auto = with_workloads.idle_bounds(false);
+        idle = idle.max(auto.map_or(fixed, |it| fixed.clamp(it.min, it.max)));
+        bounds = bounds.longer(auto.unwrap_or(IdleBounds::exactly(fixed)));
+        is_auto |= auto.is_some();
+        wishes.is_observed |= with_workloads.is_observed();
+    }
+    wishes.idle_bounds = is_auto.then_some(bounds);
+    if wishes.is_observed {
+        asked = Ok(None);
     }
     wishes.add(cx, of_workload, Some(&workload.name.name));
     let ways_in = all().filter(|it| it.object.as_ref().is_some_and(|it| it.must_be_proxied()));
@@ -120,6 +132,7 @@ fn of_worker(cx: &Context, table: &Table, workload: &Workload) -> (Front, Wishes
     let is_managed = objections.is_empty();
     if is_managed {
         wishes.add(cx, settings, None);
+        wishes.is_observed = settings.is_observed();
     } else {
         wishes.refuse(&format!("it cannot sleep as a worker, because {}", objections.join("; ")));
     }

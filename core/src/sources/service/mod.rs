@@ -49,6 +49,7 @@ use crate::context::Context;
 use crate::election::Role;
 use crate::kube::{Event, Freshness, Kube, Priority};
 use crate::namespaces::{Scope, Survey};
+use crate::savings::Savings;
 use crate::sources::named::{NamedService, NamedWay};
 use crate::sources::pauses::Pausable;
 use crate::{
@@ -280,6 +281,14 @@ impl Services {
         let uid = object.owner.clone()?;
         let IntOrString::Int(target) = object.port(&owner.port_name)?.target else { return None };
         Some(NamedWay { workload: service.name.clone(), uid, target: target.try_into().ok()? })
+    }
+
+    /// The workloads that sort after `start`, each with what its sleeps have saved.
+    pub(crate) fn savings_after(
+        &self,
+        start: Option<ObjectName>,
+    ) -> impl Iterator<Item = (&ObjectName, &Savings)> {
+        self.table.workloads_after(start).map(|workload| (&workload.name, &workload.savings))
     }
 
     pub(crate) fn hang_up(&mut self, cx: &mut Context, id: CallId) {

@@ -185,7 +185,8 @@ fn of_workload(
     let policy = |it: &Workload| PolicyReport {
         recent_uses: it.recent_uses.report(now),
         last_wake: it.cold_start.last(),
-        ..it.directives.report(cx, &it.name, it.replicas() > 0)
+        savings: it.savings.report(now),
+        ..it.directives.report(cx, &it.name, &it.scaler, it.replicas() > 0)
     };
     ServiceReport {
         namespace: name.namespace.clone(),

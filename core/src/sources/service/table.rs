@@ -357,6 +357,10 @@ impl Pausable for Table {
         self.workloads[key].on_client(env.now, client);
     }
 
+    fn on_waits(&mut self, key: Key, count: u32) {
+        self.workloads[key].savings.on_waits(count);
+    }
+
     fn reconsider(&mut self, key: Key) {
         self.mark_workload(key);
     }

@@ -36,8 +36,10 @@ impl Clocks {
 
     pub(super) fn keep(&self, model: &Model, process: u32, member: &Member) -> Kept {
         let Some(&(told, at)) = self.0.get(&process) else { return Kept::Perhaps };
-        if member.has_mistake || (member.hours.is_empty() && member.awake_until.is_none()) {
-            return if member.has_mistake { Kept::Yes } else { Kept::No };
+        if member.has_mistake || member.is_observed {
+            return Kept::Yes;
+        } else if member.hours.is_empty() && member.awake_until.is_none() {
+            return Kept::No;
         }
         let now = told + (model.now - at);
         let is_kept_at = |moment| member.hours.include(moment) || member.awake_until > Some(moment);

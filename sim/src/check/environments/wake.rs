@@ -1,6 +1,6 @@
 //! Checks that, in a calm world, the members of an environment are awake just when they are wanted.
 //!
-//! E1: nothing wakes, or stays awake, for requests that are not use. E3: hours wake a group.
+//! E1: nothing wakes, or stays awake, but for a use or one that is expected. E3: hours wake a group.
 //! E4: a use of one member wakes all. E5: a member starts only once those that it needs are ready.
 
 use std::collections::BTreeMap;
@@ -19,6 +19,9 @@ use crate::model::members::{Member, is_up};
 const WAKES_WITHIN: Duration = Duration::from_secs(6);
 /// Covers a replica that must be presumed dead, and members that stop one after another.
 const SLEEPS_WITHIN: Duration = Duration::from_secs(60);
+
+/// A window around an expected use closes within this time after it, beyond a share of the gap.
+const WINDOW_MARGIN: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub(super) struct Wakes {
@@ -76,7 +79,11 @@ impl Wakes {
     /// The last moment at which ebb may have had a reason to want the member's group awake.
     fn wanted_at(&self, situation: &Situation<'_>, visits: &Visits, member: &Member) -> Time {
         let group = member.group(situation.members);
-        let used = group.map(|it| visits.perhaps_used_at(it, situation.model.now));
+        let used = group.map(|it| {
+            visits
+                .perhaps_used_at(it, situation.model.now)
+                .max(expected_until(situation, visits, it))
+        });
         used.chain(self.kept.get(&member.group).copied()).fold(situation.calm_from, Time::max)
     }
 
@@ -148,7 +155,7 @@ impl Wakes {
         let busy = self.busy.get(&member.group).copied().unwrap_or_default();
         let unused_for = model.now - self.wanted_at(situation, visits, member).max(led).max(busy);
         let starts: Duration = group.clone().map(|_| model.longest_start() * 3).sum();
-        let idle = group.map(|it| it.idle).max().unwrap_or_default();
+        let idle = group.map(|it| it.auto_idle_max.unwrap_or(it.idle)).max().unwrap_or_default();
         let allowed = idle * 102 / 100 + starts + SLEEPS_WITHIN + model.config.router_address_ttl;
         promise(unused_for <= allowed, "E1", || {
             format!(
@@ -157,4 +164,17 @@ impl Wakes {
             )
         })
     }
+}
+
+/// Until when `ebb/idle: auto` may expect another use. That takes a gap that has come twice, and so is at
+/// most half as long as the time up to the last use. A new leader may count from its own beginning.
+fn expected_until(situation: &Situation<'_>, visits: &Visits, member: &Member) -> Time {
+    let Situation { model, history, calm_from, .. } = *situation;
+    let used = visits.perhaps_used_at(member, model.now);
+    if member.auto_idle_max.is_none() || (used == Time::ZERO && calm_from == Time::ZERO) {
+        return Time::ZERO;
+    }
+    let led = history.leader().and_then(|it| it.leads_since).unwrap_or(model.now);
+    let last = used.max(calm_from);
+    last.max(led) + (last - Time::ZERO) * 6 / 10 + WINDOW_MARGIN
 }

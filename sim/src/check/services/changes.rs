@@ -100,7 +100,8 @@ fn users_part(object: &Object) -> Object {
     object.metadata.generation = 0;
     object.metadata.manager = None;
     Arc::make_mut(&mut object.metadata.annotations).retain(|key, _| {
-        !["ebb/asleep", "ebb/added-key", "ebb/managed-by", DELETION_COST].contains(&key.as_str())
+        !["ebb/asleep", "ebb/added-key", "ebb/history", "ebb/managed-by", DELETION_COST]
+            .contains(&key.as_str())
     });
     if let Some(spec) = Arc::make_mut(&mut object.spec).as_object_mut() {
         spec.remove("replicas");

@@ -109,7 +109,9 @@ fn is_in_path(history: &History, model: &Model, service: &Object) -> Breach {
 
 fn is_awake_as_before(changes: &Changes, workload: &Object) -> Breach {
     let name = workload.name();
-    let has_record = workload.metadata.annotations.contains_key("ebb/asleep");
+    let has_record = ["ebb/asleep", "ebb/history"]
+        .iter()
+        .any(|&it| workload.metadata.annotations.contains_key(it));
     promise(!has_record && !changes.owed.contains_key(&name), "W4", || {
         format!("{name} is not managed, and ebb has left it asleep or annotated")
     })

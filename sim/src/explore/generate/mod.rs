@@ -1,6 +1,7 @@
 //! Makes a world from a seed. The seed also switches kinds of step off and sets their rates, since a
 //! world with every fault in it never gets far enough to reach the rare paths.
 
+mod auto;
 mod bursts;
 mod environments;
 mod holdings;
@@ -73,6 +74,9 @@ pub(super) fn generate(seed: u64) -> Scenario {
         7 => dice.environment(seed),
         _ => world_of_functions(&mut dice, seed),
     };
+    if seed % 9 < 2 {
+        dice.learn_or_observe(&mut scenario);
+    }
     if seed % 7 == 2 {
         dice.slow_down_the_kubelet(&mut scenario);
     }

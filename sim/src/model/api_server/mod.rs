@@ -9,12 +9,14 @@ mod writes;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
+use std::sync::Arc;
 
 pub(crate) use discovery::{stored_kind, stored_name};
 use ebb_core::api::{
     Kind, Name, Object, ObjectName, Outcome, Refusal, Rejection, Request, Response, Verb, Version,
 };
 pub(crate) use reads::watch_event;
+use serde_json::Value;
 
 use crate::model::fact::Change;
 
@@ -30,6 +32,9 @@ pub(crate) struct ApiServer {
     pub(crate) news: VecDeque<Rc<Change>>,
     /// By a pod's UID, the Event that says why it does not start.
     pub(crate) pod_events: BTreeMap<Name, Object>,
+    /// The last two specs of each workload that has been scaled, which differ only in their count. Most
+    /// workloads go back and forth between them, and a copy of a spec is the largest cost of a wake.
+    scaled_specs: BTreeMap<ObjectName, [Arc<Value>; 2]>,
     version: u64,
     page_size: u32,
     /// Whether the CRD gives each Function a phase by default.
@@ -52,6 +57,7 @@ impl ApiServer {
             history: VecDeque::new(),
             news: VecDeque::new(),
             pod_events: BTreeMap::new(),
+            scaled_specs: BTreeMap::new(),
             version: FIRST_VERSION,
             page_size,
             clock: 0,
@@ -135,7 +141,15 @@ impl ApiServer {
             }
             None => objects.remove(&name),
         };
-        let change = Rc::new(Change { version: self.version, kind, name, before, after });
+        let specs = before.as_ref().zip(after.as_ref()).map(|(old, new)| [&old.spec, &new.spec]);
+        let is_scaling = specs.is_some_and(|[old, new]| {
+            !Arc::ptr_eq(old, new)
+                && self
+                    .scaled_specs
+                    .get(&name)
+                    .is_some_and(|[from, to]| Arc::ptr_eq(old, from) && Arc::ptr_eq(new, to))
+        });
+        let change = Rc::new(Change::new(self.version, (kind, name), [before, after], is_scaling));
         self.news.push_back(change.clone());
         if self.history.len() == HISTORY {
             self.history.pop_front();
@@ -146,7 +160,7 @@ impl ApiServer {
 
     /// The garbage collector's pass: deletes each object whose owners are all gone.
     pub(crate) fn collect_garbage(&mut self) {
-        let is_gone = |namespace: &Name, owner: &serde_json::Value| {
+        let is_gone = |namespace: &Name, owner: &Value| {
             let name =
                 ObjectName::new(namespace.clone(), owner["name"].as_str().unwrap_or_default());
             let kind = serde::Deserialize::deserialize(&owner["kind"]).ok();

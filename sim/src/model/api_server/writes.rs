@@ -48,7 +48,7 @@ impl ApiServer {
                 let replicas = patch["spec"]["replicas"]
                     .as_u64()
                     .ok_or_else(|| invalid("spec.replicas must be 0 or more"))?;
-                Arc::make_mut(&mut after.spec)["replicas"] = replicas.into();
+                after.spec = self.scaled_spec(name, &after.spec, replicas);
             }
             Some(_) => json_patch::merge(Arc::make_mut(&mut after.status), &patch["status"]),
             None => {
@@ -77,6 +77,18 @@ impl ApiServer {
             stored.metadata.resource_version = version;
         }
         Ok(stored)
+    }
+
+    fn scaled_spec(&mut self, name: &ObjectName, spec: &Arc<Value>, replicas: u64) -> Arc<Value> {
+        let last = self.scaled_specs.entry(name.clone()).or_default();
+        let [earlier, present] = last;
+        if !Arc::ptr_eq(present, spec) || earlier["replicas"] != replicas {
+            *present = spec.clone();
+            *earlier = spec.clone();
+            Arc::make_mut(earlier)["replicas"] = replicas.into();
+        }
+        last.reverse();
+        last[1].clone()
     }
 
     pub(crate) fn delete(

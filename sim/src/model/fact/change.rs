@@ -1,5 +1,7 @@
 //! Describes a change to one object, with its state before and after.
 
+use std::sync::Arc;
+
 use ebb_core::api::{Kind, Object, ObjectName};
 
 /// One write to the API server's store.
@@ -9,9 +11,37 @@ pub(crate) struct Change {
     pub(crate) name: ObjectName,
     pub(crate) before: Option<Object>,
     pub(crate) after: Option<Object>,
+    /// Many observers ask for these two, so they are worked out once.
+    scaling: Option<(u64, u64)>,
+    rolls: bool,
 }
 
 impl Change {
+    /// `keeps_template` is true if that is known without a comparison.
+    pub(crate) fn new(
+        version: u64,
+        (kind, name): (Kind, ObjectName),
+        [before, after]: [Option<Object>; 2],
+        keeps_template: bool,
+    ) -> Self {
+        let workloads = before.as_ref().zip(after.as_ref()).filter(|_| is_workload(kind));
+        let respecified =
+            workloads.filter(|(before, after)| !Arc::ptr_eq(&before.spec, &after.spec));
+        let counts = respecified.map(|(before, after)| (replicas(before), replicas(after)));
+        let rolls = !keeps_template
+            && respecified.is_some_and(|(before, after)| !same_template(before, after));
+        let scaling = counts.filter(|(before, after)| before != after);
+        Self { version, kind, name, before, after, scaling, rolls }
+    }
+
+    /// Whether an object that was there and still is has got another value for the annotation.
+    pub(crate) fn alters(&self, annotation: &str) -> bool {
+        self.before.as_ref().zip(self.after.as_ref()).is_some_and(|(before, after)| {
+            before.metadata.annotations.get(annotation)
+                != after.metadata.annotations.get(annotation)
+        })
+    }
+
     /// The object as it is, or as it last was.
     pub(crate) fn object(&self) -> &Object {
         self.after.as_ref().or(self.before.as_ref()).expect("a change has an object on one side")
@@ -19,14 +49,15 @@ impl Change {
 
     /// A workload's count before and after, if it changed.
     pub(crate) fn scaling(&self) -> Option<(u64, u64)> {
-        let counts = self.before.as_ref().map(replicas).zip(self.after.as_ref().map(replicas));
-        counts.filter(|(before, after)| is_workload(self.kind) && before != after)
+        self.scaling
     }
 
     /// Whether a CronJob is suspended now, if that has changed.
     pub(crate) fn suspension(&self) -> Option<bool> {
-        let [before, after] =
-            [&self.before, &self.after].map(|it| Some(it.as_ref()?.spec["suspend"] == true));
+        let cron_job = |it: &Option<Object>| {
+            Some(it.as_ref().filter(|_| self.kind == Kind::CronJob)?.spec["suspend"] == true)
+        };
+        let [before, after] = [&self.before, &self.after].map(cron_job);
         after.filter(|&after| before == Some(!after))
     }
 
@@ -46,12 +77,7 @@ impl Change {
 
     /// Whether a workload got another pod template.
     pub(crate) fn rolls(&self) -> bool {
-        match (self.kind, &self.before, &self.after) {
-            (Kind::Deployment | Kind::StatefulSet, Some(before), Some(after)) => {
-                !same_template(before, after)
-            }
-            _ => false,
-        }
+        self.rolls
     }
 }
 
@@ -64,6 +90,5 @@ pub(crate) fn replicas(deployment: &Object) -> u64 {
 }
 
 pub(crate) fn same_template(left: &Object, right: &Object) -> bool {
-    std::sync::Arc::ptr_eq(&left.spec, &right.spec)
-        || left.spec["template"] == right.spec["template"]
+    Arc::ptr_eq(&left.spec, &right.spec) || left.spec["template"] == right.spec["template"]
 }

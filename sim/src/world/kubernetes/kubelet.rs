@@ -80,6 +80,7 @@ pub(in crate::world) fn on_event(cx: &mut Context<'_>, event: Event) {
         }
         Event::Remove(..) => {
             pods.remove(index);
+            cx.model.pod_owners.remove(&id);
             cx.model.api.pod_events.remove(&object.metadata.uid);
             None
         }
@@ -126,6 +127,7 @@ pub(in crate::world) fn create_pod(
         object.metadata.owner_references = json!([reference]).into();
     }
     cx.model.fleets.entry(fleet.clone()).or_default().pods.push(pod);
+    cx.model.pod_owners.insert(id, fleet.clone());
     cx.write(Actor::Cluster, |api| _ = api.store(Kind::Pod, name, Some(object)));
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use super::quantity;
+use crate::api::quantity;
 
 /// What an object may have beyond what is wanted, and still count as equal.
 #[derive(Clone, Copy, PartialEq, Eq)]

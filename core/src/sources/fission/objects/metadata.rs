@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Builder, REVISIONS};
 use crate::api::{Kind, Labels, Version};
+use crate::forecast::HISTORY;
 use crate::sources::fission::identity::VERSION_LABEL;
 
 const APPLIED: &str = "ebb/applied";
@@ -59,7 +60,7 @@ pub(in crate::sources::fission) fn stamped_version(annotations: &Labels) -> Vers
 
 /// False for the annotations that change without the object being any different.
 pub(in crate::sources::fission) fn is_compared_annotation(key: &str) -> bool {
-    ![FUNCTION_VERSION, FENCE, REVISIONS].contains(&key)
+    ![FUNCTION_VERSION, FENCE, REVISIONS, HISTORY].contains(&key)
         && !key.starts_with("deployment.kubernetes.io/")
 }
 

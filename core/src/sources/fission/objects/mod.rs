@@ -10,7 +10,6 @@ mod autoscaler;
 mod compare;
 mod deployment;
 mod metadata;
-mod quantity;
 mod revisions;
 mod service;
 

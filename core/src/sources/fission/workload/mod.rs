@@ -38,6 +38,7 @@ use crate::election::Pause;
 use crate::groups::Presence;
 use crate::kube::Freshness;
 use crate::routing::{Backend, Endpoint, Endpoints};
+use crate::savings::Savings;
 use crate::scaler::{ColdStart, Progress, Scaler, Target};
 use crate::sources::directives::{Directives, MISCONFIGURED, Status, Wishes};
 use crate::sources::pods::{Diagnosis, Pods};
@@ -54,6 +55,7 @@ pub(super) struct Workload {
     /// How many of the backend's requests are not use.
     pub(super) uncounted: usize,
     recent_uses: RecentUses,
+    pub(super) savings: Savings,
     pub(super) pods: Pods,
     pub(super) pause: Pause,
     rollback: Rollback,
@@ -79,6 +81,7 @@ impl Workload {
             backend: Backend::default(),
             uncounted: 0,
             recent_uses: RecentUses::default(),
+            savings: Savings::default(),
             pods: Pods::default(),
             pause: Pause::default(),
             rollback: Rollback::default(),
@@ -178,7 +181,7 @@ impl Workload {
         if !cx.role.writes() {
             return;
         }
-        self.scaler.advance(cx.env.now, &self.target());
+        self.advance_scaler(&cx.env);
         let verdict = if self.availability().rollout_is_healthy(&cx.config) {
             PodsVerdict::Working
         } else {
@@ -188,6 +191,18 @@ impl Workload {
         self.health.update(cx, &self.resources, diagnosis, verdict);
         self.health.report_change(&mut cx.env, &self.resources, &self.rollback);
         self.update_cold_start(cx);
+    }
+
+    fn advance_scaler(&mut self, env: &Env) {
+        let target = self.target();
+        let deployment = self.resources.deployment.as_ref();
+        let pod = deployment.map(|it| it.pod_requests);
+        let terms = self.directives.forecast_terms(&target, pod.unwrap_or_default());
+        let history = deployment.and_then(|it| it.history.as_deref());
+        self.scaler.set_forecast(env, terms, history, target.replicas());
+        self.scaler.advance(env.now, &target);
+        self.savings
+            .update(env.now, pod.filter(|_| target.replicas() == 0 && self.pods.is_empty()));
     }
 
     /// This must follow the reconcile of the function's pause.
@@ -227,6 +242,8 @@ impl Workload {
             let alias = (!settings.is_empty()).then(|| format!("function/{}", name.name).into());
             wishes = Wishes::new(cx, &name.namespace, Vec::from_iter(alias));
             wishes.add(cx, settings, None);
+            wishes.idle_bounds = self.resources.idle_bounds(cx);
+            wishes.is_observed = settings.is_observed();
         }
         match self.resources.policy().min_scale {
             0 => {}
@@ -251,8 +268,11 @@ impl Workload {
         let target = self.target();
         let diagnosis = self.diagnosis();
         // The end of a request sets no timer, so one is kept for the earliest sleep that could follow.
-        let after_requests =
-            if self.uses_in_flight() > 0 { now + target.policy.idle } else { Time::ZERO };
+        let after_requests = if self.uses_in_flight() > 0 {
+            now + self.scaler.idle_time(target.policy)
+        } else {
+            Time::ZERO
+        };
         let can_fall_back = self.rollback.can_fall_back(&self.resources);
         let deadlines = [
             self.scaler.is_awake().then(|| self.scaler.idle_at(&target).max(after_requests)),
@@ -263,6 +283,7 @@ impl Workload {
             self.backend.next_retry(now),
             self.availability().next_dial(cx),
             self.directives.next_change(cx),
+            self.scaler.forecast().and_then(|it| it.next_change(now)),
             self.directives.is_in_group().then(|| self.pods.stopping_until()),
         ];
         deadlines
@@ -301,6 +322,7 @@ impl Workload {
     pub(super) fn take_over(&mut self, cx: &Context, was_used: bool) {
         self.scaler = Scaler::new(cx.env.now + cx.config.router_address_ttl);
         self.cold_start = ColdStart::default();
+        self.savings = Savings::default();
         self.events = Events::default();
         self.pause.take_over();
         let Some(function) = &self.resources.function else { return };

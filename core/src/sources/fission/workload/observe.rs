@@ -10,6 +10,7 @@ use super::tasks::Task;
 use crate::api::{Kind, Name, Object};
 use crate::base::Env;
 use crate::context::Context;
+use crate::savings::Savings;
 use crate::scaler::ColdStart;
 use crate::sources::directives::Wishes;
 use crate::sources::fission::observed::{Autoscaler, Deployment, Managed, Service};
@@ -38,6 +39,7 @@ impl Workload {
         self.scaling = None;
         cx.concurrency.forget(self.resources.function_name());
         self.recent_uses = RecentUses::default();
+        self.savings = Savings::default();
         self.resources.remove_function();
         self.scaler.on_unmanaged();
         self.backend.endpoints.forget_wake_generation();
@@ -67,6 +69,12 @@ impl Workload {
     ) {
         let task = Task::managing(kind);
         let resources = &mut self.resources;
+        if let (Task::Deployment, Some(known), Some(object)) =
+            (task, &mut resources.deployment, object)
+            && known.read_status(object)
+        {
+            return;
+        }
         let before = match task {
             Task::Service => std::mem::replace(&mut resources.service, object.map(Service::read))
                 .map(|it| it.managed),

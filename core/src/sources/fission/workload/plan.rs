@@ -108,10 +108,20 @@ pub(super) fn revisions_to_write(workload: &Workload, cx: &Context) -> Option<St
     rollback.annotation_to_write(cx.env.now, resources, &cx.config, why_failed)
 }
 
+/// The write waits for the Deployment to settle, since it would otherwise race with the controller's.
+pub(super) fn history_to_store(workload: &Workload, cx: &Context) -> Option<String> {
+    let Workload { resources, scaler, .. } = workload;
+    scaler.forecast()?;
+    resources
+        .live_deployment()
+        .filter(|it| it.controller.is_settled() && !scaler.is_going_to_sleep())?;
+    scaler.history_to_store(&cx.env, resources.replicas() == 0 && !scaler.is_awake())
+}
+
 fn priority(workload: &Workload, task: Task, action: Action) -> Priority {
     match (task, action) {
         (Task::Function, Action::Update) | (Task::Event, _) => Priority::Report,
-        (Task::Function | Task::Autoscaler, _) => Priority::Upkeep,
+        (Task::Function | Task::Autoscaler | Task::History, _) => Priority::Upkeep,
         (_, Action::Scale(Decision::ScaleDown(_))) => Priority::Sleep,
         (_, Action::Scale(_)) => Priority::Wake,
         // This goes before a wake, which would only start pods that the update then replaces.
@@ -159,6 +169,7 @@ fn function_need(
             may_go.then_some(action)
         }
         Task::Scale => scale_need(workload, cx, freshness).map(Action::Scale),
+        Task::History => history_to_store(workload, cx).map(|_| Action::Update),
         Task::Autoscaler
             if is_valid && resources.autoscaler_freshness(cx) > Freshness::Unlisted =>
         {

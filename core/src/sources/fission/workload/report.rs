@@ -72,7 +72,8 @@ pub(in crate::sources::fission) fn report(
         policy: PolicyReport {
             recent_uses: workload.recent_uses.report(now),
             last_wake: workload.cold_start.last(),
-            ..workload.directives.report(cx, workload.name(), target.replicas() > 0)
+            savings: workload.savings.report(now),
+            ..workload.directives.report(cx, workload.name(), scaler, target.replicas() > 0)
         },
     })
 }

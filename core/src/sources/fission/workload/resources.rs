@@ -10,7 +10,7 @@ use super::tasks::{Task, Tasks};
 use crate::api::{Kind, LEASE_LABEL, Name, Object, ObjectName, Version};
 use crate::context::Context;
 use crate::kube::Freshness;
-use crate::policy::{Annotations, Settings};
+use crate::policy::{Annotations, IdleBounds, Settings};
 use crate::routing::{Endpoints, PreferredPorts};
 use crate::scaler::Policy;
 use crate::sources::fission::identity::{self, Identity};
@@ -141,6 +141,10 @@ impl Resources {
     pub(in crate::sources::fission) fn settings<'a>(&'a self, cx: &'a Context) -> Settings<'a> {
         let own = self.function.as_ref().and_then(|function| function.annotations.as_deref());
         cx.defaults.settings(&self.function_name().namespace, own)
+    }
+
+    pub(super) fn idle_bounds(&self, cx: &Context) -> Option<IdleBounds> {
+        self.settings(cx).idle_bounds(self.function.as_ref()?.has_idle_time)
     }
 
     pub(super) fn update_idle_time(&mut self, cx: &Context) {
@@ -277,7 +281,7 @@ impl Resources {
     pub(super) fn managed(&self, task: Task) -> Option<&Managed> {
         match task {
             Task::Service => self.service.as_ref().map(|it| &it.managed),
-            Task::Revisions | Task::Deployment | Task::Scale => {
+            Task::Revisions | Task::Deployment | Task::Scale | Task::History => {
                 self.deployment.as_ref().map(|it| &it.managed)
             }
             Task::Autoscaler => self.autoscaler.as_ref().map(|it| &it.managed),
@@ -288,7 +292,7 @@ impl Resources {
     pub(super) fn managed_mut(&mut self, task: Task) -> Option<&mut Managed> {
         match task {
             Task::Service => self.service.as_mut().map(|it| &mut it.managed),
-            Task::Revisions | Task::Deployment | Task::Scale => {
+            Task::Revisions | Task::Deployment | Task::Scale | Task::History => {
                 self.deployment.as_mut().map(|it| &mut it.managed)
             }
             Task::Autoscaler => self.autoscaler.as_mut().map(|it| &mut it.managed),
@@ -307,7 +311,7 @@ impl Resources {
     pub(super) fn subject_of(&self, task: Task) -> Option<(Kind, ObjectName)> {
         Some(match task {
             Task::Service => (Kind::Service, self.name.clone()),
-            Task::Revisions | Task::Deployment | Task::Scale => {
+            Task::Revisions | Task::Deployment | Task::Scale | Task::History => {
                 (Kind::Deployment, self.name.clone())
             }
             Task::Autoscaler => (Kind::HorizontalPodAutoscaler, self.name.clone()),

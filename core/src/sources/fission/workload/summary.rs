@@ -71,7 +71,7 @@ pub(super) fn on_scaled(workload: &mut Workload, config: &Config, is_wake: bool,
     }
     let policy = workload.resources.policy();
     let cause = if !is_wake {
-        workload.directives.reason_to_sleep(&workload.scaler, policy.idle)
+        workload.directives.reason_to_sleep(&workload.scaler, policy)
     } else if workload.open_uses() > 0 {
         "a request is waiting for it".into()
     } else if !workload.callers.is_empty() {
@@ -80,7 +80,7 @@ pub(super) fn on_scaled(workload: &mut Workload, config: &Config, is_wake: bool,
         "that is its MinScale".into()
     } else {
         let reported = "a replica of ebb or a router has reported a request";
-        workload.directives.reason_to_be_awake().unwrap_or(reported).into()
+        workload.directives.reason_to_wake(&workload.scaler).unwrap_or(reported).into()
     };
     let reason = if is_wake { "Waking" } else { "Sleeping" };
     workload.events.push(Severity::Info, reason, format!("Scaled to {replicas}, because {cause}"));

@@ -31,6 +31,8 @@ pub(super) enum Task {
     Deployment,
     /// Sets the replica count. This is apart from the rest of the Deployment, so that a refused edit stops no wake.
     Scale,
+    /// Keeps what `ebb/idle: auto` has learnt, which is another annotation on the Deployment.
+    History,
     Autoscaler,
     /// Writes the `Ready` condition, deletes the Function when its lease has ended, or confirms that it is gone.
     Function,
@@ -38,12 +40,13 @@ pub(super) enum Task {
 }
 
 impl Task {
-    pub(super) const ALL: [Self; 8] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Reference,
         Self::Service,
         Self::Revisions,
         Self::Deployment,
         Self::Scale,
+        Self::History,
         Self::Autoscaler,
         Self::Function,
         Self::Event,
@@ -73,7 +76,8 @@ impl Tasks {
 
     /// Whether a request for this task's object is in flight.
     pub(super) fn is_taken(&self, task: Task) -> bool {
-        const OF_DEPLOYMENT: [Task; 3] = [Task::Revisions, Task::Deployment, Task::Scale];
+        const OF_DEPLOYMENT: [Task; 4] =
+            [Task::Revisions, Task::Deployment, Task::Scale, Task::History];
         if OF_DEPLOYMENT.contains(&task) {
             OF_DEPLOYMENT.iter().any(|&task| self[task].busy)
         } else {

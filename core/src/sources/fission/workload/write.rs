@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::condition::Conditions;
-use super::plan::{Action, Step, is_repair, revisions_to_write};
+use super::plan::{Action, Step, history_to_store, is_repair, revisions_to_write};
 use super::resources::{References, Resources};
 use super::summary;
 use super::tasks::Task;
@@ -16,6 +16,7 @@ use crate::api::{
     Kind, Name, Object, Outcome, Refusal, Rejection, Request, Subresource, Verb, Version,
 };
 use crate::context::Context;
+use crate::forecast::HISTORY;
 use crate::kube::Freshness;
 use crate::kube::{EventBody, Subject};
 use crate::scaler::Decision;
@@ -79,6 +80,7 @@ impl Write {
                 }
                 workload.scaler.on_scale_down_sent(workload.target().scale?, replicas);
                 workload.recent_uses.forget_wake();
+                workload.savings.on_sleep();
             }
             _ => {}
         }
@@ -124,6 +126,10 @@ impl Write {
             (Task::Revisions, _) => (
                 None,
                 requests::annotation_patch(version, REVISIONS, revisions_to_write(workload, cx)?),
+            ),
+            (Task::History, _) => (
+                None,
+                requests::annotation_patch(version, HISTORY, history_to_store(workload, cx)?),
             ),
             (_, Action::Update) => {
                 let Some(mut repair) = resources.repair(self.task, &cx.config) else {
@@ -246,6 +252,10 @@ impl Write {
                 Some(cx.concurrency.describe_resize(workload.name(), replicas))
             }
             (Action::Update, _) if self.task == Task::Revisions => None,
+            (Action::Update, _) if self.task == Task::History => {
+                workload.scaler.on_history_stored(cx.env.now);
+                None
+            }
             (Action::Create | Action::Update, Some(object)) => {
                 self.accept_as_stored(workload, cx, object);
                 Some(
@@ -304,9 +314,7 @@ impl Write {
     fn on_scaled(&self, workload: &mut Workload, cx: &Context, replicas: u32, scale: &Object) {
         let Some(deployment) = &mut workload.resources.deployment else { return };
         if Some(deployment.managed.version) == self.version {
-            let before = std::mem::replace(&mut deployment.controller.replicas, replicas);
-            deployment.managed.version = scale.metadata.resource_version;
-            deployment.controller.generation += 1;
+            let before = deployment.on_scaled(replicas, scale.metadata.resource_version);
             workload.on_scale_change(cx.env.now, before, false);
         }
     }
@@ -390,8 +398,8 @@ impl Write {
             Action::Delete => resources.is_confirmed_orphan = false,
             _ => {}
         }
-        let writes_the_spec =
-            matches!(self.action, Action::Create | Action::Update) && self.task != Task::Revisions;
+        let writes_the_spec = matches!(self.action, Action::Create | Action::Update)
+            && !matches!(self.task, Task::Revisions | Task::History);
         let reason = match refusal {
             _ if !self.is_still_wanted(resources) => None,
             Some(Refusal::Invalid) if writes_the_spec => Some(Reason::InvalidSpec),

@@ -9,8 +9,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::api::{Kind, Labels, Name, Object, ObjectName, Version};
+use crate::api::{Kind, Labels, Name, Object, ObjectName, PodRequests, Version};
 use crate::base::digest;
+use crate::forecast::HISTORY;
 use crate::policy::{Annotations, either};
 use crate::sources::pods::{Controller, ControllerStatus, Probes};
 use crate::sources::service::settings::{ASLEEP, ISTIO_INJECT, LINKERD_INJECT, SLEEP};
@@ -33,6 +34,8 @@ pub(crate) struct WorkloadObject {
     /// A digest of its pod template.
     pub(crate) template: u64,
     pub(crate) record: Option<SleepRecord>,
+    pub(crate) history: Option<Name>,
+    pub(crate) pod_requests: PodRequests,
     pub(crate) deletes_claims_when_scaled: bool,
     pub(crate) asks_for_mesh: bool,
 }
@@ -123,6 +126,12 @@ impl WorkloadObject {
             },
             template: digest(&object.spec["template"]),
             record: metadata.annotations.get(ASLEEP).map(|text| SleepRecord::read(text)),
+            history: metadata
+                .annotations
+                .get(HISTORY)
+                .filter(|_| is_own)
+                .map(|it| it.as_str().into()),
+            pod_requests: PodRequests::of(&object.spec["template"]["spec"]),
             deletes_claims_when_scaled: retention.when_scaled.as_deref() == Some("Delete"),
             asks_for_mesh: says(ISTIO_INJECT, "true")
                 || says("istio.io/dataplane-mode", "ambient")

@@ -20,6 +20,12 @@ pub(in crate::sources::service) enum Demand {
     Directive(&'static str),
 }
 
+impl Demand {
+    pub(super) fn is_use(&self) -> bool {
+        matches!(self, Self::Connection { .. } | Self::Follower | Self::Command)
+    }
+}
+
 impl fmt::Display for Demand {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

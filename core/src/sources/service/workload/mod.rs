@@ -19,6 +19,7 @@ use crate::base::{Env, Key};
 use crate::context::Context;
 use crate::election::{Pause, Role};
 use crate::routing::{Endpoints, PodFilter};
+use crate::savings::Savings;
 use crate::scaler::{ColdStart, Policy, Scale, Scaler, Target};
 use crate::sources::directives::Directives;
 use crate::sources::pods::{Diagnosis, Pods};
@@ -50,6 +51,9 @@ pub(super) struct Workload {
     pub(super) scaler: Scaler,
     pub(super) directives: Directives,
     pub(super) recent_uses: RecentUses,
+    pub(super) savings: Savings,
+    /// Until then `ebb/history` is not removed again, in case another writer keeps putting it back.
+    pub(super) keeps_history_until: Time,
     pub(super) pause: Pause,
     pub(super) cold_start: ColdStart,
     sleep: Sleep,
@@ -94,6 +98,8 @@ impl Workload {
             scaler: Scaler::new(Time::ZERO),
             directives: Directives::default(),
             recent_uses: RecentUses::default(),
+            savings: Savings::default(),
+            keeps_history_until: Time::ZERO,
             pause: Pause::default(),
             cold_start: ColdStart::default(),
             sleep: Sleep::default(),
@@ -238,9 +244,9 @@ impl Workload {
                 && self.details.values().any(|pod| pod.is_selected_by(selector)))
     }
 
-    /// Whether ebb has put it to sleep or may have, or has yet to remove its annotation.
+    /// Whether ebb has put it to sleep or may have, or has yet to remove its annotations.
     pub(super) fn has_traces(&self) -> bool {
-        self.object.as_ref().is_some_and(|it| it.record.is_some())
+        self.object.as_ref().is_some_and(|it| it.record.is_some() || it.history.is_some())
             || self.owed_replicas().is_some()
             || self.scaler.is_going_to_sleep()
             || self.writer.is_busy()
@@ -258,7 +264,11 @@ impl Workload {
     pub(super) fn on_demand(&mut self, env: &mut Env, demand: Demand, trace: Option<Name>) -> bool {
         let replicas = self.replicas();
         let was_routine = self.scaler.is_use_routine(replicas);
-        self.scaler.on_demand(env.now, replicas);
+        if demand.is_use() {
+            self.scaler.on_demand(env.now, replicas);
+        } else {
+            self.scaler.require_pod(env.now, replicas);
+        }
         if replicas == 0 || self.scaler.is_scaling_to_zero() {
             self.sleep.demand.get_or_insert(demand);
         }
@@ -283,6 +293,7 @@ impl Workload {
     pub(super) fn take_over(&mut self, now: Time, was_used: bool) {
         self.scaler = Scaler::new(Time::ZERO);
         self.cold_start = ColdStart::default();
+        self.savings = Savings::default();
         self.fault.cause = None;
         self.pause.take_over();
         if was_used || self.open > 0 {

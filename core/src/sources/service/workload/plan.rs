@@ -8,6 +8,7 @@ use crate::context::Context;
 use crate::election::Role;
 use crate::groups::Presence;
 use crate::kube::{Freshness, Priority};
+use crate::savings::Savings;
 use crate::scaler::{Decision, Permits, Progress};
 use crate::sources::directives::Status;
 use crate::sources::service::deadlines::Deadlines;
@@ -17,6 +18,7 @@ use crate::{Notice, Time};
 
 /// A wake waits for the last pods to go, but not for ever: a StatefulSet can get stuck on an unready one.
 const REMOVAL_PATIENCE: Duration = Duration::from_secs(60);
+const HISTORY_REMOVAL_PAUSE: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::sources::service) enum Step {
@@ -25,6 +27,8 @@ pub(in crate::sources::service) enum Step {
     Resize(u32),
     CancelSleep,
     RemoveRecord,
+    StoreHistory,
+    RemoveHistory,
 }
 
 impl Workload {
@@ -36,6 +40,9 @@ impl Workload {
         deadlines: &mut Deadlines,
     ) {
         let now = cx.env.now;
+        if cx.role.writes() {
+            self.update_forecast(&cx.env);
+        }
         if cx.groups.take_request_to_sleep(&self.name) {
             self.scaler.on_asked_to_sleep();
         }
@@ -58,19 +65,21 @@ impl Workload {
         if !cx.role.writes() {
             return;
         }
-        if let Some(reason) = self.directives.reason_to_be_awake()
+        self.scaler.advance(now, &self.target());
+        if let Some(reason) = self.directives.reason_to_wake(&self.scaler)
             && self.owed_replicas().is_some()
         {
             self.sleep.demand.get_or_insert(Demand::Directive(reason));
         }
-        self.scaler.advance(now, &self.target());
+        deadlines.wake_at(self.scaler.forecast().and_then(|it| it.next_change(now)));
+        self.update_savings(now);
         if let Some(demand) = self.reason_to_wake() {
             self.on_demand(&mut cx.env, demand, None);
         }
         self.update_cold_start(&mut cx.env);
         if self.front.is_managed && self.scaler.is_awake() {
             // The end of a connection sets no timer, so one is kept for the earliest sleep that could follow.
-            let after_connections = if self.open > 0 { now + self.front.idle } else { Time::ZERO };
+            let after_connections = if self.open > 0 { now + self.idle_time() } else { Time::ZERO };
             deadlines.wake_at(Some(self.scaler.idle_at(&self.target()).max(after_connections)));
             deadlines.wake_at(self.diagnosis().delay().map(|delay| delay.reported_from));
             deadlines.wake_at(self.diagnosis().refusal_deadline());
@@ -80,7 +89,7 @@ impl Workload {
     /// For how long all connections must have passed through ebb before a sleep. Older ones are invisible to
     /// ebb, so that is a whole idle time, unless an operator has asked for the sleep.
     pub(in crate::sources::service) fn proxied_time_needed(&self, proxy_lag: Duration) -> Duration {
-        if self.scaler.is_asked_to_sleep() { proxy_lag } else { proxy_lag + self.front.idle }
+        if self.scaler.is_asked_to_sleep() { proxy_lag } else { proxy_lag + self.idle_time() }
     }
 
     pub(in crate::sources::service) fn tell_group(
@@ -146,16 +155,54 @@ impl Workload {
             {
                 Some((Step::RemoveRecord, Priority::Upkeep))
             }
-            None => None,
+            None => Some((self.history_step(cx, view, deadlines)?, Priority::Upkeep)),
         }
+    }
+
+    /// A sleep stores the history in its own write. These steps are for a workload that stays awake.
+    fn history_step(&self, cx: &Context, view: View, deadlines: &mut Deadlines) -> Option<Step> {
+        let object = self.object.as_ref()?;
+        if self.front.is_managed {
+            let is_steady = self.replicas() > 0 && object.controller.is_settled();
+            let is_due = self.scaler.forecast()?.is_due_to_store(cx.env.now, false);
+            return (is_steady && is_due).then_some(Step::StoreHistory);
+        }
+        let is_left_over = object.history.is_some() && view.essential == Freshness::Current;
+        (is_left_over && deadlines.has_passed(self.keeps_history_until))
+            .then_some(Step::RemoveHistory)
     }
 
     pub(in crate::sources::service) fn on_sleep_sent(&mut self) {
         if let Some(scale) = self.target().scale {
             self.scaler.on_scale_down_sent(scale, 0);
             self.recent_uses.forget_wake();
+            self.savings.on_sleep();
             self.sleep.demand = None;
         }
+    }
+
+    pub(in crate::sources::service) fn on_history_removed(&mut self, now: Time) {
+        self.keeps_history_until = now + HISTORY_REMOVAL_PAUSE;
+    }
+
+    fn idle_time(&self) -> Duration {
+        self.scaler.idle_time(self.own_target().policy)
+    }
+
+    fn update_forecast(&mut self, env: &Env) {
+        let object = self.object.as_ref().filter(|_| !self.front.is_worker);
+        let terms =
+            object.and_then(|it| self.directives.forecast_terms(&self.target(), it.pod_requests));
+        let history = object.and_then(|it| it.history.as_deref());
+        self.scaler.set_forecast(env, terms, history, self.replicas());
+    }
+
+    fn update_savings(&mut self, now: Time) {
+        let Some(object) = self.object.as_ref().filter(|_| self.front.is_managed) else {
+            return self.savings = Savings::default();
+        };
+        let missing_pods = self.owed_replicas().filter(|_| self.pods.is_empty());
+        self.savings.update(now, missing_pods.map(|count| object.pod_requests.times(count)));
     }
 
     /// A sleeping workload is woken as soon as ebb cannot be sure to see the connection that should wake it.

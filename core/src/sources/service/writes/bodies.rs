@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::api::{Kind, Name, Subresource, Verb, Version};
+use crate::forecast::HISTORY;
 use crate::kube::precondition;
 use crate::sources::requests::scale_patch;
 use crate::sources::service::observed::{OwnSlice, SleepRecord, WorkloadObject};
@@ -65,7 +66,11 @@ pub(super) fn for_service(service: &Service, step: &path::Step) -> Option<(Kind,
 
 /// A sleep writes the record and the zero in one patch, so that no crash can part them. A wake goes through
 /// the scale subresource, where an admission policy for whole workloads cannot refuse it.
-pub(super) fn for_workload(object: &WorkloadObject, step: workload::Step) -> Verb {
+pub(super) fn for_workload(
+    object: &WorkloadObject,
+    step: workload::Step,
+    history: Option<&str>,
+) -> Verb {
     let name = object.name.name.clone();
     let record = SleepRecord::new(object.controller.replicas, object.version).text();
     match step {
@@ -83,6 +88,9 @@ pub(super) fn for_workload(object: &WorkloadObject, step: workload::Step) -> Ver
         workload::Step::Sleep => {
             let mut body = annotating(object.version, ASLEEP, Some(&record));
             body["spec"] = json!({"replicas": 0});
+            if let Some(history) = history {
+                body["metadata"]["annotations"][HISTORY] = history.into();
+            }
             patch(name, body)
         }
         // Any change makes the sleep's precondition fail, and a record beside a count above zero is removed again.
@@ -90,6 +98,8 @@ pub(super) fn for_workload(object: &WorkloadObject, step: workload::Step) -> Ver
             patch(name, annotating(object.version, ASLEEP, Some(&record)))
         }
         workload::Step::RemoveRecord => patch(name, annotating(object.version, ASLEEP, None)),
+        workload::Step::StoreHistory => patch(name, annotating(object.version, HISTORY, history)),
+        workload::Step::RemoveHistory => patch(name, annotating(object.version, HISTORY, None)),
     }
 }
 

@@ -133,9 +133,12 @@ impl Writes {
         step: workload::Step,
     ) {
         let Some(object) = &workload.object else { return };
+        let history = workload.scaler.history_to_store(&cx.env, true);
         let (step, request) = match workload.writer.doubted() {
             Some((kind, name)) => (None, (kind, Verb::Get { name })),
-            None => (Some(step), (object.kind, bodies::for_workload(object, step))),
+            None => {
+                (Some(step), (object.kind, bodies::for_workload(object, step, history.as_deref())))
+            }
         };
         match step {
             Some(workload::Step::Sleep) => workload.on_sleep_sent(),
@@ -264,8 +267,15 @@ impl Writes {
             (workload::Step::Sleep, Outcome::Applied(_)) => {
                 let deed = if sent.kind == Kind::CronJob { "Suspended" } else { "Scaled to 0" };
                 let why =
-                    workload.directives.reason_to_sleep(&workload.scaler, workload.front.idle);
+                    workload.directives.reason_to_sleep(&workload.scaler, workload.target().policy);
+                workload.scaler.on_history_stored(cx.env.now);
                 ("Sleeping", format!("{deed}, because {why}"))
+            }
+            (workload::Step::StoreHistory, Outcome::Applied(_)) => {
+                return workload.scaler.on_history_stored(cx.env.now);
+            }
+            (workload::Step::RemoveHistory, Outcome::Applied(_)) => {
+                return workload.on_history_removed(cx.env.now);
             }
             (workload::Step::Wake(_), Outcome::Applied(_)) if sent.kind == Kind::CronJob => {
                 ("Waking", format!("Resumed, because {}", workload.demand()))

@@ -2,17 +2,17 @@
 
 use serde_json::Value;
 
-pub(super) fn same(left: &Value, right: &Value) -> bool {
+pub(crate) fn same(left: &Value, right: &Value) -> bool {
     rounded_up(left, 9).is_some_and(|left| Some(left) == rounded_up(right, 9))
 }
 
 /// Requests and limits are also rounded up to a thousandth.
-pub(super) fn same_resource(left: &Value, right: &Value) -> bool {
+pub(crate) fn same_resource(left: &Value, right: &Value) -> bool {
     rounded_up(left, 3).is_some_and(|left| Some(left) == rounded_up(right, 3))
 }
 
 /// The quantity as a whole number of units of 10^-`places`.
-fn rounded_up(quantity: &Value, places: i32) -> Option<u128> {
+pub(super) fn rounded_up(quantity: &Value, places: i32) -> Option<u128> {
     let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
     let text = text.trim().trim_start_matches('+');
     let (number, suffix) =
