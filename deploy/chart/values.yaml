@@ -115,3 +115,7 @@ networkPolicy:
 # These two need the Prometheus operator's CRDs.
 serviceMonitor: {enabled: false, labels: {}}
 alerts: {enabled: false, labels: {}}
+
+# A ConfigMap with a dashboard of the metrics, for Grafana's sidecar to load. By default it is in ebb's own
+# namespace, and has the label grafana_dashboard: "1".
+grafanaDashboard: {enabled: false, namespace: "", labels: {}}

@@ -21,3 +21,4 @@ networkPolicy:
   gateway: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ingress-nginx}}}]
 serviceMonitor: {enabled: true}
 alerts: {enabled: true}
+grafanaDashboard: {enabled: true}

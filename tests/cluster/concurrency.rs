@@ -5,7 +5,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Ebb, Shell, Site, request, sample_image, strategy, until};
+use crate::harness::{Shell, Site, request, sample_image, strategy, until};
 
 /// Sends a request to each URL at once, and returns how many each pod has answered.
 fn burst(urls: impl Iterator<Item = String>) -> BTreeMap<String, usize> {
@@ -20,26 +20,13 @@ fn burst(urls: impl Iterator<Item = String>) -> BTreeMap<String, usize> {
     counts
 }
 
-fn two_replicas(site: &Site) -> [Ebb; 2] {
-    let lease = format!("{}/ebb", site.namespace);
-    let variables = [
-        ("EBB_LEADER_ELECT", "true"),
-        ("EBB_LEADER_LEASE", &lease),
-        ("EBB_API_TOKEN", "token"),
-        ("EBB_START_ASLEEP", "true"),
-    ];
-    let leader = site.start(&variables);
-    until("a leader", || leader.metric("ebb_leading ") == 1);
-    [leader, site.start(&variables)]
-}
-
 #[test]
 fn two_hundred_slow_requests_on_two_replicas_take_a_function_to_its_maximum_and_back_five_times() {
     let site = Site::new();
     let mut spec = strategy(&json!({"MaxScale": 5}));
     spec["idletimeout"] = 2.into();
     site.expose("web", &spec, &json!({"ebb/concurrency": "40"}));
-    let replicas = two_replicas(&site);
+    let replicas = site.start_two_replicas();
     let workload = site.name_of("deployments", "web");
     for round in 0..5 {
         let urls = replicas.iter().map(|it| it.url("web/slow?3000")).cycle().take(200);

@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
 mod adopt;
+mod auto_idle;
 mod causes;
 mod chart;
 mod commands;
@@ -35,6 +36,7 @@ mod released;
 mod replicas;
 mod restore;
 mod revisions;
+mod savings;
 mod services;
 mod spans;
 mod update;

@@ -1,5 +1,6 @@
 //! The simulator as its users see it. These need no server.
 
+mod auto;
 mod concurrency;
 mod defects;
 mod environments;

@@ -27,6 +27,8 @@ use crate::{AutoIdleReport, ExpectedUse, ObservationReport, Time};
 const START_DEFAULT: Duration = Duration::from_secs(10);
 /// A new leader has taken over within this time.
 const TAKEOVER: Duration = Duration::from_secs(30);
+/// A stored use that lies further in the future says nothing, since some clock has been set.
+const CLOCK_SKEW_SECONDS: i64 = 60;
 /// The history of a workload that stays awake is stored no more often than this.
 const STORING_INTERVAL: Duration = Duration::from_secs(15 * 60);
 
@@ -90,9 +92,10 @@ impl Forecast {
     /// `stored` is the workload's [`HISTORY`].
     pub(crate) fn new(env: &Env, terms: Terms, stored: Option<&str>, is_awake: bool) -> Self {
         let history = stored.and_then(History::read);
-        let last_use = history.as_ref().and_then(|it| it.last_use).map(|stamp| {
-            let age = env.wall_time().as_second().saturating_sub(stamp).try_into().unwrap_or(0);
-            LastUse { known_at: env.now, age_then: Duration::from_secs(age) }
+        let last_use = history.as_ref().and_then(|it| {
+            let age = env.wall_time().as_second().saturating_sub(it.last_use?);
+            let age_then = Duration::from_secs(age.try_into().unwrap_or(0));
+            (age >= -CLOCK_SKEW_SECONDS).then_some(LastUse { known_at: env.now, age_then })
         });
         let start_seconds = history.as_ref().and_then(|it| it.start_seconds);
         let mut forecast = Self {

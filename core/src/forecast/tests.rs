@@ -112,6 +112,14 @@ fn a_new_process_wakes_at_the_time_that_the_last_one_would_have() {
 }
 
 #[test]
+fn a_stored_use_that_lies_in_the_future_causes_no_wake() {
+    let (before, forecast) = quarter_hourly();
+    let env = Env::new(Time::ZERO, 0);
+    let restored = Forecast::new(&env, AUTO, Some(&forecast.history(&before)), false);
+    assert_eq!(restored.next_change(env.now), None);
+}
+
+#[test]
 fn a_workload_that_is_found_awake_gets_a_wider_window_and_its_first_gap_is_not_counted() {
     let (mut env, forecast) = quarter_hourly();
     let stored = forecast.history(&env);

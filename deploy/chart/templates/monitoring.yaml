@@ -61,3 +61,14 @@ spec:
           labels: {severity: warning}
           annotations: {summary: "More than 5% of the gateway's answers are errors."}
 {{- end }}
+{{- if (.Values.grafanaDashboard).enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}-dashboard
+  namespace: {{ .Values.grafanaDashboard.namespace | default .Release.Namespace | quote }}
+  labels: {{ toJson (.Values.grafanaDashboard.labels | default (dict "grafana_dashboard" "1")) }}
+data:
+  ebb.json: {{ .Files.Get "dashboards/ebb.json" | toJson }}
+{{- end }}

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use async_compat::Compat;
+use bytes::Bytes;
 use ebb_core::api;
 use http_body_util::{BodyExt, Limited};
 use k8s_openapi::NamespaceResourceScope;
@@ -46,7 +47,9 @@ pub(super) struct Cluster {
 /// An answer of any status, from ebb or from the API server.
 pub(super) struct Reply {
     pub(super) status: u16,
+    /// This is null unless the bytes are JSON.
     pub(super) body: Value,
+    pub(super) bytes: Bytes,
 }
 
 impl Cluster {
@@ -72,9 +75,9 @@ impl Cluster {
         let builder = http::Request::builder().method(request.method()).uri(request.path() + query);
         let builder =
             request.headers().into_iter().fold(builder, |it, (name, value)| it.header(name, value));
-        let Reply { status, body } =
+        let Reply { status, bytes, .. } =
             self.exchange(builder.body(request.body())?, Some(request.timeout()))?;
-        Ok(request.decode(status, body.to_string().as_bytes()))
+        Ok(request.decode(status, &bytes))
     }
 
     /// Sends a request that has been put together elsewhere, by the core or for the API server's proxy.
@@ -130,8 +133,8 @@ impl Reply {
     {
         let status = response.status().as_u16();
         let body = Limited::new(response.into_body(), RESPONSE_BYTES_MAX).collect().await;
-        let body = body.map_err(|error| anyhow!(error))?.to_bytes();
-        Ok(Self { status, body: serde_json::from_slice(&body).unwrap_or_default() })
+        let bytes = body.map_err(|error| anyhow!(error))?.to_bytes();
+        Ok(Self { status, body: serde_json::from_slice(&bytes).unwrap_or_default(), bytes })
     }
 
     /// The error has ebb's words, or the API server's.

@@ -2,6 +2,7 @@
 
 mod client;
 mod cluster;
+mod dashboard;
 mod discovery;
 mod doctor;
 mod environment;
@@ -52,6 +53,8 @@ pub(crate) enum Subcommand {
     Service(service::Command),
     #[command(flatten)]
     Function(function::Command),
+    /// Open a page that shows every workload and lease, and what sleeping has saved
+    Dashboard(dashboard::Arguments),
     /// Run the control plane
     Serve(Box<serve::Arguments>),
     /// Check what `ebb serve` would need with these settings, and say how to mend what is missing
@@ -85,6 +88,7 @@ impl Subcommand {
             }
             Self::Service(command) => command.run()?,
             Self::Function(command) => command.run()?,
+            Self::Dashboard(arguments) => arguments.run()?,
             Self::Plan(arguments) => arguments.run()?,
             Self::Serve(arguments) => {
                 crate::server::run(arguments.resolve(&std::env::vars_os().collect())?)?

@@ -1,9 +1,6 @@
-//! Prints the commands' tables and values.
+//! Prints the commands' tables and text.
 
 use std::io::Write;
-use std::time::Duration;
-
-use serde_json::Value;
 
 /// Returns false once the reader has left, as `head` does. That is no error.
 pub(super) fn print(text: &str) -> bool {
@@ -25,17 +22,4 @@ pub(super) fn table<const N: usize>(
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect()
-}
-
-/// Reads as in `3d` or `1h30m`, with no unit above a day.
-pub(super) fn span(seconds: u64) -> String {
-    const DAY: u64 = 24 * 3600;
-    let days = (seconds >= DAY).then(|| format!("{}d", seconds / DAY));
-    let rest = (!seconds.is_multiple_of(DAY) || seconds == 0)
-        .then(|| humantime::format_duration(Duration::from_secs(seconds % DAY)));
-    days.into_iter().chain(rest.map(|it| it.to_string().replace(' ', ""))).collect()
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -6,11 +6,21 @@ use anyhow::{Result, ensure};
 use ebb_core::api::Labels;
 
 pub(super) const GROUP: &str = "ebb/group";
+pub(super) const AUTO: &str = "auto";
 pub(super) const SCALING: &str = "Scaling on requests";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sleeping and waking")]
 pub(super) struct PolicyFlags {
+    /// With --idle auto, the least time that it stays awake after a use [default: 30s]
+    #[arg(long, value_name = "DURATION")]
+    idle_min: Option<String>,
+    /// With --idle auto, the most [default: 1h]
+    #[arg(long, value_name = "DURATION")]
+    idle_max: Option<String>,
+    /// With observe, ebb never scales it, and `ebb why` says what would have happened [default: scale]
+    #[arg(long, value_name = "MODE", value_parser = ["scale", "observe"])]
+    mode: Option<String>,
     /// Requests that are not use, such as 'path=/healthz' or 'agent=Uptime*'; repeat it for several
     #[arg(long, value_name = "RULE")]
     ignore: Vec<String>,
@@ -45,10 +55,17 @@ impl PolicyFlags {
         self.concurrency.or(self.concurrency_limit).is_some()
     }
 
+    pub(super) fn is_observed(&self) -> bool {
+        self.mode.as_deref() == Some("observe")
+    }
+
     pub(super) fn annotations(&self) -> Result<Labels> {
         let joined =
             |values: &[String], separator| (!values.is_empty()).then(|| values.join(separator));
         let pairs = [
+            ("ebb/idle-min", self.idle_min.clone()),
+            ("ebb/idle-max", self.idle_max.clone()),
+            ("ebb/mode", self.mode.clone()),
             ("ebb/ignore", joined(&self.ignore, "\n")),
             ("ebb/waiting-page", self.waiting_page.then(|| "true".to_owned())),
             ("ebb/awake", self.awake.clone()),

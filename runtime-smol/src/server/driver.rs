@@ -6,8 +6,10 @@ use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use async_channel::{Receiver, Sender};
-use ebb_core::api::{Name, Request, RequestId, Response};
-use ebb_core::{Answer, Call, CallId, Check, Command, Config, Core, Dialled, Input, Time, etcd};
+use ebb_core::api::{Name, ObjectName, Request, RequestId, Response};
+use ebb_core::{
+    Answer, Call, CallId, Check, Command, Config, Core, Dialled, Input, SavingsReport, Time, etcd,
+};
 use smol::future::{FutureExt, yield_now};
 use smol::{LocalExecutor, Task};
 use tracing::Instrument;
@@ -115,6 +117,14 @@ impl Driver {
     /// Asks the core. Dropping the future hangs up.
     pub(crate) async fn call(self: &Rc<Self>, call: Call) -> Answer {
         self.open_call().ask(call).await
+    }
+
+    pub(crate) fn savings(
+        &self,
+        after: Option<&ObjectName>,
+        limit: usize,
+    ) -> Vec<(ObjectName, SavingsReport)> {
+        self.core.borrow().savings(Time::ZERO + self.origin.elapsed(), after, limit)
     }
 
     pub(crate) fn delegate_ports(&self, perform: impl Fn(Command) + 'static) {

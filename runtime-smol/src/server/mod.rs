@@ -108,7 +108,7 @@ async fn serve(mut settings: Settings, executor: Rc<LocalExecutor<'static>>) -> 
     let answering =
         answer(&api, ListenerContext { on_overload, ..around(&metrics.api_overload) }, &routes);
     let serving = answering
-        .or(answer_scrapes(&scrapes, around(&metrics.scrape_overload), &metrics))
+        .or(answer_scrapes(&scrapes, around(&metrics.scrape_overload), &metrics, &driver))
         .or(proxying)
         .or(export_spans(&driver));
     let drains_until = Cell::new(Instant::now());
@@ -148,11 +148,12 @@ async fn answer_scrapes(
     scrapes: &Listener,
     around: ListenerContext<'_>,
     metrics: &Rc<Metrics>,
+    driver: &Rc<Driver>,
 ) -> Infallible {
     let on_connection = |slot, _| {
-        let metrics = metrics.clone();
+        let (metrics, driver) = (metrics.clone(), driver.clone());
         converse(slot, SCRAPE_HEAD_TIMEOUT, move |request, slot| {
-            scrape(metrics.clone(), request, slot)
+            scrape(metrics.clone(), driver.clone(), request, slot)
         })
     };
     scrapes.serve(around, on_connection).await

@@ -3,8 +3,8 @@
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
-use ebb_core::Notice;
 use ebb_core::api::{ObjectName, Outcome, Request};
+use ebb_core::{Notice, SavingsReport};
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -115,11 +115,14 @@ impl Metrics {
     }
 
     /// In pieces that are each quick to make.
-    pub(crate) fn encode(&self) -> impl Iterator<Item = String> + use<> {
+    pub(crate) fn encode<F>(&self, read_savings: F) -> impl Iterator<Item = String> + use<F>
+    where
+        F: Fn(Option<&ObjectName>, usize) -> Vec<(ObjectName, SavingsReport)> + Clone,
+    {
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry)
             .expect("a string takes any text");
-        self.functions.clone().pieces().chain([text])
+        self.functions.clone().pieces().chain(super::savings::pieces(read_savings)).chain([text])
     }
 
     pub(crate) fn count(&self, notice: &Notice) {

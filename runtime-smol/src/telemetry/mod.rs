@@ -5,6 +5,7 @@ mod gateway;
 mod logs;
 mod metrics;
 mod overload;
+mod savings;
 mod spans;
 mod workloads;
 

@@ -13,6 +13,7 @@ pub(super) struct Cases {
     pub(super) all: Vec<Case>,
     by_uid: BTreeMap<Name, usize>,
     by_workload: BTreeMap<ObjectName, usize>,
+    by_function: BTreeMap<ObjectName, Vec<usize>>,
 }
 
 impl Cases {
@@ -42,7 +43,7 @@ impl Cases {
         &'a self,
         function: &'a ObjectName,
     ) -> impl DoubleEndedIterator<Item = &'a Case> {
-        self.all.iter().filter(move |case| case.function == *function)
+        self.by_function.get(function).into_iter().flatten().map(|&index| &self.all[index])
     }
 
     /// Returns the index of the case whose object has changed.
@@ -54,6 +55,7 @@ impl Cases {
                     let index = self.all.len();
                     let workload = model.workload_of(object);
                     self.by_workload.insert(workload.clone(), index);
+                    self.by_function.entry(object.name()).or_default().push(index);
                     self.all.push(Case {
                         index,
                         function: object.name(),

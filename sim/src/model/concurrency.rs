@@ -72,6 +72,9 @@ impl Scaled {
         let own_name = ObjectName::new(namespace.clone(), namespace.clone());
         let sources =
             [Some(entrance), model.api.get(kind, &name), model.api.get(Kind::Namespace, &own_name)];
+        if annotation(&sources, "ebb/mode") == Some("observe") {
+            return None;
+        }
         let count = |sources, key| annotation(sources, key)?.parse::<u64>().ok();
         let limit = count(&sources[..], "ebb/concurrency-limit");
         let max = count(&sources[..2], "ebb/max-replicas").or(max_in_spec);

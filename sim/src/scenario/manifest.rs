@@ -45,6 +45,10 @@ impl Manifest {
         self.metadata.annotations.insert(key.into(), value);
     }
 
+    pub(super) fn remove_annotation(&mut self, key: &str) {
+        self.metadata.annotations.remove(key);
+    }
+
     pub(crate) fn object(&self) -> Object {
         let mut object = Object::default();
         let name = self.name();

@@ -88,7 +88,8 @@ impl Scenario {
         for manifest in self.manifests.iter_mut().chain(applied) {
             match (manifest.kind, manifest.spec.as_object_mut()) {
                 (Kind::Function, Some(spec)) => {
-                    _ = spec.insert("idletimeout".into(), seconds.into())
+                    spec.insert("idletimeout".into(), seconds.into());
+                    manifest.remove_annotation("ebb/idle");
                 }
                 (Kind::Service, _) if self.ebb.services => {
                     manifest.annotate("ebb/idle", format!("{}s", seconds.max(1)))

@@ -1,11 +1,11 @@
-//! Debian's chromium, with no window and with scripts turned off.
+//! Debian's chromium, with no window. A page that stays open has scripts turned off.
 
 use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{find, request};
+use super::{find, output_of, request};
 
 pub(crate) struct Browser {
     child: Child,
@@ -15,19 +15,19 @@ pub(crate) struct Browser {
 impl Browser {
     pub(crate) fn open(url: &str) -> Self {
         let profile = tempfile::tempdir().unwrap();
-        let child = Command::new("chromium")
-            .args(["--headless", "--disable-gpu", "--blink-settings=scriptEnabled=false"])
-            .args(["--no-first-run", "--disable-background-networking", "--no-proxy-server"])
-            // Chromium refuses to start as root with its sandbox, and the local cluster's tests run as root.
-            .arg("--no-sandbox")
-            .arg(format!("--user-data-dir={}", profile.path().display()))
-            .arg("--remote-debugging-port=0")
+        let child = chromium(&profile)
+            .args(["--blink-settings=scriptEnabled=false", "--remote-debugging-port=0"])
             .arg(url)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
         Self { child, profile }
+    }
+
+    /// The page as the browser has parsed it, after any scripts have run.
+    pub(crate) fn document(url: &str) -> String {
+        output_of(chromium(&tempfile::tempdir().unwrap()).args(["--dump-dom", url]))
     }
 
     /// Waits for a page with these words in its title, and returns its address.
@@ -42,6 +42,17 @@ impl Browser {
             Some(tabs.as_array()?.iter().find(has_title)?["url"].as_str()?.to_owned())
         })
     }
+}
+
+fn chromium(profile: &TempDir) -> Command {
+    let mut command = Command::new("chromium");
+    command
+        .args(["--headless", "--disable-gpu"])
+        .args(["--no-first-run", "--disable-background-networking", "--no-proxy-server"])
+        // Chromium refuses to start as root with its sandbox, and the local cluster's tests run as root.
+        .arg("--no-sandbox")
+        .arg(format!("--user-data-dir={}", profile.path().display()));
+    command
 }
 
 impl Drop for Browser {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod browser;
+mod dashboard;
 mod etcd;
 mod fission;
 mod http;
@@ -25,13 +26,14 @@ use std::time::{Duration, Instant};
 
 pub(crate) use audit::Audit;
 pub(crate) use browser::Browser;
+pub(crate) use dashboard::Dashboard;
 pub(crate) use etcd::{Etcd, free_address};
 pub(crate) use fission::{Fission, guide};
 pub(crate) use http::{Connection, Reply, raw, request};
 pub(crate) use kube::{crd, crd_is_ebbs, kube};
 pub(crate) use link::Link;
 pub(crate) use load::Load;
-pub(crate) use process::{Ebb, binary, ebb, output_of};
+pub(crate) use process::{Ebb, binary, built, ebb, output_of};
 pub(crate) use sample::{copy_with_libraries, load_program, sample, sample_image};
 use serde_json::{Value, json};
 pub(crate) use services::workload_spec;

@@ -26,7 +26,7 @@ pub(crate) fn binary() -> PathBuf {
 }
 
 /// Something that was built along with the tests.
-pub(super) fn built(path: &str) -> PathBuf {
+pub(crate) fn built(path: &str) -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(path)
 }
 

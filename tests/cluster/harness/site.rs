@@ -92,6 +92,29 @@ impl Site {
         Ebb::spawn(&self.namespace, &variables)
     }
 
+    /// Starts a leader, and then a follower. New functions are asleep, and the API's token is `token`.
+    pub(crate) fn start_two_replicas(&self) -> [Ebb; 2] {
+        let lease = format!("{}/ebb", self.namespace);
+        let variables = [
+            ("EBB_LEADER_ELECT", "true"),
+            ("EBB_LEADER_LEASE", &lease),
+            ("EBB_API_TOKEN", "token"),
+            ("EBB_START_ASLEEP", "true"),
+        ];
+        let leader = self.start(&variables);
+        until("a leader", || leader.metric("ebb_leading ") == 1);
+        [leader, self.start(&variables)]
+    }
+
+    /// The pods that have this value in any label, terminating or not.
+    pub(crate) fn pods_of(&self, workload: &str) -> Vec<Value> {
+        let mut pods = self.list("pods");
+        pods.retain(|it| {
+            it["metadata"]["labels"].as_object().unwrap().values().any(|it| it == workload)
+        });
+        pods
+    }
+
     /// Starts an ebb that keeps its leases in this namespace.
     pub(crate) fn start_with_leases(&self, variables: &[(&str, &str)]) -> Ebb {
         let name = format!("{}/ebb-leases", self.namespace);

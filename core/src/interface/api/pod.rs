@@ -14,7 +14,7 @@ pub(super) fn narrowed_spec(spec: &Value, status: &Value) -> Value {
         let all = spec[list].as_array().into_iter().flatten();
         all.map(|container| narrowed_container(container, is_starting)).collect()
     };
-    let mut kept = json!({"containers": containers("containers")});
+    let mut kept = Value::from_iter([("containers", containers("containers"))]);
     if spec["initContainers"].is_array() {
         kept["initContainers"] = containers("initContainers");
     }

@@ -65,8 +65,11 @@ struct ContentMetadata<'a> {
 }
 
 fn without_replicas<S: Serializer>(spec: &Value, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer
-        .collect_map(spec.as_object().into_iter().flatten().filter(|(key, _)| *key != "replicas"))
+    serializer.collect_map(all_but_replicas(spec))
+}
+
+fn all_but_replicas(spec: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    spec.as_object().into_iter().flatten().filter(|(key, _)| *key != "replicas")
 }
 
 fn compared_annotations<S: Serializer>(
@@ -157,8 +160,14 @@ pub(super) struct Deployment {
     pub(super) revisions: Option<Box<Revisions>>,
     pub(super) history: Option<Name>,
     pub(super) pod_requests: PodRequests,
-    /// The generation from which all this was read, and a digest of the metadata at that time.
-    read_from: (u64, u64),
+    read_from: Origin,
+}
+
+/// The generation from which a [`Deployment`] was read, and digests of that, apart from its count and its status.
+struct Origin {
+    generation: u64,
+    metadata: u64,
+    spec: u64,
 }
 
 /// The fields of a container that ebb reads. A whole `DeploymentSpec` would cost far more to decode.
@@ -186,7 +195,7 @@ impl Deployment {
         let port = container.ports.iter().flatten().next();
         let controller = Controller {
             generation: object.metadata.generation,
-            replicas: u32::deserialize(&spec["replicas"]).unwrap_or(1),
+            replicas: replicas(object),
             probes: Probes::new(
                 container.startup_probe.as_ref(),
                 container.readiness_probe.as_ref(),
@@ -205,33 +214,30 @@ impl Deployment {
             revisions: Revisions::read(&object.metadata.annotations).map(Box::new),
             history: object.metadata.annotations.get(HISTORY).map(|it| it.as_str().into()),
             pod_requests: PodRequests::of(&template["spec"]),
-            read_from: (object.metadata.generation, metadata_digest(object)),
+            read_from: Origin {
+                generation: object.metadata.generation,
+                metadata: metadata_digest(object),
+                spec: spec_digest(object),
+            },
         }
     }
 
-    /// Most changes of a Deployment are to its status, and need none of the work of [`Self::read`]. This
-    /// returns false, and changes nothing, if there is more to the change.
-    pub(super) fn read_status(&mut self, object: &Object) -> bool {
+    /// Most changes of a Deployment are to its status or its count, and need none of the work of [`Self::read`].
+    /// This returns the count before. It returns `None`, and changes nothing, if there is more to the change.
+    pub(super) fn read_if_only_scaled(&mut self, object: &Object) -> Option<u32> {
         let metadata = &object.metadata;
-        let is_same = metadata.generation > 0
-            && self.read_from == (metadata.generation, metadata_digest(object))
-            && object.spec["replicas"] == self.controller.replicas;
-        if is_same {
-            self.managed.version = metadata.resource_version;
-            self.managed.deleting = metadata.deletion_timestamp.is_some();
-            self.controller.generation = metadata.generation;
-            self.controller.status = ControllerStatus::read(&object.status);
+        let is_same_spec = (metadata.generation > 0
+            && metadata.generation == self.read_from.generation)
+            || spec_digest(object) == self.read_from.spec;
+        if !is_same_spec || metadata_digest(object) != self.read_from.metadata {
+            return None;
         }
-        is_same
-    }
-
-    /// ebb has changed the count, and nothing else. This returns the count before.
-    pub(super) fn on_scaled(&mut self, replicas: u32, version: Version) -> u32 {
-        let before = std::mem::replace(&mut self.controller.replicas, replicas);
-        self.managed.version = version;
-        self.controller.generation += 1;
-        self.read_from.0 += u64::from(before != replicas);
-        before
+        self.read_from.generation = metadata.generation;
+        self.managed.version = metadata.resource_version;
+        self.managed.deleting = metadata.deletion_timestamp.is_some();
+        self.controller.generation = metadata.generation;
+        self.controller.status = ControllerStatus::read(&object.status);
+        Some(std::mem::replace(&mut self.controller.replicas, replicas(object)))
     }
 
     pub(super) fn scale(&self) -> Scale {
@@ -243,6 +249,14 @@ impl Deployment {
             is_settled: controller.is_settled(),
         }
     }
+}
+
+fn replicas(deployment: &Object) -> u32 {
+    u32::deserialize(&deployment.spec["replicas"]).unwrap_or(1)
+}
+
+fn spec_digest(deployment: &Object) -> u64 {
+    digest(&Vec::from_iter(all_but_replicas(&deployment.spec)))
 }
 
 /// A generation does not count the changes to these.

@@ -7,8 +7,9 @@ use kube::api::{DeleteParams, Preconditions};
 
 use super::place::Place;
 use crate::cli::cluster::wait;
-use crate::cli::output::{print, text};
+use crate::cli::output::print;
 use crate::cli::values::name;
+use crate::words::text;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {

@@ -4,19 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::cli::output::span;
-use crate::cli::output::text;
+use crate::words::{span, text};
 
 const ANNOTATIONS: &str = "/metadata/annotations";
 const CONTAINER: &str = "/spec/podspec/containers/0";
 const STRATEGY: &str = "/spec/InvokeStrategy/ExecutionStrategy";
 
 /// The settings whose values may be printed: a name, and a JSON pointer in two parts.
-const SHOWN: [(&str, &str, &str); 21] = [
+const SHOWN: [(&str, &str, &str); 25] = [
     ("--image", CONTAINER, "/image"),
     ("--port", CONTAINER, "/ports/0/containerPort"),
     ("--ready-path", CONTAINER, "/readinessProbe/httpGet/path"),
     ("--idle", "/spec", "/idletimeout"),
+    ("--idle", ANNOTATIONS, "/ebb~1idle"),
+    ("--idle-min", ANNOTATIONS, "/ebb~1idle-min"),
+    ("--idle-max", ANNOTATIONS, "/ebb~1idle-max"),
+    ("--mode", ANNOTATIONS, "/ebb~1mode"),
     ("--timeout", "/spec", "/functionTimeout"),
     ("--min", STRATEGY, "/MinScale"),
     ("--max", STRATEGY, "/MaxScale"),

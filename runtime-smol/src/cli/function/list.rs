@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 
 use super::Format;
 use super::place::Place;
-use super::subject::{is_service, shown_name};
-use crate::cli::output::span;
-use crate::cli::output::{print, table, text};
+use crate::cli::output::{print, table};
+use crate::words::{hours, is_service, shown_name, span, text, time_asleep};
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -94,6 +93,9 @@ impl Arguments {
     fn lines(&self, functions: &[Value]) -> Vec<String> {
         let row = |it: &Value| {
             let namespace = self.all_namespaces.then(|| format!("{}/", text(&it["namespace"])));
+            let saved = |key: &str, show: fn(&Value) -> String| {
+                it["savings"].get(key).map_or("-".into(), show)
+            };
             [
                 namespace.unwrap_or_default() + &shown_name(it),
                 // As wide as the longest, so that the lines of a watch align.
@@ -107,10 +109,28 @@ impl Arguments {
                     .unwrap_or("-")
                     .to_owned(),
                 it["url"].as_str().unwrap_or("-").to_owned(),
+                it.get("savings").map_or("-".into(), time_asleep),
+                saved("cpuHours", hours),
+                saved("memoryGibHours", hours),
+                saved("coldStarts", Value::to_string),
+                saved("waits", Value::to_string),
             ]
         };
         table(
-            ["NAME", "PHASE", "READY", "REQUESTS", "SLEEPS IN", "FAULT", "URL"],
+            [
+                "NAME",
+                "PHASE",
+                "READY",
+                "REQUESTS",
+                "SLEEPS IN",
+                "FAULT",
+                "URL",
+                "ASLEEP",
+                "CPU-H",
+                "GIB-H",
+                "COLD",
+                "WAITS",
+            ],
             functions.iter().map(row),
         )
     }

@@ -13,12 +13,14 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::cli::policy::PolicyFlags;
+use crate::cli::policy::{AUTO, PolicyFlags};
 use crate::cli::values::name;
 
 pub(super) const TOKEN: &str = "ebb/token-sha256";
 pub(super) const MOUNTS_TOKEN: &str = "automountServiceAccountToken";
 pub(super) const SERVICE: &str = "ebb/service";
+/// This is a Service's too, and what `ebb-sim advise` assumes.
+const IDLE_SECONDS_WHILE_LEARNING: u64 = 15 * 60;
 /// The HPA measures use against a request.
 const CPU_DEFAULT: &str = "100m";
 /// What a pod gets to exit in, after the drain hook. Many images ignore SIGTERM, and use it all.
@@ -37,9 +39,9 @@ pub(super) struct FunctionFlags {
     /// The port that it listens on
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     port: u16,
-    /// How long it stays up after its last request
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = seconds)]
-    idle: u64,
+    /// How long it stays up after its last request, or auto to have ebb learn that
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = idle)]
+    idle: Idle,
     /// How long it may take to begin a response
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = seconds)]
     timeout: u64,
@@ -106,6 +108,12 @@ pub(super) struct FunctionFlags {
     policy: PolicyFlags,
 }
 
+#[derive(Clone, Copy)]
+enum Idle {
+    Seconds(u64),
+    Auto,
+}
+
 impl FunctionFlags {
     pub(super) fn manifest(&self, function: &ObjectName) -> Result<Value> {
         let max = self.max.unwrap_or(self.min.max(1));
@@ -130,6 +138,10 @@ impl FunctionFlags {
             termination_grace_period_seconds: (self.timeout + exit_seconds).try_into().ok(),
             ..PodSpec::default()
         };
+        let (idle_seconds, auto) = match self.idle {
+            Idle::Seconds(seconds) => (seconds, None),
+            Idle::Auto => (IDLE_SECONDS_WHILE_LEARNING, Some(AUTO)),
+        };
         let secret = |name| json!({"name": name, "namespace": function.namespace});
         let mut manifest = pruned(json!({
             "apiVersion": "fission.io/v1",
@@ -138,14 +150,14 @@ impl FunctionFlags {
                 "namespace": function.namespace,
                 "name": function.name,
                 "labels": {"ebb/lease": self.lease},
-                "annotations": {"ebb/expose": (!self.private).to_string(), "ebb/protocol": self.h2c.then_some("h2c"), SERVICE: self.service.then_some("true"), TOKEN: self.token()?},
+                "annotations": {"ebb/expose": (!self.private).to_string(), "ebb/idle": auto, "ebb/protocol": self.h2c.then_some("h2c"), SERVICE: self.service.then_some("true"), TOKEN: self.token()?},
             },
             "spec": {
                 "InvokeStrategy": {
                     "StrategyType": "execution",
                     "ExecutionStrategy": {"ExecutorType": "container", "MinScale": self.min, "MaxScale": max},
                 },
-                "idletimeout": self.idle,
+                "idletimeout": idle_seconds,
                 "functionTimeout": self.timeout,
                 "secrets": Value::from_iter(self.secret.iter().map(secret)),
                 "resources": {"requests": {"cpu": cpu, "memory": self.memory}, "limits": {"memory": self.memory}},
@@ -219,6 +231,15 @@ fn pruned(value: Value) -> Value {
     let fields = fields.into_iter().map(|(key, value)| (key, pruned(value)));
     let kept = |(_, value): &(String, Value)| ![Value::Null, json!([]), json!({})].contains(value);
     fields.filter(kept).collect::<Map<_, _>>().into()
+}
+
+fn idle(text: &str) -> Result<Idle, &'static str> {
+    match text.trim().eq_ignore_ascii_case(AUTO) {
+        true => Ok(Idle::Auto),
+        false => seconds(text)
+            .map(Idle::Seconds)
+            .map_err(|_| "expected auto, or whole seconds with a unit, such as 90s or 5m"),
+    }
 }
 
 fn seconds(text: &str) -> Result<u64, &'static str> {

@@ -11,6 +11,7 @@ mod outcome;
 pub(super) mod place;
 mod rollback;
 mod run;
+mod savings;
 mod scaling;
 pub(super) mod subject;
 mod uses;

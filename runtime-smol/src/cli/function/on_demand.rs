@@ -9,11 +9,11 @@ use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::place::Place;
-use super::subject::{Report, is_service};
+use super::subject::Report;
 use super::{Asking, why};
 use crate::cli::cluster::{Cluster, wait};
-use crate::cli::output::text;
 use crate::cli::values::term;
+use crate::words::{is_service, text};
 
 /// The hold is an annotation, so that it outlasts a restart of ebb.
 const AWAKE_UNTIL: &str = "ebb/awake-until";

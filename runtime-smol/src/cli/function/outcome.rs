@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::{Format, describe, wake};
 use crate::cli::client::Client;
-use crate::cli::output::{print, text};
+use crate::cli::output::print;
+use crate::words::text;
 
 const POLL: Duration = Duration::from_millis(100);
 /// For ebb's watch to show the Function.

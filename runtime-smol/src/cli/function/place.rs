@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::describe;
 use crate::cli::client::Client;
 use crate::cli::cluster::{Cluster, try_wait, wait};
-use crate::cli::output::text;
 use crate::cli::values::name;
+use crate::words::text;
 
 #[derive(clap::Args)]
 pub(crate) struct Place {

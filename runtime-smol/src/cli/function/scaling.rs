@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::cli::output::span;
+use crate::words::span;
 
 /// Each line has its label.
 pub(super) fn lines(report: &Value) -> impl Iterator<Item = (&'static str, String)> {

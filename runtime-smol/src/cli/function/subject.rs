@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::place::Place;
 use crate::cli::client::Client;
 use crate::cli::cluster::Reply;
-use crate::cli::output::text;
 use crate::cli::values::name;
+use crate::words::text;
 
 /// The key that ebb adds to the selector of a Service that it manages.
 pub(crate) const PROXIED: &str = "ebb/proxied";
@@ -138,18 +138,5 @@ fn wake_service(client: &Client, service: &ObjectName) -> Result<Value> {
             bail!("no pod of {} has become ready in ten minutes", text(&report["workload"]));
         }
         std::thread::sleep(POLL);
-    }
-}
-
-pub(super) fn is_service(report: &Value) -> bool {
-    report["ports"].is_array()
-}
-
-pub(super) fn shown_name(report: &Value) -> String {
-    let name = text(&report["name"]);
-    if is_service(report) && !name.contains('/') {
-        format!("service/{name}")
-    } else {
-        name.to_owned()
     }
 }

@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use crate::cli::output::span;
-use crate::cli::output::text;
+use crate::words::{span, text};
 
 /// Returns the label and the text of each line.
 pub(super) fn lines(uses: &[Value]) -> Vec<(&'static str, String)> {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::cli::output::text;
+use crate::words::text;
 
 /// Each line has its label.
 pub(super) fn lines(wake: &Value) -> Vec<(&'static str, String)> {

@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::subject::shown_name;
-use crate::cli::output::{span, text};
+use crate::words::{holds, names, shown_name, span, text};
 
 pub(crate) fn explain(report: &Value) -> String {
     let name = shown_name(report);
@@ -26,9 +25,7 @@ pub(crate) fn explain(report: &Value) -> String {
         report["waitingFor"].as_str().filter(|delay| !is_said(delay)).map(str::to_owned),
     );
     add("Port:", report["refusingPort"].as_u64().map(|port| format!("its pod is ready, but refuses connections on port {port}; is that the one it listens on?")));
-    for hold in report["heldBy"].as_array().into_iter().flatten() {
-        add("Held by:", Some(hold_in_words(text(hold), report)));
-    }
+    holds(report).for_each(|hold| add("Held by:", Some(hold)));
     add(
         "Sleeps:",
         report["sleepsInSeconds"]
@@ -39,9 +36,8 @@ pub(crate) fn explain(report: &Value) -> String {
         "Wakes:",
         report["wakesAt"].as_str().map(|time| format!("at {time}, when its hours begin")),
     );
-    for (label, line) in
-        super::scaling::lines(report).chain(super::wake_phases::lines(&report["lastWake"]))
-    {
+    let of_scaling = super::savings::lines(report).into_iter().chain(super::scaling::lines(report));
+    for (label, line) in of_scaling.chain(super::wake_phases::lines(&report["lastWake"])) {
         add(label, Some(line));
     }
     for (label, line) in
@@ -85,41 +81,11 @@ fn headline(report: &Value, name: &str) -> String {
     }
 }
 
-fn names(list: &Value) -> Option<String> {
-    Some(Vec::from_iter(list.as_array()?.iter().map(text)).join(", "))
-}
-
 fn ports_in_words(ports: &[Value]) -> String {
     let in_words = |port: &Value| {
         format!("{} ({})", port["port"], if port["http"] == true { "HTTP" } else { "TCP" })
     };
     Vec::from_iter(ports.iter().map(in_words)).join(", ")
-}
-
-fn hold_in_words(hold: &str, report: &Value) -> String {
-    match hold {
-        "callers" => format!("callers who wait for it ({})", report["waitingCallers"]),
-        "requests" => format!("open requests, streams or sockets ({})", report["openRequests"]),
-        "minScale" => "its minimum scale".into(),
-        "recentUse" => "its idle time, which has not passed since its last use".into(),
-        "routerAddress" => {
-            "a router, which may still hold its address (--router-address-ttl)".into()
-        }
-        "directTraffic" => "connections that can reach its pods without passing through ebb".into(),
-        "contested" => "another program, which has undone its last sleep".into(),
-        "hours" => format!("its hours (ebb/awake), until {}", text(&report["awakeUntil"])),
-        "awakeUntil" => {
-            format!("`ebb wake --for` (ebb/awake-until), until {}", text(&report["awakeUntil"]))
-        }
-        "group" => format!(
-            "its group, for the sake of {}",
-            names(&report["heldByMembers"]).unwrap_or_default()
-        ),
-        "mistake" => "that mistake, until it is mended".into(),
-        "starting" => "a start or a rollout that is under way".into(),
-        "brokenView" => "ebb's view of the cluster, which is incomplete; see its log".into(),
-        other => other.into(),
-    }
 }
 
 fn lease_state_in_words(standing: &str) -> &'static str {

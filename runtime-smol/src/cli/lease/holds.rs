@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::cli::client::Client;
 use crate::cli::cluster::{Cluster, wait};
 use crate::cli::discovery::find_kind;
-use crate::cli::output::text;
+use crate::words::text;
 
 const LABEL: &str = "ebb/lease";
 /// ebb's watch shows a new label well within this time.

@@ -19,8 +19,9 @@ use serde_json::{Value, json};
 use super::client::{Client, escape};
 use super::cluster::{Cluster, Reply};
 use super::etcd::EtcdArguments;
-use super::output::{print, text};
+use super::output::print;
 use super::values::{name, term};
+use crate::words::text;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {

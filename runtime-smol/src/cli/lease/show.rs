@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::cli::output::{span, table, text};
+use crate::cli::output::table;
+use crate::words::{span, text};
 
 pub(super) fn list(leases: &[Value]) -> String {
     let row = |lease: &Value| {

@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 
 use super::cluster::{Cluster, Kubeconfig};
 use super::namespaces::with_present_members;
-use super::output::{print, text};
+use super::output::print;
 use super::serve;
 use crate::server::describe_scope;
+use crate::words::text;
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -26,6 +26,7 @@ use crate::cli::policy::GROUP;
 
 const ADDED_KEY: &str = "ebb/added-key";
 const ASLEEP: &str = "ebb/asleep";
+const HISTORY: &str = "ebb/history";
 const POLL: Duration = Duration::from_millis(500);
 const PAGE_SIZE: u32 = 500;
 /// How often a workload is read again after it has changed under a write.
@@ -174,8 +175,17 @@ impl GiveBack<'_> {
                 outcome = self.leave_group(&workload).and(outcome);
             }
             let is_asleep = workload.annotations().contains_key(ASLEEP);
-            if is_asleep && (self.names.is_none() || !selecting.is_empty()) {
+            let is_given_back = self.names.is_none() || !selecting.is_empty();
+            if is_asleep && is_given_back {
                 outcome = self.wake(workload.clone()).and(outcome);
+            }
+            if is_given_back
+                && workload.annotations().contains_key(HISTORY)
+                && !is_a_functions(workload.meta())
+            {
+                outcome = self
+                    .patch(&workload, &json!({"metadata": {"annotations": {HISTORY: null}}}))
+                    .and(outcome);
             }
             if is_asleep || spec["replicas"] != 0 {
                 expects_pods.extend(selecting.into_iter().map(key_of));

@@ -17,8 +17,9 @@ use crate::cli::cluster::{Cluster, wait};
 use crate::cli::function::place::Place;
 use crate::cli::function::subject::{PROXIED, describe_service};
 use crate::cli::function::why::explain;
-use crate::cli::output::{print, text};
-use crate::cli::policy::{GROUP, PolicyFlags, SCALING};
+use crate::cli::output::print;
+use crate::cli::policy::{AUTO, GROUP, PolicyFlags, SCALING};
+use crate::words::text;
 
 const POLL: Duration = Duration::from_millis(200);
 /// ebb may have yet to see the last of the labels, so a refusal is believed only once it has lasted.
@@ -38,8 +39,8 @@ pub(crate) struct Arguments {
     /// service/NAME, or namespace/NAME to make one group of all that is in it
     #[arg(required = true, value_name = "KIND/NAME", value_parser = scope)]
     names: Vec<Scope>,
-    /// How long it must go unused before it sleeps [default: 15m]
-    #[arg(long, value_name = "DURATION", value_parser = span)]
+    /// How long it must go unused before it sleeps, or auto to have ebb learn that [default: 15m]
+    #[arg(long, value_name = "DURATION", value_parser = span_or_auto)]
     idle: Option<String>,
     /// How long a connection is held while it wakes [default: 5m]
     #[arg(long, value_name = "DURATION", value_parser = span)]
@@ -179,9 +180,14 @@ impl Arguments {
             "Setting {SLEEP}=true{edits} on Service {name}. ebb then\n  \
              adds an EndpointSlice that leads the Service's ports to ebb,\n  \
              adds the key {PROXIED} to its selector, which takes the pods out of its endpoints,\n  \
-             and scales its workload to 0 whenever nothing has used it for {}.\n\
+             and {}.\n\
              `ebb unmanage service/{name}` undoes all of that{}.",
-            self.idle.as_deref().unwrap_or("15m"),
+            match self.idle.as_deref().unwrap_or("15m") {
+                _ if self.policy.is_observed() =>
+                    "counts the uses of its workload, but never scales that".into(),
+                AUTO => "learns when its workload is used, and scales that to 0 in between".into(),
+                idle => format!("scales its workload to 0 whenever nothing has used it for {idle}"),
+            },
             if self.policy.scales_on_requests() {
                 ", but leaves the number of pods that its requests last called for"
             } else {
@@ -262,6 +268,14 @@ pub(super) fn undo(services: &Api<Service>, before: &[Service]) -> Result<()> {
         wait(services.patch(&service.name_any(), &PatchParams::default(), &earlier))?;
     }
     Ok(())
+}
+
+fn span_or_auto(text: &str) -> Result<String, &'static str> {
+    match text.trim().eq_ignore_ascii_case(AUTO) {
+        true => Ok(AUTO.into()),
+        false => span(text)
+            .map_err(|_| "expected auto, or whole seconds from 1s to 30d, such as 90s or 5m"),
+    }
 }
 
 fn span(text: &str) -> Result<String, &'static str> {

@@ -17,8 +17,9 @@ use super::{MANAGER, apply, is_a_functions};
 use crate::cli::client::Client;
 use crate::cli::cluster::{Cluster, try_wait, wait};
 use crate::cli::function::place::function_resource;
-use crate::cli::output::{print, text};
+use crate::cli::output::print;
 use crate::cli::policy::GROUP;
+use crate::words::text;
 
 const POLL: Duration = Duration::from_millis(200);
 const TIMEOUT: Duration = Duration::from_secs(30);

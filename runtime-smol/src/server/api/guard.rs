@@ -14,6 +14,7 @@ use subtle::ConstantTimeEq;
 use super::reply::Refusal;
 use super::signature::{Claim, Key};
 use crate::net::headers::{PROXIED_AUTHORIZATION, bearer_token};
+use crate::status_page;
 
 const V1_CLOSED: &str = "/v1 is closed: off loopback it needs EBB_API_TOKEN to be set";
 const V2_CLOSED: &str =
@@ -122,7 +123,9 @@ impl Guard {
     /// Loopback keeps other machines out, but not a web page that is open on this one.
     fn admit_local(&self, head: &Parts, closed: &str) -> Result<(), Refusal> {
         let forbidden = |detail| Err(Refusal::new(StatusCode::FORBIDDEN, detail));
-        let fetched_by_page = head.headers.get("sec-fetch-site").is_some_and(|site| site != "none");
+        let is_reload = |site| site == "same-origin" && head.uri.path() == status_page::PATH;
+        let site = head.headers.get("sec-fetch-site");
+        let fetched_by_page = site.is_some_and(|site| site != "none" && !is_reload(site));
         if !self.loopback {
             forbidden(closed)
         } else if head.headers.contains_key(ORIGIN) || fetched_by_page {
@@ -174,6 +177,7 @@ mod tests {
         for header in [
             ("origin", "http://page.example"),
             ("sec-fetch-site", "cross-site"),
+            ("sec-fetch-site", "same-origin"),
             ("host", "page.example:8888"),
         ] {
             assert_eq!(statuses(&guard, &[header]), (403, 403), "{header:?}");

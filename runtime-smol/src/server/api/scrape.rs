@@ -11,6 +11,7 @@ use hyper::body::{Body, Frame, Incoming};
 use smol::stream::{self, StreamExt};
 
 use super::reply::{Refusal, reply};
+use crate::server::driver::Driver;
 use crate::server::listener::Slot;
 use crate::telemetry::Metrics;
 
@@ -18,13 +19,16 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 pub(crate) async fn scrape(
     metrics: Rc<Metrics>,
+    driver: Rc<Driver>,
     request: Request<Incoming>,
     slot: Rc<Slot>,
 ) -> Response<Either<impl Body<Data = Bytes, Error = Infallible>, Full<Bytes>>> {
     let refusal = match (request.uri().path(), request.method()) {
         ("/metrics", &Method::GET | &Method::HEAD) => {
             let busy = slot.begin();
-            let pieces = metrics.encode().inspect(move |_| _ = &busy);
+            let pieces = metrics
+                .encode(move |after, limit| driver.savings(after, limit))
+                .inspect(move |_| _ = &busy);
             // Other requests get their turn between the pieces.
             let frames = stream::iter(pieces).then(async |piece| {
                 smol::future::yield_now().await;

@@ -9,7 +9,7 @@ mod sleep;
 mod visits;
 mod wake;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use clocks::Clocks;
@@ -38,6 +38,8 @@ pub(super) struct EnvironmentChecker {
 struct Environment {
     /// This is empty if the checker cannot read the annotations, or ebb has refused a Service.
     members: Vec<Member>,
+    /// The functions and the Services that ebb has refused, and has not taken up since.
+    given_up: BTreeSet<ObjectName>,
     edited_at: Option<Time>,
     /// Some replica may go by other annotations than the present ones.
     is_in_doubt: bool,
@@ -82,7 +84,9 @@ impl Environment {
     fn follow(&mut self, model: &Model, namespace: &Name, fact: &Fact<'_>) {
         match *fact {
             Fact::Changed(change, Actor::User | Actor::GitOps) if is_edit_in(namespace, change) => {
-                self.members = members(model, namespace).unwrap_or_default();
+                self.members = members(model, namespace)
+                    .filter(|_| self.given_up.is_empty())
+                    .unwrap_or_default();
                 // ebb must list what exists from the start before it acts.
                 if model.now > Time::ZERO {
                     self.edited_at = Some(model.now);
@@ -95,6 +99,10 @@ impl Environment {
                 if function.namespace == *namespace && self.may_be_given_up(cause.reason) =>
             {
                 self.members.clear();
+                self.given_up.insert(function.clone());
+            }
+            Fact::Commanded(_, Command::Report(Notice::Recovered { function })) => {
+                self.given_up.remove(function);
             }
             _ => {}
         }

@@ -79,11 +79,7 @@ impl Wakes {
     /// The last moment at which ebb may have had a reason to want the member's group awake.
     fn wanted_at(&self, situation: &Situation<'_>, visits: &Visits, member: &Member) -> Time {
         let group = member.group(situation.members);
-        let used = group.map(|it| {
-            visits
-                .perhaps_used_at(it, situation.model.now)
-                .max(expected_until(situation, visits, it))
-        });
+        let used = group.map(|it| visits.perhaps_used_at(it, situation.model.now));
         used.chain(self.kept.get(&member.group).copied()).fold(situation.calm_from, Time::max)
     }
 
@@ -99,7 +95,12 @@ impl Wakes {
             [false, true] if situation.is_calm() => {
                 let slept = self.slept.get(&member.name).copied().unwrap_or_default();
                 let was_wanted = self.wanted_at(situation, visits, member) + WAKES_WITHIN >= slept;
-                promise(was_wanted, "E1", || format!("{name} was woken, and nothing has used it"))?;
+                let is_expected = expected_until(situation, visits, member).is_some_and(|until| {
+                    situation.model.now <= until + time_to_start(situation, member)
+                });
+                promise(was_wanted || is_expected, "E1", || {
+                    format!("{name} was woken, and nothing has used it")
+                })?;
                 let need = situation.unready_need_of(member).filter(|_| member.needs_before_start);
                 if let Some(need) = need.map(Member::label) {
                     return Err(("E5", format!("{name} was started before {need} is ready")));
@@ -153,8 +154,10 @@ impl Wakes {
         // A new leader begins each idle time afresh.
         let led = situation.history.leader().and_then(|it| it.leads_since).unwrap_or(model.now);
         let busy = self.busy.get(&member.group).copied().unwrap_or_default();
-        let unused_for = model.now - self.wanted_at(situation, visits, member).max(led).max(busy);
-        let starts: Duration = group.clone().map(|_| model.longest_start() * 3).sum();
+        let expected = expected_until(situation, visits, member).unwrap_or_default();
+        let wanted = self.wanted_at(situation, visits, member).max(expected);
+        let unused_for = model.now - wanted.max(led).max(busy);
+        let starts = time_to_start(situation, member);
         let idle = group.map(|it| it.auto_idle_max.unwrap_or(it.idle)).max().unwrap_or_default();
         let allowed = idle * 102 / 100 + starts + SLEEPS_WITHIN + model.config.router_address_ttl;
         promise(unused_for <= allowed, "E1", || {
@@ -166,15 +169,17 @@ impl Wakes {
     }
 }
 
-/// Until when `ebb/idle: auto` may expect another use. That takes a gap that has come twice, and so is at
-/// most half as long as the time up to the last use. A new leader may count from its own beginning.
-fn expected_until(situation: &Situation<'_>, visits: &Visits, member: &Member) -> Time {
+/// Covers the members of a group that start one after another.
+fn time_to_start(situation: &Situation<'_>, member: &Member) -> Duration {
+    member.group(situation.members).map(|_| situation.model.longest_start() * 3).sum()
+}
+
+/// Until when `ebb/idle: auto` may expect another use of the member's group. That takes a gap that has come
+/// twice, and so is at most half as long as the time up to the last use. A new leader may count from its own beginning.
+fn expected_until(situation: &Situation<'_>, visits: &Visits, member: &Member) -> Option<Time> {
     let Situation { model, history, calm_from, .. } = *situation;
-    let used = visits.perhaps_used_at(member, model.now);
-    if member.auto_idle_max.is_none() || (used == Time::ZERO && calm_from == Time::ZERO) {
-        return Time::ZERO;
-    }
+    let learning = member.group(situation.members).filter(|it| it.auto_idle_max.is_some());
+    let used = learning.map(|it| visits.perhaps_used_at(it, model.now)).max()?.max(calm_from);
     let led = history.leader().and_then(|it| it.leads_since).unwrap_or(model.now);
-    let last = used.max(calm_from);
-    last.max(led) + (last - Time::ZERO) * 6 / 10 + WINDOW_MARGIN
+    Some(used.max(led) + (used - Time::ZERO) * 6 / 10 + WINDOW_MARGIN)
 }

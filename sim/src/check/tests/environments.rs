@@ -106,3 +106,19 @@ fn a_start_before_what_is_needed_is_reported() {
     let mut rig = after(300, &[WEB_NEEDS_DB]);
     visits_web(&mut rig, json!({})).answers(super::target("[::1]:80")).breaks("E5", "has reached");
 }
+
+#[test]
+fn a_sleep_below_the_lower_bound_or_of_an_observed_workload_is_reported() {
+    let sleep = || scale(Kind::Deployment, "web", 0);
+    let no_job = "{delete: {kind: CronJob, name: report}}";
+    let auto = on_namespace("ebb/idle: auto, ebb/idle-min: 20s");
+    after(305, &[&auto, IN_USE, no_job]).sends(sleep()).breaks("E4", "after the last use");
+    after(300, &[&on_namespace("ebb/mode: observe")]).sends(sleep()).breaks("E3", "keep it awake");
+}
+
+#[test]
+fn a_wake_ahead_of_no_regular_use_or_a_stay_past_the_upper_bound_is_reported() {
+    let steps = [&on_namespace("ebb/idle: auto, ebb/idle-max: 40s"), "{at: 200s, connect: web}"];
+    after(210, &steps).hangs(400).breaks("E1", "is still awake");
+    after(600, &steps).lands(scale(Kind::Deployment, "web", 1)).breaks("E1", "nothing has used it");
+}

@@ -10,7 +10,7 @@ use crate::harness::programs::{self, Traefik, redis, sql};
 use release::Release;
 use serde_json::{Value, json};
 
-use crate::harness::{Load, Site, output_of, pause, request, until};
+use crate::harness::{Dashboard, Load, Site, output_of, pause, request, until};
 
 fn get(url: &str) -> String {
     let reply = request("GET", url, &[], "");
@@ -60,7 +60,7 @@ fn real_programs_sleep_and_wake_and_no_request_is_lost_from_labelling_to_uninsta
     let before = site.users_objects();
     release.ebb("manage service/nginx service/sidecar service/redis service/postgres --idle 3s");
     let old_replicas = release.home.pods();
-    release.upgrade("podAnnotations.round=two");
+    release.upgrade("podAnnotations.round=two,grafanaDashboard.enabled=true");
     until("the old replicas to go", || {
         !release.home.pods().iter().any(|it| old_replicas.contains(it))
     });
@@ -76,6 +76,10 @@ fn real_programs_sleep_and_wake_and_no_request_is_lost_from_labelling_to_uninsta
     assert_eq!(get(&format!("http://{}:9000/", site.host("sidecar"))), "sidecar");
     await_sleep(&site, "nginx");
     assert_eq!(get(&traefik.url), "web");
+    let dashboard = Dashboard::start(release.command().arg("dashboard"));
+    assert!(get(&dashboard.url).contains("service/postgres"));
+    let for_grafana = &release.home.get("configmaps", "r-dashboard")["data"]["ebb.json"];
+    assert_eq!(serde_json::from_str::<Value>(for_grafana.as_str().unwrap()).unwrap()["uid"], "ebb");
 
     let requests = load(&site, &traefik);
     await_sleep(&site, "postgres");

@@ -55,12 +55,14 @@ impl Release {
     }
 
     pub(super) fn ebb(&self, line: &str) -> String {
-        let mut ebb = Command::new(self.command_line.path().join("ebb"));
-        output_of(
-            ebb.args(line.split(' '))
-                .args(["-n", &self.watched])
-                .env("EBB_HOME", &self.home.namespace),
-        )
+        output_of(self.command().args(line.split(' ')).args(["-n", &self.watched]))
+    }
+
+    /// The command line, which reaches this release through the API server.
+    pub(super) fn command(&self) -> Command {
+        let mut command = Command::new(self.command_line.path().join("ebb"));
+        command.env("EBB_HOME", &self.home.namespace);
+        command
     }
 }
 

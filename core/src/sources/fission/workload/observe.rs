@@ -71,9 +71,9 @@ impl Workload {
         let resources = &mut self.resources;
         if let (Task::Deployment, Some(known), Some(object)) =
             (task, &mut resources.deployment, object)
-            && known.read_status(object)
+            && let Some(replicas_before) = known.read_if_only_scaled(object)
         {
-            return;
+            return self.on_scale_change(now, replicas_before, false);
         }
         let before = match task {
             Task::Service => std::mem::replace(&mut resources.service, object.map(Service::read))

@@ -112,9 +112,9 @@ pub(super) fn revisions_to_write(workload: &Workload, cx: &Context) -> Option<St
 pub(super) fn history_to_store(workload: &Workload, cx: &Context) -> Option<String> {
     let Workload { resources, scaler, .. } = workload;
     scaler.forecast()?;
-    resources
-        .live_deployment()
-        .filter(|it| it.controller.is_settled() && !scaler.is_going_to_sleep())?;
+    let is_about_to_sleep =
+        scaler.is_going_to_sleep() || scaler.is_due_to_sleep(cx.env.now, &workload.target());
+    resources.live_deployment().filter(|it| it.controller.is_settled() && !is_about_to_sleep)?;
     scaler.history_to_store(&cx.env, resources.replicas() == 0 && !scaler.is_awake())
 }
 

@@ -314,7 +314,9 @@ impl Write {
     fn on_scaled(&self, workload: &mut Workload, cx: &Context, replicas: u32, scale: &Object) {
         let Some(deployment) = &mut workload.resources.deployment else { return };
         if Some(deployment.managed.version) == self.version {
-            let before = deployment.on_scaled(replicas, scale.metadata.resource_version);
+            let before = std::mem::replace(&mut deployment.controller.replicas, replicas);
+            deployment.managed.version = scale.metadata.resource_version;
+            deployment.controller.generation += 1;
             workload.on_scale_change(cx.env.now, before, false);
         }
     }

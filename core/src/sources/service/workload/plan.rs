@@ -163,7 +163,9 @@ impl Workload {
     fn history_step(&self, cx: &Context, view: View, deadlines: &mut Deadlines) -> Option<Step> {
         let object = self.object.as_ref()?;
         if self.front.is_managed {
-            let is_steady = self.replicas() > 0 && object.controller.is_settled();
+            let is_steady = self.replicas() > 0
+                && object.controller.is_settled()
+                && !self.scaler.is_due_to_sleep(cx.env.now, &self.target());
             let is_due = self.scaler.forecast()?.is_due_to_store(cx.env.now, false);
             return (is_steady && is_due).then_some(Step::StoreHistory);
         }

@@ -4,6 +4,7 @@ mod call;
 mod functions;
 mod leases;
 mod services;
+mod status;
 
 use std::rc::Rc;
 
@@ -18,6 +19,7 @@ use super::reply::{Refusal, Reply, reply};
 use crate::server::driver::Driver;
 use crate::server::gateway::Addressing;
 use crate::server::listener::Purpose;
+use crate::status_page;
 
 const PAGE_DEFAULT: usize = 500;
 
@@ -32,6 +34,7 @@ pub(super) enum Route {
     KeepAlive(Name),
     Holdings(Name),
     Call(Name),
+    Status,
 }
 
 /// A request that has been let in.
@@ -61,6 +64,7 @@ impl Route {
             }
             ["workers"] => Self::Services(services::Route::Workers),
             ["services", ref rest @ ..] => Self::Services(services::Route::of(rest)?),
+            ["status"] => Self::Status,
             ["leases"] => Self::Leases,
             ["leases", id] => Self::Lease(decode(id)?),
             ["leases", id, "keepalive"] => Self::KeepAlive(decode(id)?),
@@ -82,6 +86,7 @@ impl Route {
             Self::KeepAlive(_) => "/v1/leases/{id}/keepalive",
             Self::Holdings(_) => "/v1/leases/{id}/holdings",
             Self::Call(_) => "/v1/call/{operation}",
+            Self::Status => status_page::PATH,
         }
     }
 
@@ -113,7 +118,13 @@ impl Route {
         let reads = matches!(head.method, Method::GET | Method::HEAD);
         let (id, operation) = match self {
             Self::Services(route) => return route.serve(driver, head).await,
-            Self::Functions | Self::Function(_) | Self::Leases | Self::Holdings(_) if !reads => {
+            Self::Functions
+            | Self::Function(_)
+            | Self::Leases
+            | Self::Holdings(_)
+            | Self::Status
+                if !reads =>
+            {
                 return Err(Refusal::wrong_method("GET"));
             }
             Self::Wake(_) | Self::Sleep(_) | Self::KeepAlive(_) | Self::Call(_)
@@ -121,6 +132,7 @@ impl Route {
             {
                 return Err(Refusal::wrong_method("POST"));
             }
+            Self::Status => return Ok(status::serve(driver).await),
             Self::Functions => {
                 return functions::respond(driver.call(functions::list(query)?).await, addressing);
             }

@@ -1,0 +1,9 @@
+//! `ebb/idle: auto` and `ebb/mode: observe`.
+
+crate::scenarios! { "auto":
+    a_deployment_stores_its_history_with_each_sleep_and_loses_it_when_given_back,
+    a_job_that_comes_every_quarter_of_an_hour_finds_a_warm_pod,
+    an_observed_workload_is_woken_once_and_never_scaled_again,
+    ebb_sleep_calls_off_the_wake_ahead_of_a_use,
+    what_was_learnt_outlasts_a_leader_that_dies_asleep_or_awake,
+}
