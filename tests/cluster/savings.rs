@@ -20,7 +20,6 @@ fn an_observed_workload_is_never_scaled_and_why_says_what_would_have_happened() 
     let ebb = site.start_with_services(&[]);
     let shell = Shell(&site, &ebb);
     shell.run("manage service/web --idle 2s --mode observe", 0, "never scales");
-    ebb.await_service(&site, "web", "serving");
     let audit = site.audit();
     for _ in 0..2 {
         until("a sleep that does not happen", || {
@@ -65,14 +64,27 @@ fn the_list_and_the_metrics_count_what_the_missing_pods_would_have_requested() {
         ["ebb_cold_starts", "ebb_waits"].map(|it| ebb.metric(&format!("{it}{series}"))),
         [1, 1]
     );
+    let list = Shell(&site, &ebb).run("list", 0, "ASLEEP");
+    assert!(list.split_whitespace().rev().take(2).eq(["1", "1"]) && list.contains("%)"), "{list}");
+}
+
+#[test]
+fn ebb_exports_every_metric_that_the_grafana_dashboard_asks_for() {
+    let site = Site::new();
+    site.expose("web", &json!({}), &json!({}));
+    let ebb = site.start_with_leases(&[]);
+    site.name_of("deployments", "web");
+    request("GET", &ebb.url("web/"), &[], "").assert(200, "");
+    for verb in ["new", "end"] {
+        output_of(&mut ebb.command(&["lease", verb, "pr-42"]));
+    }
+    until("the end of the lease", || ebb.metric("ebb_lease_ends_total") == 1);
     let grafana = include_str!("../../deploy/chart/dashboards/ebb.json");
     let metrics = ebb.metrics();
     for name in grafana.split(['(', ')', '{', '[', ',']).filter(|it| it.starts_with("ebb_")) {
         let family = name.trim_end_matches("_total").trim_end_matches("_bucket");
         assert!(metrics.contains(&format!("# TYPE {family} ")), "the dashboard asks for {name}");
     }
-    let list = Shell(&site, &ebb).run("list", 0, "ASLEEP");
-    assert!(list.split_whitespace().rev().take(2).eq(["1", "1"]) && list.contains("%)"), "{list}");
 }
 
 #[test]

@@ -47,6 +47,8 @@ pub(crate) struct Terms {
 pub(crate) struct Observed {
     /// It would be awake now even if it were not used, as within its hours.
     pub(crate) would_be_kept_awake: bool,
+    /// Since when ebb has seen every use. Until then, a workload that looks idle may be busy.
+    pub(crate) in_path_since: Option<Time>,
     pub(crate) replicas: u32,
     pub(crate) pod: PodRequests,
 }
@@ -180,6 +182,7 @@ impl Forecast {
             let would_sleep = has_idled
                 && !is_busy
                 && !observed.would_be_kept_awake
+                && observed.in_path_since.is_some_and(|since| since + self.plan.idle <= now)
                 && self.use_expected_until <= now;
             if would_sleep {
                 observation.on_sleep();

@@ -140,3 +140,19 @@ fn a_long_request_is_no_gap() {
     forecast.on_use(env.now + MINUTE * 2);
     assert_eq!(forecast.gaps, before);
 }
+
+#[test]
+fn an_observed_workload_is_not_taken_for_idle_while_its_clients_can_pass_ebb_by() {
+    let would_be_asleep = |in_path_since, now| {
+        let pod = PodRequests::default();
+        let observed = Observed { would_be_kept_awake: false, in_path_since, replicas: 1, pod };
+        let terms = Terms { idle: MINUTE, bounds: None, observed: Some(observed) };
+        let mut forecast = Forecast::new(&Env::new(Time::ZERO, 0), terms, None, true);
+        forecast.advance(now, false);
+        forecast.report_observation(now).unwrap().would_be_asleep
+    };
+    let minute = |count| Time::ZERO + MINUTE * count;
+    assert!(!would_be_asleep(None, minute(10)));
+    assert!(!would_be_asleep(Some(minute(10)), minute(10)));
+    assert!(would_be_asleep(Some(minute(10)), minute(11)));
+}

@@ -213,10 +213,12 @@ impl Directives {
         &self,
         target: &Target,
         pod: PodRequests,
+        in_path_since: Option<Time>,
     ) -> Option<forecast::Terms> {
         let wishes = self.wishes().filter(|it| it.idle_bounds.is_some() || it.is_observed)?;
         let observed = forecast::Observed {
             would_be_kept_awake: wishes.kept.is_some() || target.policy.min_scale > 0,
+            in_path_since,
             replicas: target.replicas(),
             pod,
         };

@@ -197,7 +197,8 @@ impl Workload {
         let target = self.target();
         let deployment = self.resources.deployment.as_ref();
         let pod = deployment.map(|it| it.pod_requests);
-        let terms = self.directives.forecast_terms(&target, pod.unwrap_or_default());
+        let terms =
+            self.directives.forecast_terms(&target, pod.unwrap_or_default(), Some(Time::ZERO));
         let history = deployment.and_then(|it| it.history.as_deref());
         self.scaler.set_forecast(env, terms, history, target.replicas());
         self.scaler.advance(env.now, &target);

@@ -41,7 +41,7 @@ impl Workload {
     ) {
         let now = cx.env.now;
         if cx.role.writes() {
-            self.update_forecast(&cx.env);
+            self.update_forecast(&cx.env, proxy_lag);
         }
         if cx.groups.take_request_to_sleep(&self.name) {
             self.scaler.on_asked_to_sleep();
@@ -191,10 +191,12 @@ impl Workload {
         self.scaler.idle_time(self.own_target().policy)
     }
 
-    fn update_forecast(&mut self, env: &Env) {
+    fn update_forecast(&mut self, env: &Env, proxy_lag: Duration) {
+        let in_path_since = self.front.proxied_since.map(|since| since + proxy_lag);
         let object = self.object.as_ref().filter(|_| !self.front.is_worker);
-        let terms =
-            object.and_then(|it| self.directives.forecast_terms(&self.target(), it.pod_requests));
+        let terms = object.and_then(|it| {
+            self.directives.forecast_terms(&self.target(), it.pod_requests, in_path_since)
+        });
         let history = object.and_then(|it| it.history.as_deref());
         self.scaler.set_forecast(env, terms, history, self.replicas());
     }
