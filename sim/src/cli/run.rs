@@ -19,7 +19,7 @@ const TRAFFICS_IDLE_DEFAULT: Duration = Duration::from_secs(15 * 60);
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// A scenario in YAML, or any files or folders of traffic; docs/guides/simulate.md has the formats
+    /// A scenario in YAML, or any files or folders of traffic; docs/reference has the formats
     #[arg(required = true, value_name = "SCENARIO | TRAFFIC")]
     paths: Vec<PathBuf>,
     /// Draw replicas, requests and faults over time

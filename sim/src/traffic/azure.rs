@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::collector::{Collector, unreadable};
 use super::fields::number;
@@ -49,20 +49,17 @@ impl Sheet {
         if function.or(column("HashApp")).is_none() {
             return Ok(None);
         }
-        let first_minute = day_of(path) * DAY_MINUTES;
-        let minute = |(index, name): (usize, &String)| {
-            Some((index, first_minute + i64::from(name.parse::<u16>().ok()?)))
-        };
-        let minutes = Vec::from_iter(header.iter().enumerate().filter_map(minute));
         let contents = match (column("Average"), column("AverageAllocatedMb")) {
             (Some(index), _) => Contents::AverageMillis(index),
             (_, Some(index)) => Contents::AverageMegabytes(index),
-            _ if function.is_some() && !minutes.is_empty() => {
+            _ => {
+                let minutes = minutes_of(&header, day_of(path))?;
+                ensure!(
+                    function.is_some() && !minutes.is_empty(),
+                    "this table of the Azure trace has no column `Average`, and none for a minute"
+                );
                 Contents::Calls { trigger: column("Trigger"), minutes }
             }
-            _ => bail!(
-                "this table of the Azure trace has no column `Average`, and none for a minute"
-            ),
         };
         Ok(Some(Self { splitter, header, function, contents }))
     }
@@ -98,6 +95,26 @@ impl Sheet {
         }
         Ok(())
     }
+}
+
+/// Every column that does not describe the function must be a minute, so that no calls are lost.
+fn minutes_of(header: &[String], day: i64) -> Result<Vec<(usize, i64)>> {
+    let describes =
+        |name: &str| ["hash", "trigger"].iter().any(|it| name.to_lowercase().starts_with(it));
+    let first = header.iter().rposition(|name| describes(name)).map_or(0, |index| index + 1);
+    let end = header.iter().rposition(|name| !name.is_empty()).map_or(0, |index| index + 1);
+    let minute = |index: usize| {
+        let number =
+            header[index].trim_end_matches(".0").parse::<u16>().ok().with_context(|| {
+                format!(
+                    "column {} is named {}, which is not a minute",
+                    index + 1,
+                    quote(&header[index])
+                )
+            })?;
+        Ok((index, day * DAY_MINUTES + i64::from(number)))
+    };
+    (first..end).map(minute).collect()
 }
 
 fn add_calls(

@@ -33,7 +33,7 @@ pub(super) fn read(path: &Path, collector: &mut Collector<'_>) -> Result<()> {
             table::complete_row(&mut lines, &mut line)
                 .with_context(|| format!("{file}:{number}"))?;
         }
-        let text = line.trim_matches(['\r', '\n', ' ']);
+        let text = line.trim_matches(['\n', ' ']);
         let is_blank = text.chars().all(|it| it.is_whitespace() || ",;|\"\0\x1a".contains(it));
         if !is_blank && format.is_none() {
             format = Format::of(text, path).with_context(|| format!("{file}:{number}"))?;

@@ -30,18 +30,28 @@ impl Lines {
         Ok(Self { reader, line: Vec::new(), number: 0 })
     }
 
-    /// Appends the next line to `text`, with its line break. This returns false at the end.
+    /// Appends the next line to `text`, and `\n` for its line break of any kind. This returns false at the end.
     pub(super) fn append_to(&mut self, text: &mut String) -> Result<bool> {
         self.line.clear();
         self.number += 1;
-        let length =
-            self.reader.by_ref().take(LINE_BYTES_MAX as u64).read_until(b'\n', &mut self.line)?;
-        ensure!(
-            text.len() + length < LINE_BYTES_MAX,
-            "the line is over {} MiB",
-            LINE_BYTES_MAX >> 20
-        );
+        while !self.line.ends_with(b"\n") {
+            let bytes = self.reader.fill_buf()?;
+            if bytes.is_empty() {
+                break;
+            }
+            let end = bytes.iter().position(|byte| matches!(byte, b'\r' | b'\n'));
+            let length = end.map_or(bytes.len(), |end| end + 1);
+            self.line.extend_from_slice(&bytes[..length]);
+            self.reader.consume(length);
+            if let Some(last @ b'\r') = self.line.last_mut() {
+                *last = b'\n';
+                let has_line_feed = self.reader.fill_buf()?.starts_with(b"\n");
+                self.reader.consume(has_line_feed.into());
+            }
+            let is_within_limit = text.len() + self.line.len() < LINE_BYTES_MAX;
+            ensure!(is_within_limit, "the line is over {} MiB", LINE_BYTES_MAX >> 20);
+        }
         text.push_str(&String::from_utf8_lossy(&self.line));
-        Ok(length > 0)
+        Ok(!self.line.is_empty())
     }
 }

@@ -49,6 +49,7 @@ fn a_table_means_the_same_however_it_was_saved() {
     for text in [
         CLEAN,
         &CLEAN.replace(',', ";").replace('\n', "\r\n"),
+        &CLEAN.replace('\n', "\r"),
         &CLEAN.replace(',', "\t").to_uppercase(),
         &format!("\u{feff}Requests in March\nExported:,2026-03-22 08:00\n,\n\n{CLEAN},\n\n"),
         &format!("{}{}", &CLEAN[..35], CLEAN.replace(&CLEAN[10..35], "")),
@@ -100,6 +101,8 @@ fn what_is_ambiguous_or_unreadable_is_named_with_its_line() {
         ("time,name\n0,\"web\n1,web", ":2: a quotation mark is not closed"),
         ("time,name\n0,web\n1774087200,web", ":3: its time is over a year from"),
         ("{\"time\":0}\n{\"time\":", ":2: it is not a whole JSON object"),
+        ("time,name\r\n0,web\r\r1,", ":4: it names no workload"),
+        ("HashFunction,1.0,n/a,3\nf,1,1,1", ":1: column 3 is named \"n/a\", which is not a minute"),
         ("dear diary", ":1: this is not the beginning of an access log"),
         ("time,name\n", "there is no request to simulate"),
     ] {

@@ -110,7 +110,7 @@ impl Environment {
 
     /// Without an edit there is nobody to contest ebb's writes.
     fn may_be_given_up(&self, reason: Reason) -> bool {
-        matches!(reason, Reason::Unsuitable | Reason::InvalidSpec)
+        matches!(reason, Reason::Unsuitable | Reason::InvalidSpec | Reason::Undecodable)
             || (reason == Reason::Contested && self.edited_at.is_some())
     }
 }
