@@ -1,5 +1,6 @@
 //! Shows the advice as one HTML page, which has no script and loads nothing.
 
+use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::table::{grouped, percent, saved};
@@ -21,7 +22,7 @@ pub(crate) fn render(advice: &Advice) -> String {
             h1 { "What sleeping would save" }
             p.dim { (advice.extent()) }
             div.figures {
-                p { b { (format!("{:.0}%", saved(best, never) * 100.0)) } "fewer pod-hours, as recommended" }
+                p { b { (saved(best, never)) } "fewer pod-hours, as recommended" }
                 p { b { (grouped(best.cold_starts)) } "cold starts" }
                 p { b { (percent(best.share_waited)) } "of the requests wait" }
                 p { b { (advice.recommended) } "is the best single setting" }
@@ -62,6 +63,7 @@ fn workloads(advice: &Advice) -> Markup {
         };
         jiff::Timestamp::from_second(seconds).unwrap_or_default().strftime(format).to_string()
     };
+    let shown = advice.workloads.iter().take(WORKLOADS_MAX).sorted_by_key(|it| &it.name);
     html! {
         h2 { "Each workload, as recommended" }
         p.dim {
@@ -72,7 +74,7 @@ fn workloads(advice: &Advice) -> Markup {
             span { "workload" } span { "idle" } span { "saved" } span { "cold starts" } span { "waited" }
             span.axis { @for step in 0..=4 { span { (clock(f64::from(step) / 4.0)) } } }
         }
-        @for it in advice.workloads.iter().take(WORKLOADS_MAX) { (workload(advice, it)) }
+        @for it in shown { (workload(advice, it)) }
         @if let Some(more @ 1..) = advice.workloads.len().checked_sub(WORKLOADS_MAX) {
             p { (more) " more save less than these. The JSON has them all." }
         }
@@ -87,7 +89,7 @@ fn workload(advice: &Advice, workload: &WorkloadAdvice) -> Markup {
             summary.row {
                 span title=(workload.name) { (workload.name) }
                 span { (workload.recommended) }
-                span { (format!("{:.0}%", saved(outcome, never) * 100.0)) }
+                span { (saved(outcome, never)) }
                 span { (grouped(outcome.cold_starts)) }
                 span { (percent(outcome.share_waited)) }
                 (charts::time_line(&workload.account))

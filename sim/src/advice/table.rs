@@ -65,7 +65,7 @@ impl Advice {
         let amounts = self.amounts(outcome).map(|(_, it)| it.map_or("-".into(), amount));
         let own = [
             amount(outcome.pod_hours),
-            format!("{:.0}%", saved(outcome, never) * 100.0),
+            saved(outcome, never),
             grouped(outcome.cold_starts),
             percent(outcome.share_waited),
         ];
@@ -85,8 +85,9 @@ impl Advice {
             minutes
         };
         let start = Span(Duration::from_secs_f64(self.pod_start_seconds));
+        let plural = if self.requests == 1 { "" } else { "s" };
         format!(
-            "The traffic lasts {span}, and its requests number {}. Every workload is asleep at first, and a pod takes {start} to start.",
+            "The traffic has {} request{plural} in {span}. Every workload is asleep at first, and a pod takes {start} to start.",
             grouped(self.requests)
         )
     }
@@ -103,9 +104,11 @@ impl Advice {
     }
 }
 
-/// The share of the pod-hours of never sleeping that the outcome does without.
-pub(super) fn saved(outcome: Outcome, never: Outcome) -> f64 {
-    if never.pod_hours > 0.0 { (1.0 - outcome.pod_hours / never.pod_hours).max(0.0) } else { 0.0 }
+/// The share of the pod-hours of never sleeping that the outcome does without. It is 100% only with no pod at all.
+pub(super) fn saved(outcome: Outcome, never: Outcome) -> String {
+    let share = if never.pod_hours > 0.0 { 1.0 - outcome.pod_hours / never.pod_hours } else { 0.0 };
+    let most = if outcome.pod_hours > 0.0 { 0.99 } else { 1.0 };
+    format!("{:.0}%", share.clamp(0.0, most) * 100.0)
 }
 
 pub(super) fn amount(value: f64) -> String {

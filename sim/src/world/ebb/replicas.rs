@@ -29,7 +29,7 @@ pub(crate) struct Relayed {
 }
 
 pub(in crate::world) enum Event {
-    Arrive { from: (u32, RequestId), to: usize, call: Call },
+    Arrive { from: (u32, RequestId), to: usize, call: Box<Call> },
     HangUp((u32, RequestId)),
 }
 
@@ -82,6 +82,7 @@ impl Replicas {
     pub(in crate::world) fn on_event(&mut self, cx: &mut Context<'_>, event: Event) {
         match event {
             Event::Arrive { from, to, call } => {
+                let call = *call;
                 let process = self.numbered(to);
                 let lease = match &call {
                     Call::Relayed(call) if let Call::Lease { id, operation, .. } = &**call => {
@@ -150,7 +151,7 @@ pub(super) fn relay(
     let from = (sender.life, id);
     match address.split('/').next().and_then(|replica| replica.parse().ok()) {
         Some(to) if cx.faults.can_speak(cx.model.now, sender.replica, to) => {
-            cx.after_about(ONE_WAY_MILLIS, Event::Arrive { from, to, call })
+            cx.after_about(ONE_WAY_MILLIS, Event::Arrive { from, to, call: call.into() })
         }
         _ => cx.after(Duration::from_secs(1), reply(from, None)),
     }
