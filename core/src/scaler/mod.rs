@@ -41,8 +41,15 @@ pub(crate) struct Scaler {
     was_found_idle: bool,
     /// Only a target with `ebb/idle: auto` or `ebb/mode: observe` has one, and only on the leader.
     forecast: Option<Box<Forecast>>,
-    /// It was woken for a use that is expected, and that has not come yet.
-    is_woken_ahead: bool,
+    unused_wake: Option<UnusedWake>,
+}
+
+/// Why the target has been woken, if no client has used it since.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum UnusedWake {
+    AheadOfUse,
+    /// By its group or its hours.
+    KeptAwake,
 }
 
 /// A write that the scaler asks for.
@@ -91,7 +98,7 @@ impl Scaler {
             is_use_presumed: false,
             was_found_idle: false,
             forecast: None,
-            is_woken_ahead: false,
+            unused_wake: None,
         }
     }
 
@@ -150,10 +157,10 @@ impl Scaler {
         ]
     }
 
-    /// The idle time that applies now. After a wake ahead of a use that does not come, it is the lower bound.
+    /// The idle time that applies now. Under `auto`, a wake that no use has followed gets only the lower bound.
     pub(crate) fn idle_time(&self, policy: Policy) -> Duration {
         match self.forecast() {
-            Some(forecast) if self.is_woken_ahead => forecast.shortest_idle(),
+            Some(forecast) if self.unused_wake.is_some() => forecast.shortest_idle(),
             Some(forecast) => forecast.idle(),
             None => policy.idle,
         }
@@ -164,7 +171,7 @@ impl Scaler {
     }
 
     pub(crate) fn is_woken_ahead(&self) -> bool {
-        self.is_woken_ahead
+        self.unused_wake == Some(UnusedWake::AheadOfUse)
     }
 
     /// The history to write to the target's object, if that is due.
@@ -401,10 +408,11 @@ impl Scaler {
     pub(crate) fn advance(&mut self, now: Time, target: &Target) {
         if target.is_kept_awake && !self.wants_pod(target.policy) {
             self.require_pod(now, target.replicas());
+            self.unused_wake = Some(UnusedWake::KeptAwake);
         }
         self.follow_forecast(now, target);
         self.make_transitions(now, target);
-        self.is_woken_ahead &= self.is_awake();
+        self.unused_wake = self.unused_wake.filter(|_| self.is_awake());
         self.was_found_idle = self.is_idle(now, target);
     }
 
@@ -415,7 +423,7 @@ impl Scaler {
         let expects_use = now < forecast.use_expected_until();
         if expects_use && !self.is_asked_to_sleep && !self.wants_pod(target.policy) {
             self.require_pod(now, target.replicas());
-            self.is_woken_ahead = true;
+            self.unused_wake = Some(UnusedWake::AheadOfUse);
         }
     }
 
@@ -454,7 +462,7 @@ impl Scaler {
     }
 
     fn tell_forecast_of_use(&mut self, now: Time) {
-        self.is_woken_ahead = false;
+        self.unused_wake = None;
         self.forecast.iter_mut().for_each(|forecast| forecast.on_use(now));
     }
 
