@@ -30,9 +30,10 @@ fn an_observed_workload_is_never_scaled_and_why_says_what_would_have_happened() 
     shell.run("why web", 0, "cold starts that clients would have met: 2");
     assert!(!audit.writes().iter().any(|write| write.contains("deployments")));
 
-    shell.run("manage service/web --idle 2s", 0, "");
+    shell.run("manage service/web --idle 2s", 1, "web is only observed");
+    shell.run("manage service/web --idle 2s --mode scale", 0, "");
     site.await_replicas("deployments", "web", 0);
-    shell.run("manage service/web --mode observe", 0, "");
+    shell.run("manage service/web --mode observe", 0, "Removed ebb/idle=\"2s\"");
     site.await_replicas("deployments", "web", 2);
 }
 

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use ebb_core::api::Labels;
 
 pub(super) const GROUP: &str = "ebb/group";
+pub(super) const MODE: &str = "ebb/mode";
 pub(super) const AUTO: &str = "auto";
 pub(super) const SCALING: &str = "Scaling on requests";
 
@@ -20,7 +21,7 @@ pub(super) struct PolicyFlags {
     idle_max: Option<String>,
     /// With observe, ebb never scales it, and `ebb why` says what would have happened [default: scale]
     #[arg(long, value_name = "MODE", value_parser = ["scale", "observe"])]
-    mode: Option<String>,
+    pub(super) mode: Option<String>,
     /// Requests that are not use, such as 'path=/healthz' or 'agent=Uptime*'; repeat it for several
     #[arg(long, value_name = "RULE")]
     ignore: Vec<String>,
@@ -50,6 +51,15 @@ pub(super) struct PolicyFlags {
     scale_down_delay: Option<String>,
 }
 
+/// Forgetting a flag must not put a workload to sleep that was only to be observed.
+pub(super) fn check_mode(name: &str, before: Option<&str>, is_given: bool) -> Result<()> {
+    ensure!(
+        is_given || !before.is_some_and(|it| it.trim().eq_ignore_ascii_case("observe")),
+        "nothing was changed, because {name} is only observed; give --mode observe to keep that, or --mode scale"
+    );
+    Ok(())
+}
+
 impl PolicyFlags {
     pub(super) fn scales_on_requests(&self) -> bool {
         self.concurrency.or(self.concurrency_limit).is_some()
@@ -65,7 +75,7 @@ impl PolicyFlags {
         let pairs = [
             ("ebb/idle-min", self.idle_min.clone()),
             ("ebb/idle-max", self.idle_max.clone()),
-            ("ebb/mode", self.mode.clone()),
+            (MODE, self.mode.clone()),
             ("ebb/ignore", joined(&self.ignore, "\n")),
             ("ebb/waiting-page", self.waiting_page.then(|| "true".to_owned())),
             ("ebb/awake", self.awake.clone()),

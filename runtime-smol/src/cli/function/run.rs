@@ -10,6 +10,7 @@ use super::place::Place;
 use super::{Format, differences};
 use crate::cli::lease;
 use crate::cli::output::print;
+use crate::cli::policy::{MODE, check_mode};
 
 #[derive(clap::Args)]
 #[command(
@@ -86,6 +87,8 @@ impl Arguments {
         let before = functions.get(name)?;
         let metadata = before.as_ref().map_or(&Value::Null, |before| &before["metadata"]);
         ensure!(metadata["deletionTimestamp"].is_null(), "function {name} is still being deleted");
+        let is_mode_given = manifest["metadata"]["annotations"][MODE].is_string();
+        check_mode(name, metadata["annotations"][MODE].as_str(), is_mode_given)?;
         // Forgetting a flag must not open a function to everyone.
         let token = &metadata["annotations"][TOKEN];
         if token.is_string()

@@ -46,9 +46,7 @@ fn of_auto(report: &Value) -> Vec<(&'static str, String)> {
         (true, []) if idle == min => {
             "since most gaps between its uses are too long to stay awake through"
         }
-        (true, []) => {
-            "which outlasts those gaps between its uses that are worth staying awake through"
-        }
+        (true, []) => "since the next use often comes within that time",
         (true, _) if idle == min => "since ebb can tell when it will next be used",
         (true, _) => "for the uses that ebb cannot foresee",
     };

@@ -18,7 +18,7 @@ use crate::cli::function::place::Place;
 use crate::cli::function::subject::{PROXIED, describe_service};
 use crate::cli::function::why::explain;
 use crate::cli::output::print;
-use crate::cli::policy::{AUTO, GROUP, PolicyFlags, SCALING};
+use crate::cli::policy::{AUTO, GROUP, MODE, PolicyFlags, SCALING, check_mode};
 use crate::words::text;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -115,6 +115,10 @@ impl Arguments {
         let services = Cluster::connect(&self.place.client.kubeconfig)?.api::<Service>(&namespace);
         let before =
             names.iter().map(|name| wait(services.get(name))).collect::<Result<Vec<_>>>()?;
+        for service in &before {
+            let mode = service.annotations().get(MODE).map(String::as_str);
+            check_mode(&service.name_any(), mode, self.policy.mode.is_some())?;
+        }
         if !self.no_wait {
             let listed = self.place.client.list(&format!("/v1/services?namespace={namespace}"));
             listed.context("nothing was changed")?;
@@ -122,11 +126,8 @@ impl Arguments {
         for service in &before {
             eprintln!("{}", self.announcement(service, &metadata));
             // The UID keeps the apply from creating a Service that has just been deleted.
-            apply(
-                &services,
-                &service.name_any(),
-                ObjectMeta { uid: service.uid(), ..metadata.clone() },
-            )?;
+            let metadata = ObjectMeta { uid: service.uid(), ..metadata.clone() };
+            report_removed(service, &apply(&services, &service.name_any(), metadata)?);
         }
         if self.no_wait {
             return Ok(());
@@ -241,6 +242,17 @@ pub(super) fn await_outcome(
                 bail!("ebb is not in the Service's path yet\n{}", explain(&report))
             }
             _ => return Ok(Ok(report)),
+        }
+    }
+}
+
+pub(super) fn report_removed(before: &Service, after: &Service) {
+    for (key, value) in settings_of(before) {
+        if !after.annotations().contains_key(&key) {
+            let name = before.name_any();
+            eprintln!(
+                "Removed {key}={value:?} from Service {name}, because its flag was left out."
+            );
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::cli::client::Client;
 use crate::cli::cluster::{Cluster, try_wait, wait};
 use crate::cli::function::place::function_resource;
 use crate::cli::output::print;
-use crate::cli::policy::GROUP;
+use crate::cli::policy::{GROUP, MODE, check_mode};
 use crate::words::text;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -57,6 +57,10 @@ impl Candidate {
 impl Environment<'_> {
     pub(super) fn manage(&self) -> Result<()> {
         let Inventory { services, workloads, functions, mut left_out } = self.take_inventory()?;
+        for function in &functions {
+            let mode = function.object.annotations().get(MODE).map(String::as_str);
+            check_mode(&function.name(), mode, self.for_functions.contains_key(MODE))?;
+        }
         let listed = format!("/v1/services?namespace={}", self.namespace);
         self.client.list(&listed).context("nothing was changed")?;
         eprintln!(
