@@ -81,6 +81,21 @@ fn the_figures_are_those_that_can_be_worked_out_by_hand() {
 }
 
 #[test]
+fn the_names_of_one_workload_are_counted_together_or_else_pointed_out() {
+    let folder = folder();
+    let names = ["cron", "cron.default", "cron.default.svc.cluster.local"].iter().cycle();
+    let rows = names.zip(0..30).map(|(name, turn)| format!("{},{name}\n", turn * 300));
+    let table = format!("time,name\n0,cron.other.svc\n{}", String::from_iter(rows));
+    std::fs::write(folder.path().join("t.csv"), table).unwrap();
+    let advice = json(&folder, "advise t.csv --idle 10m -f cron.yaml");
+    let cron = workload(&advice, "cron");
+    assert_eq!([&cron["requests"], &cron["settings"]["10m"]["coldStarts"]], [30, 1]);
+    assert!(advice["notes"].to_string().contains("first part of their names: cron.other.svc"));
+    let notes = json(&folder, "advise t.csv --idle 10m")["notes"].to_string();
+    assert!(notes.contains("counted apart") && notes.contains("cron.default and cron"), "{notes}");
+}
+
+#[test]
 fn the_table_is_printed_and_the_page_stands_alone() {
     let folder = folder();
     let output = ebb_sim(&folder, "advise t.csv --idle 10m,auto -f cron.yaml");
@@ -99,7 +114,7 @@ fn run_plays_traffic_with_every_check_and_agrees_with_advise() {
     let (run, advice) =
         (json(&folder, "run t.csv --idle-timeout 10m"), json(&folder, "advise t.csv --idle 10m"));
     assert_eq!(
-        (&workload(&run, "cron-default-svc")["coldStarts"], &run["broken"]),
+        (&workload(&run, "cron-default-svc")["wakes"], &run["broken"]),
         (&21.into(), &Value::Null)
     );
     assert_eq!(run["total"]["requests"], advice["requests"]);

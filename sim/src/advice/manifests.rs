@@ -1,6 +1,6 @@
 //! Finds the replicas, CPU and memory of the traffic's workloads in their manifests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -8,11 +8,9 @@ use ebb_core::api::PodRequests;
 use serde_json::{Value, json};
 
 use crate::scenario::read_objects;
-use crate::traffic::Workload;
+use crate::traffic::{Workload, listed};
 
-const NAMED_MAX: usize = 5;
-
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) struct Size {
     pub(super) replicas: u32,
     /// These two are for one pod.
@@ -20,9 +18,9 @@ pub(super) struct Size {
     pub(super) memory_bytes: Option<u64>,
 }
 
-/// Each name by which traffic can know a workload, with the sizes of the workloads that have it.
 pub(super) struct Manifests {
-    by_name: BTreeMap<String, Vec<Size>>,
+    /// Each name by which traffic can know a workload, with the indexes of the workloads that have it.
+    by_name: BTreeMap<String, BTreeSet<usize>>,
     all: Vec<Size>,
 }
 
@@ -39,8 +37,11 @@ impl Manifests {
             let of_services =
                 services.flat_map(|it| names_of(it).into_iter().chain(hosts_of(it, &objects)));
             for name in of_services.chain(names_of(workload)) {
-                let sizes = manifests.by_name.entry(name.to_lowercase()).or_default();
-                sizes.extend((!sizes.contains(&size)).then_some(size));
+                manifests
+                    .by_name
+                    .entry(name.to_lowercase())
+                    .or_default()
+                    .insert(manifests.all.len());
             }
             manifests.all.push(size);
         }
@@ -53,36 +54,36 @@ impl Manifests {
 
     /// A workload with no manifest counts as one pod.
     pub(super) fn sizes(&self, workloads: &[Workload], notes: &mut Vec<String>) -> Vec<Size> {
-        let mut unmatched = Vec::new();
-        let mut size = |workload: &Workload| match (self.find(&workload.name), &self.all[..]) {
-            (Some(size), _) => size,
-            (None, &[only]) if workloads.len() == 1 => only,
-            _ => {
-                unmatched.push(workload.name.clone());
-                Size { replicas: 1, cpu_millis: None, memory_bytes: workload.memory_bytes }
+        let (mut guessed, mut unmatched) = (Vec::new(), Vec::new());
+        let mut size = |Workload { name, memory_bytes, .. }: &Workload| {
+            if let Some(index) = self.find(name) {
+                self.all[index]
+            } else if workloads.len() == 1 && self.all.len() == 1 {
+                self.all[0]
+            } else if let Some(index) = name.split_once('.').and_then(|(first, _)| self.find(first))
+            {
+                guessed.push(name.clone());
+                self.all[index]
+            } else {
+                unmatched.push(name.clone());
+                Size { replicas: 1, cpu_millis: None, memory_bytes: *memory_bytes }
             }
         };
         let sizes = workloads.iter().map(&mut size).collect();
-        if !self.all.is_empty() && !unmatched.is_empty() {
-            let more = unmatched.len().saturating_sub(NAMED_MAX);
-            unmatched.truncate(NAMED_MAX);
-            unmatched.extend((more > 0).then(|| format!("{more} more")));
-            notes.push(format!(
-                "no single manifest matches these, so each counts as one pod of unknown size: {}",
-                unmatched.join(", ")
-            ));
-        }
+        notes.extend(listed(
+            "these match a manifest only by the first part of their names",
+            guessed,
+        ));
+        let note = "no single manifest matches these, so each counts as one pod of unknown size";
+        notes.extend(listed(note, unmatched).filter(|_| !self.all.is_empty()));
         sizes
     }
 
-    /// A host is tried whole, and then with ever fewer of its labels. Istio's clusters end with a host.
-    fn find(&self, name: &str) -> Option<Size> {
-        let host = name.rsplit('|').next().unwrap_or(name);
-        let mut candidates = std::iter::successors(Some(host), |it| Some(it.rsplit_once('.')?.0));
-        match candidates.find_map(|it| self.by_name.get(it))?[..] {
-            [only] => Some(only),
-            _ => None,
-        }
+    /// The index of the one workload that has this name. A cluster's domain can be any.
+    pub(super) fn find(&self, name: &str) -> Option<usize> {
+        let in_cluster = || name.strip_suffix(".svc").or(name.split_once(".svc.").map(|it| it.0));
+        let found = self.by_name.get(name).or_else(|| self.by_name.get(in_cluster()?))?;
+        found.first().copied().filter(|_| found.len() == 1)
     }
 }
 

@@ -9,6 +9,7 @@ pub(crate) mod page;
 pub(crate) mod table;
 
 use std::cmp::Reverse;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
@@ -18,7 +19,7 @@ use options::Setting;
 use serde::{Serialize, Serializer};
 
 use crate::report::Account;
-use crate::traffic::{SHARDS, Traffic};
+use crate::traffic::{self, SHARDS, Traffic};
 use crate::traffic_run;
 
 const BYTES_PER_GIB: f64 = (1 << 30) as f64;
@@ -81,10 +82,16 @@ struct Outcome {
     cost: Option<f64>,
 }
 
-pub(crate) fn advise(traffic: &Traffic, options: &Options) -> Result<Advice> {
+pub(crate) fn advise(
+    paths: &[PathBuf],
+    reading: &traffic::Options,
+    options: &Options,
+) -> Result<Advice> {
     let settings = options.settings()?;
+    let manifests = Manifests::read(&options.manifests)?;
+    let traffic = &Traffic::read(paths, reading, &|name| manifests.find(name))?;
     let mut notes = traffic.notes.clone();
-    let sizes = Manifests::read(&options.manifests)?.sizes(&traffic.workloads, &mut notes);
+    let sizes = manifests.sizes(&traffic.workloads, &mut notes);
     options.check_prices(&sizes, &mut notes)?;
     let simulated = simulate(traffic, &settings, options)?;
     let requests = traffic.workloads.iter().map(|it| it.requests).sum();

@@ -73,7 +73,7 @@ impl Advice {
     }
 
     pub(super) fn total_rows(&self) -> impl Iterator<Item = (&str, Outcome)> {
-        let mixed = (self.workloads.len() > 1).then_some(("each its own", self.as_recommended));
+        let mixed = (self.workloads.len() > 1).then_some(("as recommended", self.as_recommended));
         self.totals.0.iter().map(|(setting, outcome)| (setting.as_str(), *outcome)).chain(mixed)
     }
 

@@ -10,8 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Parser;
 
-use crate::traffic::{self, Traffic};
-use crate::{Failure, Scenario, advice};
+use crate::{Failure, Scenario, advice, traffic};
 
 const PAGE_DEFAULT: &str = "advice.html";
 
@@ -96,7 +95,7 @@ fn advise(
     page: Option<&Path>,
     output: Output,
 ) -> Result<bool> {
-    let advice = advice::advise(&Traffic::read(paths, options.0)?, options.1)?;
+    let advice = advice::advise(paths, options.0, options.1)?;
     print_notes(&advice.notes);
     match output {
         Output::Json => print(&(serde_json::to_string_pretty(&advice)? + "\n")),

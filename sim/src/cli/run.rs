@@ -79,7 +79,7 @@ fn play(
     if paths.len() > 1 || traffic::is_traffic(&paths[0]) {
         let scenario = paths.iter().find(|path| path.is_file() && !traffic::is_traffic(path));
         ensure!(scenario.is_none(), "give either one scenario, or files of traffic");
-        let traffic = Traffic::read(paths, reading)?;
+        let traffic = Traffic::read(paths, reading, &|_| None)?;
         print_notes(&traffic.notes);
         let setup = Setup {
             pod_start: pod_start.unwrap_or(WorldSettings::default().pod_start).0,

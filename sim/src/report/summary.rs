@@ -170,7 +170,7 @@ impl Tally {
         json!({
             "requests": self.requests,
             "failed": self.failed,
-            "coldStarts": self.cold_starts,
+            "wakes": self.cold_starts,
             "waited": self.waited(),
             "medianWaitSeconds": median,
             "longestWaitSeconds": longest,

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::spool::{Record, Spool};
-use super::{Options, Traffic, Workload};
+use super::{Identify, Options, Traffic, Workload, listed};
 
 const WORKLOADS_MAX: usize = 100_000;
 const NAME_BYTES_MAX: usize = 320;
@@ -20,9 +20,12 @@ const NAMED_LINES_MAX: u64 = 10;
 
 pub(super) struct Collector<'a> {
     pub(super) options: &'a Options,
+    identify: Identify<'a>,
     spool: Spool,
     workloads: Vec<Workload>,
+    /// By each name. Several can lead to one workload.
     indexes: BTreeMap<String, u32>,
+    by_identity: BTreeMap<usize, u32>,
     profiles: BTreeMap<String, Profile>,
     /// In Unix milliseconds.
     covered: Option<RangeInclusive<i64>>,
@@ -50,12 +53,14 @@ pub(super) fn unreadable(cause: impl Into<String>) -> anyhow::Error {
 }
 
 impl<'a> Collector<'a> {
-    pub(super) fn new(options: &'a Options) -> Result<Self> {
+    pub(super) fn new(options: &'a Options, identify: Identify<'a>) -> Result<Self> {
         Ok(Self {
             options,
+            identify,
             spool: Spool::new().context("cannot make a temporary file; TMPDIR says where")?,
             workloads: Vec::new(),
             indexes: BTreeMap::new(),
+            by_identity: BTreeMap::new(),
             profiles: BTreeMap::new(),
             covered: None,
             requests: 0,
@@ -76,13 +81,18 @@ impl<'a> Collector<'a> {
         if name.is_empty() || name.len() > NAME_BYTES_MAX || name.contains(char::is_control) {
             bail!(unreadable("its workload's name is empty, too long, or has a control character"));
         }
-        let next = self.workloads.len();
-        let index = *self.indexes.entry(name.clone()).or_insert(next as u32);
-        if index as usize == next {
-            ensure!(
-                next < WORKLOADS_MAX,
-                "there are over {WORKLOADS_MAX} workloads; --workload makes them one"
-            );
+        if let Some(&index) = self.indexes.get(&name) {
+            return Ok(index);
+        }
+        ensure!(
+            self.indexes.len() < WORKLOADS_MAX,
+            "there are over {WORKLOADS_MAX} workloads; --workload makes them one"
+        );
+        let next = self.workloads.len() as u32;
+        let identity = (self.identify)(&name);
+        let index = identity.map_or(next, |it| *self.by_identity.entry(it).or_insert(next));
+        self.indexes.insert(name.clone(), index);
+        if index == next {
             let usual_duration = Duration::ZERO;
             self.workloads.push(Workload { name, requests: 0, usual_duration, memory_bytes: None });
         }
@@ -113,8 +123,10 @@ impl<'a> Collector<'a> {
     pub(super) fn cover(&mut self, times: RangeInclusive<i64>) -> Result<()> {
         let before = self.covered.as_ref().unwrap_or(&times);
         let (first, last) = (*before.start().min(times.start()), *before.end().max(times.end()));
+        // Either of the two lines could be the wrong one, so neither can be skipped.
         if u128::from(last.abs_diff(first)) > SPAN_MAX.as_millis() {
-            bail!(unreadable("its time is over a year from that of another request"));
+            let other = Timestamp::from_millisecond(*before.start())?;
+            bail!("its time is over a year from that of another request, at {other}");
         }
         self.covered = Some(first..=last);
         Ok(())
@@ -136,7 +148,29 @@ impl<'a> Collector<'a> {
         Ok(())
     }
 
+    /// Says where one workload has, or seems to have, several names. Apart, each would look more idle than it is.
+    fn note_aliases(&mut self) {
+        let (mut merged, mut alike) = (Vec::new(), Vec::new());
+        for (name, &index) in &self.indexes {
+            let own = &self.workloads[index as usize].name;
+            let shorter = name.match_indices('.').map(|(at, _)| &name[..at]);
+            let mut others = shorter.chain(name.strip_prefix("www."));
+            if name != own {
+                merged.push(format!("{name} as {own}"));
+            } else if let Some(other) =
+                others.find(|it| self.indexes.get(*it).is_some_and(|&other| other != index))
+            {
+                alike.push(format!("{name} and {other}"));
+            }
+        }
+        self.notes
+            .extend(listed("these names lead to one manifest, and are counted together", merged));
+        let doubt = "these are counted apart; if they are one workload, give `advise` its manifests, or use --workload";
+        self.notes.extend(listed(doubt, alike));
+    }
+
     pub(super) fn finish(mut self) -> Result<Traffic> {
+        self.note_aliases();
         if let Some(more @ 1..) = self.unreadable.checked_sub(NAMED_LINES_MAX) {
             self.notes.push(format!("{more} more lines cannot be read, and are left out"));
         }

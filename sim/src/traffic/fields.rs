@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use ebb_core::Client;
 
-use super::collector::{Collector, unreadable};
-use super::time::{DateOrder, Times, quote};
+use super::collector::unreadable;
+use super::time::quote;
 
 const COUNT_MAX: u32 = 1_000_000;
 
@@ -15,8 +15,10 @@ const COUNT_MAX: u32 = 1_000_000;
 pub(super) enum Field {
     /// When the request began. With a [`Field::Date`], this can be a time of day.
     Start,
-    /// When it ended, which is the time that nginx logs.
+    /// When it ended. With a [`Field::Start`], this gives its duration.
     End,
+    /// nginx logs a request when it ends, and may round that time.
+    Logged,
     Date,
     Workload,
     /// It names the workload if nothing else does.
@@ -37,11 +39,12 @@ pub(super) enum Field {
 }
 
 /// The names are in lower case, with only their letters and digits. Of two for one field, the earlier wins.
-const NAMES: [(Field, &[&str]); 15] = [
+const NAMES: [(Field, &[&str]); 16] = [
     (
         Field::Start,
         &[
             "starttime",
+            "startutc",
             "start",
             "timestamp",
             "time",
@@ -54,7 +57,8 @@ const NAMES: [(Field, &[&str]); 15] = [
             "unixtime",
         ],
     ),
-    (Field::End, &["msec", "timeiso8601", "timelocal", "endtime", "end"]),
+    (Field::End, &["endtime", "end"]),
+    (Field::Logged, &["msec", "timeiso8601", "timelocal"]),
     (Field::Date, &["date", "day"]),
     (
         Field::Workload,
@@ -72,7 +76,10 @@ const NAMES: [(Field, &[&str]); 15] = [
             "name",
         ],
     ),
-    (Field::Host, &["host", "vhost", "httphost", "authority", "servername", "upstreamcluster"]),
+    (
+        Field::Host,
+        &["host", "vhost", "httphost", "requesthost", "authority", "servername", "upstreamcluster"],
+    ),
     (Field::Namespace, &["namespace"]),
     (Field::Seconds, &["requesttime", "seconds", "durations", "durationsec", "durationseconds"]),
     (
@@ -83,7 +90,7 @@ const NAMES: [(Field, &[&str]); 15] = [
     (Field::Count, &["count", "requests", "calls", "invocations"]),
     (Field::RequestLine, &["request"]),
     (Field::Method, &["method", "requestmethod"]),
-    (Field::Path, &["path", "uri", "requesturi", "xenvoyoriginpath"]),
+    (Field::Path, &["path", "uri", "requesturi", "requestpath", "xenvoyoriginpath"]),
     (Field::Agent, &["useragent", "httpuseragent", "agent"]),
     (Field::Address, &["remoteaddr", "client", "clientip", "downstreamremoteaddress"]),
 ];
@@ -99,7 +106,7 @@ impl Field {
     }
 
     pub(super) fn is_time(self) -> bool {
-        matches!(self, Self::Start | Self::End | Self::Date)
+        matches!(self, Self::Start | Self::End | Self::Logged | Self::Date)
     }
 }
 
@@ -124,7 +131,7 @@ impl<'a> Fields<'a> {
         self.0[field as usize].map(|(_, text)| text)
     }
 
-    fn duration(&self) -> Result<Option<Duration>> {
+    pub(super) fn duration(&self) -> Result<Option<Duration>> {
         let units = [(Field::Seconds, 1.0), (Field::Millis, 1e-3), (Field::Duration, 1e-3)];
         let Some((text, unit)) = units.iter().find_map(|&(it, unit)| Some((self.get(it)?, unit)))
         else {
@@ -137,14 +144,14 @@ impl<'a> Fields<'a> {
         duration.map(Some).ok_or_else(|| unreadable(format!("{} is not a duration", quote(text))))
     }
 
-    fn count(&self) -> Result<u32> {
+    pub(super) fn count(&self) -> Result<u32> {
         let Some(text) = self.get(Field::Count) else { return Ok(1) };
         let mistake =
             || unreadable(format!("{} is not a count from 0 to {COUNT_MAX}", quote(text)));
         text.parse().ok().filter(|&count| count <= COUNT_MAX).ok_or_else(mistake)
     }
 
-    fn client(&self) -> Option<Client> {
+    pub(super) fn client(&self) -> Option<Client> {
         let mut words = self.get(Field::RequestLine).unwrap_or_default().split(' ');
         let [method, path] = [Field::Method, Field::Path].map(|field| {
             let word = words.next();
@@ -161,45 +168,6 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// Turns the fields of one file's lines into requests.
-pub(super) struct Requests {
-    /// The workload of the lines that name none.
-    workload: String,
-    times: Times,
-}
-
-impl Requests {
-    pub(super) fn new(workload: String, dates: Option<DateOrder>) -> Self {
-        Self { workload, times: Times::new(dates) }
-    }
-
-    pub(super) fn add(&mut self, fields: &Fields<'_>, collector: &mut Collector<'_>) -> Result<()> {
-        let lasting = fields.duration()?;
-        let lasting_millis = lasting.unwrap_or_default().as_millis().min(u32::MAX.into()) as i64;
-        let began = match [Field::Date, Field::Start, Field::End].map(|it| fields.get(it)) {
-            [Some(date), Some(clock), _] if Times::is_time_of_day(clock) => {
-                self.times.read(&format!("{date} {clock}"))?
-            }
-            [_, Some(start), _] | [Some(start), None, None] => self.times.read(start)?,
-            [_, None, Some(end)] => self.times.read(end)? - lasting_millis,
-            [None, None, None] => bail!(unreadable("it has no time")),
-        };
-        let count = fields.count()?;
-        collector.cover(began..=began)?;
-        if fields.client().is_some_and(|client| collector.options.ignore.ignores(&client)) {
-            collector.ignored += u64::from(count);
-            return Ok(());
-        }
-        let host = fields.get(Field::Host).map(without_port);
-        let name = fields.get(Field::Workload).or(host).unwrap_or(&self.workload);
-        let workload = match fields.get(Field::Namespace) {
-            Some(namespace) => collector.workload(&format!("{namespace}/{name}"))?,
-            None => collector.workload(name)?,
-        };
-        (0..count).try_for_each(|_| collector.add(workload, began, lasting))
-    }
-}
-
 /// A comma is a decimal mark, unless it could also set off thousands.
 pub(super) fn number(text: &str) -> Result<Option<f64>> {
     let Some((whole, fraction)) = text.split_once(',') else { return Ok(text.parse().ok()) };
@@ -213,7 +181,7 @@ pub(super) fn number(text: &str) -> Result<Option<f64>> {
     Ok(number)
 }
 
-fn without_port(host: &str) -> &str {
+pub(super) fn without_port(host: &str) -> &str {
     match host.rsplit_once(':') {
         Some((name, port))
             if port.parse::<u16>().is_ok() && (!name.contains(':') || name.ends_with(']')) =>

@@ -10,6 +10,7 @@ mod fields;
 mod file;
 mod lines;
 mod recording;
+mod requests;
 mod spool;
 mod table;
 #[cfg(test)]
@@ -28,6 +29,11 @@ pub(crate) use spool::SHARDS;
 use spool::Spool;
 pub(crate) use time::DateOrder;
 
+use crate::scenario::Span;
+
+/// Gives the same number to all names of one workload, if it knows them.
+pub(crate) type Identify<'a> = &'a dyn Fn(&str) -> Option<usize>;
+
 /// How files of traffic are read.
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = "Reading traffic")]
@@ -42,6 +48,9 @@ pub(crate) struct Options {
     /// What a date such as 03/04/2026 means
     #[arg(long, value_name = "ORDER")]
     dates: Option<DateOrder>,
+    /// The time that a row with a count stands for. Its requests fall at random within that
+    #[arg(long, value_name = "DURATION")]
+    interval: Option<Span>,
     /// Name the lines that cannot be read and go on, where the first would stop it
     #[arg(long)]
     skip_unreadable: bool,
@@ -77,8 +86,12 @@ pub(crate) struct Request {
 
 impl Traffic {
     /// A folder stands for the files in it, apart from its README and the like.
-    pub(crate) fn read(paths: &[PathBuf], options: &Options) -> Result<Self> {
-        let mut collector = Collector::new(options)?;
+    pub(crate) fn read(
+        paths: &[PathBuf],
+        options: &Options,
+        identify: Identify<'_>,
+    ) -> Result<Self> {
+        let mut collector = Collector::new(options, identify)?;
         for path in paths {
             let files = if path.is_dir() { files_in(path)? } else { vec![path.clone()] };
             files.iter().try_for_each(|it| file::read(it, &mut collector))?;
@@ -126,4 +139,13 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     ensure!(!files.is_empty(), "{} has no file of traffic", folder.display());
     files.sort();
     Ok(files)
+}
+
+/// A note that ends with the first few of these items, if there are any.
+pub(crate) fn listed(note: &str, mut items: Vec<String>) -> Option<String> {
+    const NAMED_MAX: usize = 5;
+    let more = items.len().saturating_sub(NAMED_MAX);
+    items.truncate(NAMED_MAX);
+    items.extend((more > 0).then(|| format!("{more} more")));
+    (!items.is_empty()).then(|| format!("{note}: {}", items.join(", ")))
 }

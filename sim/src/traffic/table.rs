@@ -23,20 +23,22 @@ pub(super) struct Splitter(Box<csv_core::Reader>);
 
 impl Table {
     /// The line must be a header with a column of times, or a row with a time and at most a name.
-    pub(super) fn beginning_with(line: &str) -> Result<Option<Self>> {
+    pub(super) fn beginning_with(line: &str, is_one_workload: bool) -> Result<Option<Self>> {
         let (splitter, cells) = Splitter::for_line(line);
         let columns = Vec::from_iter(cells.iter().map(|cell| Field::named(cell)));
         let has_a_time = cells.iter().any(|cell| Times::is_meant_as_time(cell));
         // A title can read `Date, 2026-03-01`.
         let has_a_value = cells.iter().any(|cell| cell.starts_with(|it: char| it.is_ascii_digit()));
         if columns.iter().flatten().any(|(field, _)| field.is_time()) && !has_a_value {
-            let has_names =
-                columns.iter().flatten().any(|it| matches!(it.0, Field::Workload | Field::Host));
+            // Beside a request's own columns, an unknown one is more likely its status than a name.
+            let of_a_request = [Field::Workload, Field::Host, Field::RequestLine, Field::Path];
+            let is_clear =
+                is_one_workload || columns.iter().flatten().any(|it| of_a_request.contains(&it.0));
             let mut unknown =
                 cells.iter().zip(&columns).filter(|(cell, it)| it.is_none() && !cell.is_empty());
-            if let Some((cell, _)) = unknown.next().filter(|_| !has_names) {
+            if let Some((cell, _)) = unknown.next().filter(|_| !is_clear) {
                 bail!(
-                    "no column names the workload; if {} does, call it `name`, and otherwise remove it",
+                    "no column names the workload; if {} does, call it `name`, and otherwise give --workload",
                     quote(cell)
                 );
             }
@@ -61,6 +63,23 @@ impl Table {
             )),
         };
         Ok(Some(Self { splitter, columns: cells.iter().map(field).collect(), header: Vec::new() }))
+    }
+
+    pub(super) fn has_header(&self) -> bool {
+        !self.header.is_empty()
+    }
+
+    /// Appends the lines over which a quoted cell goes on.
+    pub(super) fn complete_row(&mut self, lines: &mut Lines, row: &mut String) -> Result<()> {
+        for _ in 0..LINES_PER_ROW_MAX {
+            if !self.splitter.ends_within_quotes(row) {
+                return Ok(());
+            }
+            if !lines.append_to(row)? {
+                break;
+            }
+        }
+        bail!("a quotation mark is not closed")
     }
 
     /// The header is passed over wherever it stands, so that files can be joined end to end.
@@ -96,19 +115,6 @@ impl Table {
     }
 }
 
-/// Appends the lines over which a quoted cell goes on.
-pub(super) fn complete_row(lines: &mut Lines, row: &mut String) -> Result<()> {
-    for _ in 0..LINES_PER_ROW_MAX {
-        if row.matches('"').count().is_multiple_of(2) {
-            return Ok(());
-        }
-        if !lines.append_to(row)? {
-            break;
-        }
-    }
-    bail!("a quotation mark is not closed")
-}
-
 impl Splitter {
     /// Takes the separator that gives the line the most cells, and returns those too.
     pub(super) fn for_line(line: &str) -> (Self, Vec<String>) {
@@ -121,6 +127,12 @@ impl Splitter {
             if other.1.len() > best.1.len() { other } else { best }
         };
         SEPARATORS[1..].iter().copied().map(with).fold(with(SEPARATORS[0]), better)
+    }
+
+    /// A quotation mark in the middle of a cell opens nothing. Only within quotes is a line break part of a cell.
+    fn ends_within_quotes(&mut self, row: &str) -> bool {
+        row.contains('"')
+            && self.split(&format!("{}\n$", row.trim_end())).last().is_some_and(|it| it != "$")
     }
 
     pub(super) fn split(&mut self, row: &str) -> Vec<String> {

@@ -2,6 +2,7 @@ use std::io::Write;
 
 use clap::Parser;
 use flate2::write::GzEncoder;
+use itertools::Itertools;
 
 use super::*;
 
@@ -18,7 +19,11 @@ struct Flags {
 fn read_files(files: &[(&str, &[u8])], flags: &[&str]) -> Result<Traffic> {
     let folder = tempfile::tempdir()?;
     files.iter().try_for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes))?;
-    Traffic::read(&[folder.path().into()], &Flags::parse_from([&[""], flags].concat()).options)
+    Traffic::read(
+        &[folder.path().into()],
+        &Flags::parse_from([&[""], flags].concat()).options,
+        &|_| None,
+    )
 }
 
 fn described(traffic: &Traffic) -> String {
@@ -53,6 +58,7 @@ fn a_table_means_the_same_however_it_was_saved() {
         &CLEAN.replace(',', "\t").to_uppercase(),
         &format!("\u{feff}Requests in March\nExported:,2026-03-22 08:00\n,\n\n{CLEAN},\n\n"),
         &format!("{}{}", &CLEAN[..35], CLEAN.replace(&CLEAN[10..35], "")),
+        "time,name,path\n1774087200,web,/a\"b\n1774087230,api,/c\"d",
         "api,2026-03-21 10:00:30\nweb,2026-03-21 10:00:00",
         "Date;Time;Service;Note\n21.03.2026;10:00;web;\"two\nlines\"\n21.03.2026;10:00:30; api ;",
         "time,count,name\n1774087200,1,web\n1774087210,0,web\n1774087230000,1,\"api\"",
@@ -103,6 +109,10 @@ fn what_is_ambiguous_or_unreadable_is_named_with_its_line() {
         ("{\"time\":0}\n{\"time\":", ":2: it is not a whole JSON object"),
         ("time,name\r\n0,web\r\r1,", ":4: it names no workload"),
         ("HashFunction,1.0,n/a,3\nf,1,1,1", ":1: column 3 is named \"n/a\", which is not a minute"),
+        ("time,name,count\n0,web,60", ":2: this row stands for 60 requests; say with --interval"),
+        ("start,end\n10,5", ":2: it ends before it starts"),
+        ("time,name\n0,\"web\n1,a\npi\"", ":2-4: its workload's name"),
+        ("2026-03-21 10:00 CET,web", ":1: \"2026-03-21 10:00 CET\" does not end like"),
         ("dear diary", ":1: this is not the beginning of an access log"),
         ("time,name\n", "there is no request to simulate"),
     ] {
@@ -130,6 +140,16 @@ fn each_servers_log_gives_its_time_its_workload_and_its_duration() {
             &format!("{combined} 78 1.500 [default-web-80] [] 10.1.0.2:80 5 1.4 200 id"),
             "10:00:00.5 default-web-80 1.5s",
         ),
+        (&format!("2026/03/21 09:00:00 [notice] 1#1: start\n{combined}"), "10:00:02 shop 0ns"),
+        (&format!("{{\"ts\":1774087100,\"msg\":\"start\"}}\n{combined}"), "10:00:02 shop 0ns"),
+        (&format!("2026-03-21T10:00:02.1Z stdout F {combined}"), "10:00:02 shop 0ns"),
+        (&serde_json::json!({"log": envoy, "time": 0}).to_string(), "10:00:00.5 web.example 1.5s"),
+        (&istio.replace("Web.example:443", "-"), "10:00:00.5 web 1.5s"),
+        (
+            r#"{"StartUTC":"2026-03-21T10:00:00Z","RequestHost":"web","Duration":3000000}"#,
+            "10:00:00 web 3ms",
+        ),
+        ("date,start,end,path,status\n2026-03-21,23:59,00:01,/,200", "23:59:00 shop 120s"),
         (envoy, "10:00:00.5 web.example 1.5s"),
         (&istio, "10:00:00.5 web.example 1.5s"),
         (
@@ -171,9 +191,18 @@ fn probes_and_unreadable_lines_are_left_out_only_as_asked_and_are_noted() {
     );
     let notes = read("").notes;
     assert!(
-        notes[0].contains("a.log:3 is left out") && notes[1].ends_with("left out: 1"),
+        notes[0].contains("a.log:3 is left out")
+            && notes[1].ends_with("count for `a`")
+            && notes[2].ends_with("left out: 1"),
         "{notes:?}"
     );
+}
+
+#[test]
+fn the_requests_of_a_row_with_a_count_are_spread_over_its_interval() {
+    let traffic = read_files(&[("a.csv", b"time,count\n0,3600")], &["--interval", "1h"]).unwrap();
+    let minutes = traffic.requests(0..SHARDS).map(|it| it.unwrap().at.as_secs() / 60);
+    assert_eq!((minutes.dedup().count(), traffic.span.as_secs()), (60, 3600));
 }
 
 #[test]
