@@ -1,6 +1,6 @@
 //! The `ebb-sim` command.
 
-/// A simulation makes and drops small objects all the time, and runs a third faster with this.
+/// A simulation makes and drops small objects all the time, which this does faster than the system's allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
