@@ -81,12 +81,12 @@ impl Deletions {
             cx.env.report(Notice::Released { object: describe(&cx.kube, &id) });
         }
         let Some(Held { attempts, .. }) = objects.get_mut(&id) else { return };
-        attempts.failures += 1;
+        attempts.count += 1;
         // After a success the watch is about to show the object gone.
         let pause = if error.is_none() {
             RETRY.longest
         } else {
-            RETRY.pause(attempts.failures, &mut cx.env.random)
+            RETRY.pause(attempts.count, &mut cx.env.random)
         };
         (attempts.not_before, attempts.error) = (cx.env.now + pause, error);
         self.reconsider(&id, self.wanted.contains(&id));

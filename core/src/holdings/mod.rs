@@ -43,7 +43,17 @@ struct Holder {
     objects: BTreeSet<Id>,
     /// How many of those ebb may delete.
     deletable: usize,
-    is_reported_unknown: bool,
+    /// The lease's state when it was last checked.
+    state: LeaseState,
+    /// The objects that have changed since then.
+    changed: BTreeSet<Id>,
+}
+
+impl Holder {
+    /// A change of one object must not cost a walk over all the others.
+    fn objects_to_check(&self, state: LeaseState) -> &BTreeSet<Id> {
+        if state == self.state { &self.changed } else { &self.objects }
+    }
 }
 
 impl Holdings {
@@ -88,10 +98,12 @@ impl Holdings {
 
     /// Tells the lease's new objects from its latecomers. `is_released` says that by its record it holds nothing.
     pub(crate) fn judge(&mut self, lease: &str, state: LeaseState, is_released: bool) {
-        let open = self.named_by(lease).filter(|(_, held)| held.standing != Standing::Held);
-        for (id, standing) in Vec::from_iter(open.map(|(id, held)| (id.clone(), held.standing))) {
-            let grace = match (state, standing) {
-                (LeaseState::Unsure, _) | (LeaseState::Ended, Standing::Latecomer) => continue,
+        let Some(holder) = self.leases.get(lease) else { return };
+        for id in holder.objects_to_check(state).clone() {
+            let grace = match (state, self.objects[&id].standing) {
+                (_, Standing::Held)
+                | (LeaseState::Unsure, _)
+                | (LeaseState::Ended, Standing::Latecomer) => continue,
                 (LeaseState::Ended, Standing::Unjudged { seen_at, is_from_a_watch }) => {
                     (is_from_a_watch || is_released).then(|| seen_at + LATECOMER_GRACE)
                 }
@@ -107,12 +119,12 @@ impl Holdings {
 
     pub(crate) fn set_lease_state(&mut self, cx: &mut Context, lease: &Name, state: LeaseState) {
         let Some(holder) = self.leases.get_mut(lease) else { return };
-        for id in &holder.objects {
+        for id in holder.objects_to_check(state) {
             self.deletions
                 .reconsider(id, state == LeaseState::Ended && self.objects[id].is_deletable());
         }
-        let is_unknown = state == LeaseState::Unknown;
-        if !std::mem::replace(&mut holder.is_reported_unknown, is_unknown) && is_unknown {
+        holder.changed.clear();
+        if std::mem::replace(&mut holder.state, state) != state && state == LeaseState::Unknown {
             let object = holder.objects.first().map(|id| object::describe(&cx.kube, id));
             cx.env.report(Notice::UnknownHolder {
                 object: object.unwrap_or_default(),
@@ -198,6 +210,7 @@ impl Holdings {
         holder.deletable -= usize::from(held.is_deletable());
         held.standing = standing;
         holder.deletable += usize::from(held.is_deletable());
+        holder.changed.insert(id.clone());
         Some(held.lease.clone())
     }
 
@@ -208,6 +221,7 @@ impl Holdings {
         if let Some(after) = &after {
             let holder = self.leases.entry(after.lease.clone()).or_default();
             holder.objects.insert(id.clone());
+            holder.changed.insert(id.clone());
             holder.deletable += usize::from(after.is_deletable());
             self.to_check.insert(after.lease.clone());
         }
@@ -226,6 +240,7 @@ impl Holdings {
         holder.deletable -= usize::from(before.is_deletable());
         if after.is_none_or(|after| after.lease != before.lease) {
             holder.objects.remove(id);
+            holder.changed.remove(id);
         }
         if holder.deletable == 0 {
             self.to_check.insert(before.lease.clone());

@@ -39,7 +39,7 @@ pub(super) enum Standing {
 pub(super) struct Attempts {
     /// When ebb first meant to delete it.
     pub(super) began: Option<Time>,
-    pub(super) failures: u32,
+    pub(super) count: u32,
     pub(super) not_before: Time,
     pub(super) error: Option<String>,
     pub(super) is_reported: bool,

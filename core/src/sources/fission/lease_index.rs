@@ -11,14 +11,14 @@ use crate::base::Key;
 #[derive(Default)]
 pub(super) struct LeaseIndex {
     held: BTreeMap<Name, BTreeSet<Key>>,
-    to_check: Vec<Name>,
+    to_check: BTreeSet<Name>,
 }
 
 impl LeaseIndex {
     pub(super) fn insert(&mut self, lease: &str, workload: Key) {
         let lease = Name::from(lease);
         self.held.entry(lease.clone()).or_default().insert(workload);
-        self.to_check.push(lease);
+        self.to_check.insert(lease);
     }
 
     pub(super) fn remove(&mut self, lease: &str, workload: Key) {
@@ -26,7 +26,7 @@ impl LeaseIndex {
         held.remove(&workload);
         if held.is_empty() {
             self.held.remove(lease);
-            self.to_check.push(lease.into());
+            self.to_check.insert(lease.into());
         }
     }
 
@@ -39,7 +39,7 @@ impl LeaseIndex {
     }
 
     pub(super) fn poll_to_check(&mut self) -> Option<Name> {
-        self.to_check.pop()
+        self.to_check.pop_last()
     }
 
     pub(super) fn check_all(&mut self) {

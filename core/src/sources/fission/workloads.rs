@@ -123,8 +123,11 @@ impl Workloads {
 
     pub(super) fn set_lease_state(&mut self, env: &mut Env, lease: &str, state: LeaseState) {
         for key in self.leases.held_by(lease) {
-            self.all.get_mut(key).expect(LIVE_KEYS).on_lease_state(env, state);
-            env.timers.set(Timer::Workload(key), Some(env.now));
+            let has_changed = self.all.get_mut(key).expect(LIVE_KEYS).on_lease_state(env, state);
+            // A deletion may have waited for the lease store to come back.
+            if has_changed || state == LeaseState::Ended {
+                env.timers.set(Timer::Workload(key), Some(env.now));
+            }
         }
     }
 

@@ -50,14 +50,19 @@ impl Workload {
         self.cold_start = ColdStart::default();
     }
 
-    pub(in crate::sources::fission) fn on_lease_state(&mut self, env: &mut Env, state: LeaseState) {
-        let Some(function) = &mut self.resources.function else { return };
-        if std::mem::replace(&mut function.lease_state, state) != state
-            && state == LeaseState::Unknown
-        {
+    /// Returns whether the state has changed.
+    pub(in crate::sources::fission) fn on_lease_state(
+        &mut self,
+        env: &mut Env,
+        state: LeaseState,
+    ) -> bool {
+        let Some(function) = &mut self.resources.function else { return false };
+        let has_changed = std::mem::replace(&mut function.lease_state, state) != state;
+        if has_changed && state == LeaseState::Unknown {
             let lease = self.resources.lease().unwrap_or_default().into();
             env.report(Notice::UnknownLease { function: self.name().clone(), lease });
         }
+        has_changed
     }
 
     /// Handles a Service, a Deployment or an HPA, or `None` if it is gone.
