@@ -39,7 +39,7 @@ fn a_function_is_run_called_updated_explained_and_deleted() {
     ebb.await_phase("web", "asleep");
     shell.run("why web", 0, "web is asleep");
     shell.run(&format!("{update} -- again"), 0, "is updated");
-    assert_eq!(ebb.metric("cold_starts_total"), 2);
+    assert_eq!(ebb.metric("fission_function_cold_starts_total"), 2);
     shell.run("wake web", 0, "function web is awake");
     shell.run(&format!("{update} --no-token"), 0, "is updated");
     until("the token to be dropped", || get("").status == 200);
