@@ -22,6 +22,8 @@ pub(crate) struct Scaled {
     pub(crate) min: u64,
     /// A Function with a `MinScale` keeps that many pods when it sleeps.
     pub(crate) sleeps_at: u64,
+    /// With `ebb/idle: auto`, the lower bound of its idle time.
+    pub(crate) auto_idle_min: Option<Duration>,
     pub(crate) max: u64,
     pub(crate) delay: Duration,
     /// Someone else's HPA has the same target.
@@ -80,6 +82,8 @@ impl Scaled {
         let max = count(&sources[..2], "ebb/max-replicas").or(max_in_spec);
         let max = max.or(count(&sources[..], "ebb/max-replicas"))?;
         let delay = annotation(&sources, "ebb/scale-down-delay").unwrap_or("30s");
+        let is_auto = annotation(&sources, "ebb/idle") == Some("auto");
+        let idle_min = annotation(&sources, "ebb/idle-min").unwrap_or("30s");
         let is_rival = |it: &Object| {
             it.metadata.namespace == name.namespace
                 && it.spec["scaleTargetRef"]["name"] == *name.name
@@ -92,6 +96,7 @@ impl Scaled {
             limit,
             min: count(&sources[..], "ebb/min-replicas").unwrap_or(1).min(max),
             sleeps_at: 0,
+            auto_idle_min: humantime::parse_duration(idle_min).ok().filter(|_| is_auto),
             max,
             delay: humantime::parse_duration(delay).ok()?,
             has_rival: model.api.all(Kind::HorizontalPodAutoscaler).any(is_rival),

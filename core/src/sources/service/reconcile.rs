@@ -249,7 +249,11 @@ impl Reconciler<'_> {
         let workload = &mut self.table.workloads[key];
         if cx.role.writes() {
             let cause = workload.present_fault(cx.env.now);
-            if let Some(object) = &workload.object {
+            // A pod that was late before this leader came counts as a fault only once it has watched that for a while.
+            let is_undecided = workload.fault.is_inherited
+                && cause.is_none()
+                && workload.diagnosis().delay().is_some();
+            if let Some(object) = workload.object.as_ref().filter(|_| !is_undecided) {
                 let subject = Subject { kind: object.kind, name: &object.name, uid: &object.uid };
                 workload.fault.update(&mut cx.env, self.writes, (&workload.name, subject), cause);
             }

@@ -105,7 +105,8 @@ impl<'a> Situation<'a> {
         let case = self.history.cases.of_object(Kind::Deployment, &self.workload.name);
         self.history.processes.get(&by).zip(case).is_some_and(|(process, case)| {
             let told = process.told(case);
-            told.policy.is_some_and(|policy| self.model.now - told.used_at >= policy.idle)
+            let idle = self.workload.auto_idle_min.or(told.policy.map(|it| it.idle));
+            idle.is_some_and(|idle| self.model.now - told.used_at >= idle)
                 && told.waiting + told.carrying == 0
         })
     }
