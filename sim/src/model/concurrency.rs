@@ -5,7 +5,7 @@ use std::time::Duration;
 use ebb_core::api::{Kind, Object, ObjectName};
 
 use super::fact::replicas;
-use super::members::annotation;
+use super::members::{annotation, idle_min, is_auto};
 use super::{Model, Pod, services};
 
 /// A workload with `ebb/concurrency` or `ebb/concurrency-limit`, and a maximum.
@@ -82,8 +82,6 @@ impl Scaled {
         let max = count(&sources[..2], "ebb/max-replicas").or(max_in_spec);
         let max = max.or(count(&sources[..], "ebb/max-replicas"))?;
         let delay = annotation(&sources, "ebb/scale-down-delay").unwrap_or("30s");
-        let is_auto = annotation(&sources, "ebb/idle") == Some("auto");
-        let idle_min = annotation(&sources, "ebb/idle-min").unwrap_or("30s");
         let is_rival = |it: &Object| {
             it.metadata.namespace == name.namespace
                 && it.spec["scaleTargetRef"]["name"] == *name.name
@@ -96,7 +94,7 @@ impl Scaled {
             limit,
             min: count(&sources[..], "ebb/min-replicas").unwrap_or(1).min(max),
             sleeps_at: 0,
-            auto_idle_min: humantime::parse_duration(idle_min).ok().filter(|_| is_auto),
+            auto_idle_min: idle_min(&sources).filter(|_| is_auto(&sources)),
             max,
             delay: humantime::parse_duration(delay).ok()?,
             has_rival: model.api.all(Kind::HorizontalPodAutoscaler).any(is_rival),

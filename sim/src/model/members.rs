@@ -107,11 +107,9 @@ impl Member {
     /// An annotation is taken from the first of the `sources` that has it.
     fn read(kind: Kind, name: ObjectName, sources: &[Option<&Object>]) -> Option<Self> {
         let get = |key| annotation(sources, key);
-        let is_auto = get("ebb/idle") == Some("auto");
-        let bound = |key, default| humantime::parse_duration(get(key).unwrap_or(default)).ok();
-        let (min, max) = bound("ebb/idle-min", "30s")
-            .zip(bound("ebb/idle-max", "1h"))
-            .filter(|(min, max)| min <= max)?;
+        let is_auto = is_auto(sources);
+        let max = humantime::parse_duration(get("ebb/idle-max").unwrap_or("1h")).ok()?;
+        let min = idle_min(sources).filter(|&min| min <= max)?;
         let idle = match is_auto {
             true => Ok(Some(min)),
             false => get("ebb/idle").map(humantime::parse_duration).transpose(),
@@ -197,6 +195,14 @@ impl Member {
 /// A CronJob is up while it is not suspended.
 pub(crate) fn is_up(kind: Kind, workload: &Object) -> bool {
     if kind == Kind::CronJob { workload.spec["suspend"] != true } else { replicas(workload) > 0 }
+}
+
+pub(super) fn is_auto(sources: &[Option<&Object>]) -> bool {
+    annotation(sources, "ebb/idle") == Some("auto")
+}
+
+pub(super) fn idle_min(sources: &[Option<&Object>]) -> Option<Duration> {
+    humantime::parse_duration(annotation(sources, "ebb/idle-min").unwrap_or("30s")).ok()
 }
 
 pub(super) fn annotation<'a>(sources: &[Option<&'a Object>], key: &str) -> Option<&'a str> {
