@@ -74,11 +74,7 @@ impl ConcurrencyChecker {
             Fact::Changed(change, Actor::User | Actor::GitOps | Actor::Autoscaler)
                 if model.now > Time::ZERO =>
             {
-                let namespace = match change.object().spec["namespace"].as_str() {
-                    Some(of_tenant) if change.kind == Kind::FissionTenant => of_tenant.into(),
-                    _ => change.name.namespace.clone(),
-                };
-                self.doubts.insert(namespace, model.now);
+                self.doubts.extend(change.namespaces().map(|it| (it.into(), model.now)));
             }
             // ebb does without what it may not read.
             Fact::Hit(ApiFault::Forbidden | ApiFault::MissingCrd, _) => {

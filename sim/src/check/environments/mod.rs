@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use clocks::Clocks;
-use ebb_core::api::{Kind, Name, Object, ObjectName};
+use ebb_core::api::{Kind, Name, ObjectName};
 use ebb_core::{Command, Notice, Reason, Time};
 use visits::Visits;
 
@@ -140,10 +140,6 @@ impl<'a> Situation<'a> {
 }
 
 fn is_edit_in(namespace: &Name, change: &Change) -> bool {
-    let is_its_tenant = |it: &Object| it.spec["namespace"] == **namespace;
-    match change.kind {
-        Kind::Pod | Kind::EndpointSlice => false,
-        Kind::FissionTenant => change.before.iter().chain(&change.after).any(is_its_tenant),
-        _ => change.name.namespace == *namespace,
-    }
+    !matches!(change.kind, Kind::Pod | Kind::EndpointSlice)
+        && change.namespaces().any(|it| it == &**namespace)
 }

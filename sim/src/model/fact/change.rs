@@ -47,6 +47,14 @@ impl Change {
         self.after.as_ref().or(self.before.as_ref()).expect("a change has an object on one side")
     }
 
+    /// The namespaces that it bears on, before and after. A FissionTenant names one in its spec.
+    pub(crate) fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.before.iter().chain(&self.after).filter_map(|object| match self.kind {
+            Kind::FissionTenant => object.spec["namespace"].as_str(),
+            _ => Some(&*self.name.namespace),
+        })
+    }
+
     /// A workload's count before and after, if it changed.
     pub(crate) fn scaling(&self) -> Option<(u64, u64)> {
         self.scaling
