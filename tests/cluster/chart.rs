@@ -109,7 +109,7 @@ fn an_install_two_upgrades_and_an_uninstall_lose_no_request_function_pod_or_leas
     let sound =
         findings.lines().filter(|line| line.starts_with("ok") && !line.contains("Autoscaling"));
     assert_eq!(sound.count(), 5, "{findings}");
-    // The API server's proxy cannot carry a slash in a path.
+    // A new id must be a label value. Ending one with a slash must get through the API server's proxy.
     assert!(release.ebb("lease new job/1").is_none() && release.ebb("lease end job/1").is_some());
     let etcd = format!("https://r-etcd.{}.svc:2379/health", release.home.namespace);
     assert!(

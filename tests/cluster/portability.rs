@@ -51,16 +51,23 @@ fn without_the_right_to_block_a_functions_deletion_the_cause_is_named() {
     ebb.await_answer(&function, "hello");
 }
 
+/// The chart's manifests, with leases on and with these further arguments of Helm's.
+fn rendered(more: &[&str]) -> String {
+    let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart");
+    let arguments = ["template", chart, "--kube-version=1.30.0", "--set=leases.enabled=true"];
+    output_of(Command::new("helm").args(arguments).args(more))
+}
+
+#[test]
+fn the_charts_etcd_gets_its_quota_in_bytes() {
+    let store = "--set=leases.store=etcd";
+    assert!(rendered(&[store]).contains("--quota-backend-bytes=2147483648\n"));
+    let raised = rendered(&[store, "--set=leases.etcd.quotaMiB=3072"]);
+    assert!(raised.contains("--quota-backend-bytes=3221225472\n"));
+}
+
 #[test]
 fn on_openshift_the_chart_leaves_the_user_id_to_the_cluster() {
-    let rendered = |more: &[&str]| {
-        let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart");
-        let mut helm = Command::new("helm");
-        output_of(
-            helm.args(["template", chart, "--kube-version=1.30.0", "--set=leases.enabled=true"])
-                .args(more),
-        )
-    };
     assert!(rendered(&[]).contains("runAsUser"));
     for sign in ["--set=openShift=true", "--api-versions=security.openshift.io/v1"] {
         let manifests = rendered(&[sign]);

@@ -122,6 +122,8 @@ fn for_a_mesh_a_request_goes_through_the_service_under_its_name() {
         [&headers["host"], &headers["x-forwarded-host"]],
         [&format!("{address}:80"), &ebb.gateway]
     );
+    // A mesh would take a name that begins with `http` to mean HTTP/1.1, which breaks gRPC.
+    assert_eq!(site.list("services")[0]["spec"]["ports"][0]["name"], "function");
 }
 
 #[test]

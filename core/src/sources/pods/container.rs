@@ -92,3 +92,38 @@ pub(super) fn failure(container: &ContainerStatus) -> Option<Failure> {
         Failure::Lasting(cause)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn failure_of(reason: &str, message: &str) -> Option<Failure> {
+        let state = json!({"waiting": {"reason": reason, "message": message}});
+        failure(&serde_json::from_value(json!({"name": "web", "state": state})).unwrap())
+    }
+
+    #[test]
+    fn a_busy_kubelet_or_registry_is_waited_out() {
+        for (reason, message) in [
+            ("CreateContainerConfigError", "failed to sync secret cache"),
+            ("CreateContainerConfigError", "failed to sync configmap cache"),
+            ("ErrImagePull", "pull QPS exceeded"),
+        ] {
+            let failure = failure_of(reason, message);
+            assert!(matches!(failure, Some(Failure::Transient(_))), "{message}");
+        }
+    }
+
+    #[test]
+    fn an_absent_secret_or_image_is_not_waited_out() {
+        for (reason, message) in [
+            ("CreateContainerConfigError", r#"secret "keys" not found"#),
+            ("ErrImagePull", "docker.io/library/busybox:nope: not found"),
+        ] {
+            let failure = failure_of(reason, message);
+            assert!(matches!(failure, Some(Failure::Lasting(_))), "{message}");
+        }
+    }
+}
