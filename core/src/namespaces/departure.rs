@@ -1,14 +1,22 @@
 //! Decides when ebb may withdraw its claim on a namespace that is leaving. To do so too soon would strand
 //! a workload for good, so ebb waits for late writes, and then lists the namespace once more.
+//! Whoever withdraws the claim, ebb watches the namespace until the last requests have left its ports.
 
 use std::time::Duration;
 
-use crate::Time;
+use crate::{Config, Time};
 
 /// The API server may apply a write for this long after it was sent.
 const LATE_WRITES: Duration = Duration::from_secs(60);
 /// Many namespaces may leave together, and their lists must not flood the API server.
 const RELIST_GAP: Duration = Duration::from_millis(20);
+/// A client that keeps its connection may send requests on it for this long after the port has closed.
+const LAST_REQUESTS: Duration = Duration::from_secs(5);
+
+/// How long after its EndpointSlice has gone a Service's port can still get a request.
+pub(super) fn port_drain_time(config: &Config) -> Duration {
+    config.services.as_ref().map_or(Duration::ZERO, |it| it.proxy_lag + LAST_REQUESTS)
+}
 
 #[derive(Clone, Copy, Default)]
 pub(super) enum Departure {

@@ -3,7 +3,7 @@
 //!
 //! A namespace *joins* when it becomes a [member](membership), and then gets watches of its own. When it
 //! *leaves*, its Functions are let go at once, as they are. Its Services are given back first, and stay
-//! watched until ebb has withdrawn its [claim](claims).
+//! watched until ebb's [claim](claims) is withdrawn and no request can reach their ports any more.
 //!
 //! This module only decides what is watched where. The machine starts and stops the watches.
 
@@ -14,7 +14,7 @@ mod membership;
 use std::collections::{BTreeMap, BTreeSet};
 
 use claims::Claims;
-use departure::{Departure, Step};
+use departure::{Departure, Step, port_drain_time};
 use membership::Membership;
 
 use crate::api::{Kind, Name, Object, ObjectName};
@@ -59,6 +59,8 @@ struct Followed {
     /// It counts as a member only because of its claim.
     is_presumed: bool,
     departure: Departure,
+    /// Once its Services are given back, this is when the last request can reach their ports.
+    drained_at: Option<Time>,
     /// The other installation whose claim has been reported.
     reported_holder: Option<Name>,
 }
@@ -242,7 +244,18 @@ impl Namespaces {
         // A watch that has lost its rights may never show that the objects of a deleted namespace have gone.
         let exists =
             kube.version(Kind::Namespace, &ObjectName::new(name.clone(), name.clone())).is_some();
-        let is_owed = is_claimed || (before.watches_services && survey.has_traces && exists);
+        let drained_at = if is_member || survey.has_traces {
+            None
+        } else {
+            let known = self.followed.get(name).and_then(|it| it.drained_at);
+            known.or(Some(env.now + port_drain_time(config)))
+        };
+        let may_relay =
+            before.watches_services && exists && drained_at.is_none_or(|at| env.now < at);
+        if may_relay && !is_claimed {
+            self.deadlines.extend(drained_at.map(|at| (at, name.clone())));
+        }
+        let is_owed = is_claimed || may_relay;
         let after = Scope {
             is_member,
             watches_functions: is_member && config.follows.as_ref().is_some_and(|it| it.functions),
@@ -263,7 +276,9 @@ impl Namespaces {
                 self.listing.insert(name.clone());
             }
             let followed = self.followed.entry(name.clone()).or_default();
-            (followed.scope, followed.is_presumed) = (after, is_presumed);
+            followed.scope = after;
+            followed.is_presumed = is_presumed;
+            followed.drained_at = drained_at;
             self.report_other_holder(env, config, name);
         }
         if let Some(notice) = notice_of_change(name, before, after) {
@@ -291,8 +306,11 @@ impl Namespaces {
         }
         let is_given_back = !followed.scope.is_member && !survey.has_traces;
         followed.departure.observe(env.now, is_given_back, leads_since);
-        // A namespace that ebb cannot read gets no claim, and so holds up no other's ports.
-        let ask_again_at = if leads_since.is_none() || !survey.is_current {
+        let ask_again_at = if is_given_back && !is_claimed {
+            self.claims.leave_as_it_is(name);
+            None
+        } else if leads_since.is_none() || !survey.is_current {
+            // A namespace that ebb cannot read gets no claim, and so holds up no other's ports.
             None
         } else if !is_claimed {
             self.claims.make(env, kube, name)

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Ebb, Etcd, Site, ebb, pause, request, until};
+use crate::harness::{Ebb, Etcd, Load, Site, ebb, pause, request, until};
 
 fn call(ebb: &Ebb, site: &Site, function: &str) -> u16 {
     request("GET", &format!("http://{}/{}/{function}/", ebb.gateway, site.namespace), &[], "")
@@ -77,6 +77,32 @@ fn a_namespace_that_leaves_while_ebb_is_down_gets_its_workload_back() {
     until("the Service to be given back", || preview.users_objects() == before);
     request("GET", &format!("http://{}/small", preview.host("web")), &[], "").assert(200, "ok");
     second.await_log("has left");
+    assert_eq!(preview.claim(), Value::Null);
+}
+
+/// The chart's hooks and `ebb unmanage` remove the claim as soon as the Services are given back.
+#[test]
+fn a_kept_connection_loses_no_request_when_the_claim_is_removed_right_after_the_slice() {
+    let home = Site::new();
+    let preview = home.neighbour();
+    home.grant_following();
+    preview.grant_to(&home);
+    preview.deployment("web", &json!({}));
+    preview.service("web", &json!({}));
+    let before = preview.users_objects();
+    let ebb = home.start_with_services(&[("EBB_NAMESPACE_SELECTOR", &home.selector())]);
+    preview.join(&home);
+    ebb.await_service(&preview, "web", "asleep");
+    let url = format!("http://{}/small", preview.host("web"));
+    let requests = Load::start(1, move |connection, _| connection.send("GET", &url));
+    preview.await_replicas("deployments", "web", 1);
+
+    preview.leave();
+    until("the Service to be given back", || preview.users_objects() == before);
+    preview.set_defaults(&json!({"ebb/managed-by": null}));
+    ebb.await_log("has left");
+    pause(1);
+    requests.assert_none_failed("requests on a kept connection");
     assert_eq!(preview.claim(), Value::Null);
 }
 
