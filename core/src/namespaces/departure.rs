@@ -1,6 +1,6 @@
 //! Decides when ebb may withdraw its claim on a namespace that is leaving. To do so too soon would strand
 //! a workload for good, so ebb waits for late writes, and then lists the namespace once more.
-//! Whoever withdraws the claim, ebb watches the namespace until the last requests have left its ports.
+//! Whoever withdraws the claim, ebb goes on watching the namespace while it may still relay a request there.
 
 use std::time::Duration;
 
@@ -10,10 +10,10 @@ use crate::{Config, Time};
 const LATE_WRITES: Duration = Duration::from_secs(60);
 /// Many namespaces may leave together, and their lists must not flood the API server.
 const RELIST_GAP: Duration = Duration::from_millis(20);
-/// A client that keeps its connection may send requests on it for this long after the port has closed.
-const LAST_REQUESTS: Duration = Duration::from_secs(5);
+/// When ebb stops listening on a port, the runtime closes its keep-alive connections gracefully, within this time.
+const LAST_REQUESTS: Duration = Duration::from_secs(10);
 
-/// How long after its EndpointSlice has gone a Service's port can still get a request.
+/// How long ebb's port for a Service can still get a request after ebb's EndpointSlice has gone.
 pub(super) fn port_drain_time(config: &Config) -> Duration {
     config.services.as_ref().map_or(Duration::ZERO, |it| it.proxy_lag + LAST_REQUESTS)
 }

@@ -3,7 +3,7 @@
 //!
 //! A namespace *joins* when it becomes a [member](membership), and then gets watches of its own. When it
 //! *leaves*, its Functions are let go at once, as they are. Its Services are given back first, and stay
-//! watched until ebb's [claim](claims) is withdrawn and no request can reach their ports any more.
+//! watched until ebb's [claim](claims) is withdrawn and ebb has no more requests to relay to them.
 //!
 //! This module only decides what is watched where. The machine starts and stops the watches.
 
@@ -59,7 +59,7 @@ struct Followed {
     /// It counts as a member only because of its claim.
     is_presumed: bool,
     departure: Departure,
-    /// Once its Services are given back, this is when the last request can reach their ports.
+    /// Once its Services are given back, this is the last moment at which ebb can get a request for one.
     drained_at: Option<Time>,
     /// The other installation whose claim has been reported.
     reported_holder: Option<Name>,
@@ -71,6 +71,8 @@ pub(crate) struct Survey {
     pub(crate) is_current: bool,
     /// Some Service or workload there has something of ebb's on it, or may be about to.
     pub(crate) has_traces: bool,
+    /// ebb holds some connection or request until a pod there can take it.
+    pub(crate) has_waiting_requests: bool,
 }
 
 impl Namespaces {
@@ -241,15 +243,16 @@ impl Namespaces {
         if is_presumed {
             self.unsettled.insert(name.clone());
         }
-        // A watch that has lost its rights may never show that the objects of a deleted namespace have gone.
-        let exists =
-            kube.version(Kind::Namespace, &ObjectName::new(name.clone(), name.clone())).is_some();
-        let drained_at = if is_member || survey.has_traces {
+        let drained_at = if is_member || survey.has_traces || survey.has_waiting_requests {
             None
         } else {
             let known = self.followed.get(name).and_then(|it| it.drained_at);
             known.or(Some(env.now + port_drain_time(config)))
         };
+        // A watch that has lost its rights may never show that the objects of a deleted namespace have gone.
+        let exists =
+            kube.version(Kind::Namespace, &ObjectName::new(name.clone(), name.clone())).is_some();
+        // A request can be relayed only while its Service and pods are watched.
         let may_relay =
             before.watches_services && exists && drained_at.is_none_or(|at| env.now < at);
         if may_relay && !is_claimed {
@@ -307,6 +310,7 @@ impl Namespaces {
         let is_given_back = !followed.scope.is_member && !survey.has_traces;
         followed.departure.observe(env.now, is_given_back, leads_since);
         let ask_again_at = if is_given_back && !is_claimed {
+            // It is watched only for its last requests, which need no claim.
             self.claims.leave_as_it_is(name);
             None
         } else if leads_since.is_none() || !survey.is_current {

@@ -17,4 +17,4 @@ steps:
   - {at: 2m13s, patch: {kind: Namespace, name: team, merge: {metadata: {annotations: {ebb/managed-by: null}}}}}
 expect:
   - {event: delete, with: EndpointSlice, from: 2m12s, until: 2m13s}
-  - {event: log, with: namespace team has left, from: 2m22s, until: 2m23s}
+  - {event: log, with: namespace team has left, from: 2m27s, until: 2m28s}

@@ -215,6 +215,7 @@ impl Services {
         Survey {
             is_current: view::View::of_watches(cx, namespace).whole == Freshness::Current,
             has_traces: self.table.has_traces_in(namespace),
+            has_waiting_requests: self.table.has_waiting_requests_in(namespace),
         }
     }
 

@@ -111,6 +111,11 @@ impl Table {
                 .any(|(_, &key)| self.workloads[key].has_traces())
     }
 
+    pub(super) fn has_waiting_requests_in(&self, namespace: &Name) -> bool {
+        in_namespace(&self.workload_keys, namespace)
+            .any(|(_, &key)| self.workloads[key].waiting > 0)
+    }
+
     /// A number that no workload's [revision](Workload::revision) has had before.
     pub(super) fn next_revision(&mut self) -> u64 {
         self.revisions += 1;
