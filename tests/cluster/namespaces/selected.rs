@@ -9,6 +9,16 @@ fn call(ebb: &Ebb, site: &Site, function: &str) -> u16 {
         .status
 }
 
+/// A namespace that the ebb of `home` may follow, with a labelled Service and a Deployment changed by `spec`.
+fn preview_with_web(home: &Site, spec: &Value) -> Site {
+    let preview = home.neighbour();
+    home.grant_following();
+    preview.grant_to(home);
+    preview.deployment("web", spec);
+    preview.service("web", &json!({}));
+    preview
+}
+
 #[test]
 fn a_namespace_is_served_once_it_is_labelled_and_keeps_everything_when_it_leaves() {
     let (home, etcd) = (Site::new(), Etcd::start(1));
@@ -58,11 +68,7 @@ fn a_namespace_is_served_once_it_is_labelled_and_keeps_everything_when_it_leaves
 #[test]
 fn a_namespace_that_leaves_while_ebb_is_down_gets_its_workload_back() {
     let home = Site::new();
-    let preview = home.neighbour();
-    home.grant_following();
-    preview.grant_to(&home);
-    preview.deployment("web", &json!({"replicas": 2}));
-    preview.service("web", &json!({}));
+    let preview = preview_with_web(&home, &json!({"replicas": 2}));
     let before = preview.users_objects();
     let selector = home.selector();
     let variables = [("EBB_NAMESPACE_SELECTOR", &*selector)];
@@ -84,11 +90,7 @@ fn a_namespace_that_leaves_while_ebb_is_down_gets_its_workload_back() {
 #[test]
 fn a_kept_connection_loses_no_request_when_the_claim_is_removed_right_after_the_slice() {
     let home = Site::new();
-    let preview = home.neighbour();
-    home.grant_following();
-    preview.grant_to(&home);
-    preview.deployment("web", &json!({}));
-    preview.service("web", &json!({}));
+    let preview = preview_with_web(&home, &json!({}));
     let before = preview.users_objects();
     let ebb = home.start_with_services(&[("EBB_NAMESPACE_SELECTOR", &home.selector())]);
     preview.join(&home);
@@ -109,11 +111,7 @@ fn a_kept_connection_loses_no_request_when_the_claim_is_removed_right_after_the_
 #[test]
 fn the_services_of_a_namespace_that_another_ebb_has_claimed_are_left_to_it() {
     let home = Site::new();
-    let preview = home.neighbour();
-    home.grant_following();
-    preview.grant_to(&home);
-    preview.deployment("web", &json!({}));
-    preview.service("web", &json!({}));
+    let preview = preview_with_web(&home, &json!({}));
     preview.set_defaults(&json!({"ebb/managed-by": "other/ebb"}));
     preview.join(&home);
     let audit = home.audit();
